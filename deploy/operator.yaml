@@ -477,6 +477,24 @@ subjects:
     name: csikeeper
     namespace: csikeeper
 ---
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: csikeeper
+  labels:
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/name: csikeeper
+  namespace: csikeeper
+spec:
+  hard:
+    pods: 1M
+  scopeSelector:
+    matchExpressions:
+      - operator: In
+        scopeName: PriorityClass
+        values:
+          - system-cluster-critical
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -73,6 +73,11 @@ impl Api {
         in_lanes(count, |index| self.create(&object(index)))
     }
 
+    pub(crate) fn apply(&self, object: &Value) -> Result<()> {
+        let path = format!("{}?fieldManager=bench", path(object));
+        self.write(&Method::PATCH, &path, "application/apply-patch+yaml", Some(object))
+    }
+
     pub(crate) fn merge(&self, path: &str, patch: &Value) -> Result<()> {
         self.write(&Method::PATCH, path, "application/merge-patch+json", Some(patch))
     }

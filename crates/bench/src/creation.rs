@@ -6,13 +6,14 @@ use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
+use csikeeper_testkit::json::condition;
 use csikeeper_testkit::wait;
 use serde_json::Value;
 
 use crate::api::{self, Api};
 use crate::driver::{CONTROLLER_REPLICAS, Driver};
 use crate::report::{Report, Unit, count, median};
-use crate::site::{PATIENCE, Site, condition};
+use crate::site::{PATIENCE, Site};
 
 const DRIVERS: usize = 50;
 /// The API server's first requests of a kind are slow, and would count against whoever goes first.

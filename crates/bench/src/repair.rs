@@ -30,14 +30,16 @@ pub(crate) fn run(binary: &Path, report: &mut Report) -> Result<()> {
     site.applied(1)?;
 
     let watch = site.api.watch(&api::collection(&managed))?;
-    let (mut repairs, mut creates) = (Vec::new(), Vec::new());
+    let (mut repairs, mut creates, mut applies) = (Vec::new(), Vec::new(), Vec::new());
     for _ in 0..REPAIRS {
         repairs.push(absence(&site.api, &watch, &managed, || Ok(()))?);
         creates.push(absence(&site.api, &watch, &plain, || client.create(&plain))?);
+        applies.push(absence(&site.api, &watch, &plain, || client.apply(&plain))?);
     }
     let (repair, create) = (median(repairs), median(creates));
     report.note("Repair of a deleted DaemonSet, median", repair, Unit::Milliseconds);
     report.note("One plain create, median", create, Unit::Milliseconds);
+    report.note("One plain server-side apply, median", median(applies), Unit::Milliseconds);
     report.at_most("Repair against the create", repair / create, 1.5, Unit::Times);
     Ok(())
 }

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
+use csikeeper_testkit::json::condition;
 use csikeeper_testkit::wait;
 use serde_json::{Value, json};
 
@@ -15,7 +16,7 @@ use crate::api::{self, in_lanes};
 use crate::driver::Driver;
 use crate::operator::Operator;
 use crate::report::{Report, Unit, count};
-use crate::site::{DRIVERS, PATIENCE, Site, condition};
+use crate::site::{DRIVERS, PATIENCE, Site};
 
 const NAMESPACE: &str = "drivers";
 /// The memory target is for clusters up to this size.

@@ -5,6 +5,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use csikeeper_testkit::json::condition;
 use csikeeper_testkit::{AuditEvent, Cluster, Options, command, wait};
 use serde_json::{Value, json};
 
@@ -77,7 +78,7 @@ impl Site {
 
     /// The operator's requests so far, but for watches and its Lease.
     pub(crate) fn requests(&self) -> Result<Vec<AuditEvent>> {
-        Ok(self.all_requests()?.into_iter().filter(|request| request.verb != "watch" && !is_lease(request)).collect())
+        Ok(self.all_requests()?.into_iter().filter(|request| !request.is_idle()).collect())
     }
 
     /// Waits for the operator to renew its Lease three times with no request in between.
@@ -85,8 +86,7 @@ impl Site {
         let start = self.all_requests()?.len();
         wait::until("the operator to come to rest", PATIENCE, || {
             let requests = self.all_requests()?.split_off(start);
-            let last = requests.iter().rev().filter(|request| request.verb != "watch");
-            let renewals = last.take_while(|request| is_lease(request)).filter(|request| request.verb != "get");
+            let renewals = requests.iter().rev().take_while(|it| it.is_idle()).filter(|it| it.is_renewal());
             ensure!(renewals.count() >= 3, "its last request was {:?}", requests.last());
             Ok(())
         })
@@ -117,15 +117,6 @@ impl Site {
     fn all_requests(&self) -> Result<Vec<AuditEvent>> {
         Ok(self.cluster.audit_log()?.into_iter().filter(|request| request.user == ACCOUNT).collect())
     }
-}
-
-pub(crate) fn condition<'a>(status: &'a Value, type_: &str) -> &'a Value {
-    let mut conditions = status["conditions"].as_array().into_iter().flatten();
-    conditions.find(|condition| condition["type"] == type_).unwrap_or(&Value::Null)
-}
-
-fn is_lease(request: &AuditEvent) -> bool {
-    request.uri.contains("/leases")
 }
 
 fn administrator(cluster: &Cluster, namespace: &str) -> Result<Api> {

@@ -5,8 +5,8 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use csikeeper_core::Object;
 use csikeeper_core::manifest::printable;
+use csikeeper_core::{Object, engine};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config};
@@ -90,14 +90,15 @@ pub(crate) fn explain(error: kube::Error) -> anyhow::Error {
     let status = match error {
         kube::Error::Api(status) => status,
         kube::Error::SerdeError(_) => return anyhow!("the answer is not that of a Kubernetes API server; {CHECK}"),
+        kube::Error::BuildRequest(error) => return anyhow!("{}", printable(&error.to_string())),
         error => return unreachable(&anyhow!(error).root_cause()),
     };
     let message = printable(&status.message.split_whitespace().collect::<Vec<_>>().join(" "));
-    // A quota, Pod Security and admission webhooks also answer 403, and no right would help against those.
-    let lacks_right = message.contains("forbidden: User ") || message.contains("RBAC permissions not currently held");
     match status.code {
         401 => anyhow!("the cluster does not accept your credentials; log in again, or {CHECK}"),
-        403 if lacks_right => anyhow!("a right is missing: {message}; ask for it, or use another --context"),
+        _ if engine::refusal::lacks_rights(&status) => {
+            anyhow!("a right is missing: {message}; ask for it, or use another --context")
+        }
         _ => anyhow!("{message}"),
     }
 }
@@ -108,9 +109,14 @@ fn unreachable(cause: &dyn std::fmt::Display) -> anyhow::Error {
 
 /// Parses a `--namespace`.
 pub(crate) fn namespace(text: &str) -> Result<String, &'static str> {
-    let allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
-    let valid = (1..=63).contains(&text.len()) && text.bytes().all(allowed) && text.trim_matches('-') == text;
+    let valid = engine::is_label(text);
     valid.then(|| text.to_owned()).ok_or("a namespace has 1 to 63 lower-case letters, digits and inner dashes")
+}
+
+/// Parses the name of a resource.
+pub(crate) fn name(text: &str) -> Result<String, &'static str> {
+    let valid = engine::is_subdomain(text);
+    valid.then(|| text.to_owned()).ok_or("a name has lower-case letters, digits, and inner dashes and dots")
 }
 
 /// Parses an `--image`.

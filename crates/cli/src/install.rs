@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use csikeeper_core::api::{SnapshotStack, StorageDriver};
+use csikeeper_core::engine::prerequisite::Established;
 use csikeeper_core::{Installation, Object};
 use kube::Client;
 use kube::api::{Patch, PatchParams};
@@ -131,15 +132,10 @@ async fn apply(client: &Client, object: &Object) -> Result<&'static str> {
 
     // The next command in a script applies a resource of this kind.
     let deadline = Instant::now() + Duration::from_mins(1);
-    while object.kind() == "CustomResourceDefinition" && !is_established(&live.data) {
+    while object.kind() == "CustomResourceDefinition" && !Established::of(&live.data).0 {
         ensure!(Instant::now() < deadline, "it is not established after a minute; see `kubectl describe crd {name}`");
         tokio::time::sleep(Duration::from_millis(100)).await;
         live = request(api.get(name)).await?;
     }
     Ok(done)
-}
-
-fn is_established(definition: &Value) -> bool {
-    let mut conditions = definition["status"]["conditions"].as_array().into_iter().flatten();
-    conditions.any(|condition| condition["type"] == "Established" && condition["status"] == "True")
 }

@@ -75,6 +75,10 @@ enum Command {
     Completions(shell::Args),
 }
 
+/// Objects are trees of small JSON values, on which the C library's allocator spends a quarter of all CPU time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let result = if shell::is_completer() {
         shell::complete(Cli::command()).map(|()| ExitCode::SUCCESS)

@@ -1,8 +1,7 @@
 //! What the commands share about PmemCSIDeployment.
 
 use anyhow::Result;
-use csikeeper_core::observer::ObservedConfig;
-use csikeeper_core::{Context, Object, Problem};
+use csikeeper_core::{Context, Object};
 use csikeeper_pmem::{IMAGE_KEY, PmemCsiDeployment};
 use csikeeper_runtime::Serving;
 use kube::{Client, Resource, ResourceExt};
@@ -48,20 +47,12 @@ impl Defaults {
         }
     }
 
-    /// `namespace` and `image` are the operator's own.
-    pub(crate) fn render(
-        &self,
-        resource: &Object,
-        namespace: &str,
-        image: Option<&str>,
-        observed: &ObservedConfig,
-    ) -> Result<Vec<Object>, Problem> {
-        let deployment: PmemCsiDeployment = csikeeper_core::decode_strictly(resource)?;
-        let mut context = Context::new(self.pmem_namespace.as_deref().unwrap_or(namespace));
-        context.own_image = image.map(Into::into);
-        context.defaults = self.serving().defaults;
-        context.observed = observed.clone();
-        csikeeper_core::render(&deployment, &context)
+    /// The context in which an operator with these defaults renders a PmemCSIDeployment.
+    pub(crate) fn applied_to(&self, context: &Context) -> Context {
+        let (serving, mut context) = (self.serving(), context.clone());
+        context.namespace = serving.namespace.unwrap_or(context.namespace);
+        context.defaults = serving.defaults;
+        context
     }
 }
 

@@ -8,6 +8,7 @@ use csikeeper_core::engine::observation;
 use csikeeper_core::manifest::Document;
 use csikeeper_core::observer::ObservedConfig;
 use csikeeper_core::{Context, Object, Operand, Problem};
+use csikeeper_pmem::PmemCsiDeployment;
 use serde_json::Value;
 
 use crate::output::{self, Format, note};
@@ -73,33 +74,32 @@ pub(crate) fn read(args: &Source) -> Result<(Vec<Document>, ObservedConfig)> {
 }
 
 pub(crate) fn objects(drivers: &[Document], args: &Source, observed: &ObservedConfig) -> Result<Vec<Object>> {
+    let mut context = Context::new(&args.namespace);
+    context.own_image.clone_from(&args.image);
+    context.observed = observed.clone();
     let mut objects = Vec::new();
     for driver in drivers {
         let Some(render) = renderer(&driver.object) else { continue };
-        let rendered = render(&driver.object, args, observed)
+        let rendered = render(&driver.object, &context, &args.pmem)
             .with_context(|| format!("{}: {}", driver.origin, driver.object.id()))?;
         objects.extend(rendered);
     }
     Ok(objects)
 }
 
-type Renderer = fn(&Object, &Source, &ObservedConfig) -> Result<Vec<Object>, Problem>;
+type Renderer = fn(&Object, &Context, &pmem::Defaults) -> Result<Vec<Object>, Problem>;
 
 fn renderer(resource: &Object) -> Option<Renderer> {
     match (resource.group(), resource.kind()) {
-        ("csikeeper.io", "StorageDriver") => Some(render::<StorageDriver>),
-        ("csikeeper.io", "SnapshotStack") => Some(render::<SnapshotStack>),
-        _ if pmem::is_deployment(resource) => Some(|resource, args, observed| {
-            args.pmem.render(resource, &args.namespace, args.image.as_deref(), observed)
-        }),
+        ("csikeeper.io", "StorageDriver") => Some(|it, context, _| render::<StorageDriver>(it, context)),
+        ("csikeeper.io", "SnapshotStack") => Some(|it, context, _| render::<SnapshotStack>(it, context)),
+        _ if pmem::is_deployment(resource) => {
+            Some(|it, context, defaults| render::<PmemCsiDeployment>(it, &defaults.applied_to(context)))
+        }
         _ => None,
     }
 }
 
-fn render<K: Operand>(resource: &Object, args: &Source, observed: &ObservedConfig) -> Result<Vec<Object>, Problem> {
-    let driver: K = csikeeper_core::decode_strictly(resource)?;
-    let mut context = Context::new(driver.settings().namespace.as_ref().unwrap_or(&args.namespace));
-    context.own_image.clone_from(&args.image);
-    context.observed = observed.clone();
-    csikeeper_core::render(&driver, &context)
+fn render<K: Operand>(resource: &Object, context: &Context) -> Result<Vec<Object>, Problem> {
+    csikeeper_core::render(&csikeeper_core::decode_strictly::<K>(resource)?, context)
 }

@@ -60,6 +60,7 @@ enum Action {
 #[derive(clap::Args)]
 struct Target {
     /// The driver's name
+    #[arg(value_parser = cluster::name)]
     name: String,
 }
 
@@ -111,8 +112,8 @@ pub(crate) async fn run(args: Args, cluster: &cluster::Args) -> Result<()> {
 
 /// The resource of this name, of any kind that the operator manages.
 async fn find(client: &Client, name: &str) -> Result<Option<(Api<DynamicObject>, DynamicObject)>> {
-    for definition in install::served()? {
-        let api = cluster::api_defined_by(client, &definition);
+    for definition in install::served()?.iter().filter(|crd| crd.text("/spec/names/kind") != Some("StorageConfig")) {
+        let api = cluster::api_defined_by(client, definition);
         if let Some(found) = request(api.get_opt(name)).await? {
             return Ok(Some((api, found)));
         }

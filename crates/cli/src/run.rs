@@ -29,7 +29,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "ADDR", value_parser = address)]
     listen: Option<SocketAddr>,
     /// Also report the status of all resources to the OpenShift `ClusterOperator` of this name
-    #[arg(long, value_name = "NAME", value_parser = cluster_operator)]
+    #[arg(long, value_name = "NAME", value_parser = cluster::name)]
     cluster_operator: Option<String>,
     /// The version to report as `operator`, such as that of the release that ships it
     #[arg(long, value_name = "VERSION", env = "OPERATOR_IMAGE_VERSION", default_value = env!("CARGO_PKG_VERSION"))]
@@ -55,11 +55,6 @@ pub(crate) async fn run(args: Args, cluster: &cluster::Args) -> Result<()> {
 pub(crate) fn operator(client: kube::Client, options: Options, pmem: &pmem::Defaults) -> Operator {
     let operator = Operator::new(client, options).serve::<PmemCsiDeployment>(pmem.serving());
     operator.manage::<StorageDriver>().manage::<SnapshotStack>()
-}
-
-fn cluster_operator(text: &str) -> Result<String, &'static str> {
-    let valid = text.len() <= 253 && text.split('.').all(|label| cluster::namespace(label).is_ok());
-    valid.then(|| text.to_owned()).ok_or("a name has lower-case letters, digits, and inner dashes and dots")
 }
 
 pub(crate) fn address(text: &str) -> Result<SocketAddr, AddrParseError> {

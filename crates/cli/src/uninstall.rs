@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use csikeeper_core::Object;
-use csikeeper_core::engine::OWNER_KEY;
 use csikeeper_core::engine::rollout::strategy;
+use csikeeper_core::engine::{OWNER_KEY, fields};
 use kube::api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams, TypeMeta};
 use kube::{Api, Client, ResourceExt};
 use serde_json::json;
@@ -63,7 +63,7 @@ async fn hand_back(client: &Client) -> Result<()> {
         }
         match strategy::hand_back(&live) {
             Ok(Some(patch)) => {
-                let params = PatchParams { field_manager: Some(NAME.into()), ..PatchParams::default() };
+                let params = PatchParams { field_manager: Some(fields::MANAGER.into()), ..PatchParams::default() };
                 request(api_of(client, &live).patch(live.name(), &params, &Patch::Merge(patch))).await?;
                 output::write(&format!("{} has its own update strategy back\n", live.id()))?;
             }

@@ -53,7 +53,7 @@ pub mod annotations {
 }
 
 /// The CustomResourceDefinition of a kind whose status is [`Status`].
-pub fn definition<K: CustomResourceExt>() -> Value {
+pub(crate) fn definition<K: CustomResourceExt>() -> Value {
     let mut definition = json!(K::crd());
     // Without a default there is no status, and so no `observedGeneration: -1`, until the operator writes one.
     if let Some(status) = definition.pointer_mut("/spec/versions/0/schema/openAPIV3Schema/properties/status") {

@@ -1,5 +1,5 @@
-//! The decisions that `csikeeper-runtime` acts on. They are public only because it is another crate, which requires
-//! this exact version: nothing here is an interface for other programs.
+//! The decisions that the runtime and the command line act on. They are public only because those are other crates,
+//! which require this exact version: nothing here is an interface for other programs.
 
 #![allow(missing_docs)]
 
@@ -46,5 +46,7 @@ pub use plan::{Plan, Wave, namespace_for};
 pub use revision::Revision;
 pub use state::{Entry, FORMAT, State};
 
+pub use crate::names::{is_label, is_subdomain};
+pub use crate::object::{LAST_APPLIED, group_of};
 pub use crate::render::render_with;
 pub use crate::scope::defines;

@@ -133,6 +133,7 @@ impl Hook {
     }
 
     /// What the hook has declared that it reads.
+    #[doc(hidden)]
     pub fn inputs(&self) -> &[Input] {
         &self.inputs
     }

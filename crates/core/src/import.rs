@@ -111,7 +111,7 @@ fn driver_name(objects: &[Object], asked: Option<&str>) -> Result<String, Import
         }
         (Some(asked), _) => asked,
     };
-    if name.len() > 63 || !name.split('.').all(namespace::is_dns_label) {
+    if name.len() > 63 || !crate::names::is_subdomain(name) {
         return Err(ImportError::BadName(name.to_owned()));
     }
     Ok(name.to_owned())
@@ -171,10 +171,5 @@ fn flag_value(object: &Object) -> String {
 
 /// The first few of `names`, for a message.
 fn listing(names: impl IntoIterator<Item = impl ToString>) -> String {
-    let mut names = names.into_iter();
-    let mut shown: Vec<String> = names.by_ref().take(10).map(|name| printable(&name.to_string())).collect();
-    if let rest @ 1.. = names.count() {
-        shown.push(format!("and {rest} more"));
-    }
-    shown.join(", ")
+    printable(&crate::names::first_of(names, 10))
 }

@@ -25,6 +25,7 @@ pub struct Input {
     /// A label selector, as for `kubectl get -l`.
     pub labels: Option<String>,
     /// For [`running`](Self::running), how the name of an image, a container or the workload ends.
+    #[doc(hidden)]
     pub image: Option<String>,
 }
 
@@ -64,6 +65,7 @@ impl Input {
     /// The workloads of a kind, in any namespace and not scaled to zero, whose name, or that of an image or a
     /// container, ends like this. An operator or a snapshotter sidecar under such a name does not count. Only their
     /// identity and their `csikeeper.io/owner` annotation are given.
+    #[doc(hidden)]
     pub fn running(kind: &str, image: impl Into<String>) -> Self {
         Self { image: Some(image.into()), ..Self::all("apps/v1", kind) }
     }

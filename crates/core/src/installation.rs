@@ -6,7 +6,9 @@ use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
+use crate::names::ENFORCED_LEVEL;
 use crate::object::{child, remove, set};
+use crate::workload::{CLUSTER_CRITICAL, priority_quota};
 use crate::{Object, ObjectError, Operand, api};
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
@@ -53,6 +55,7 @@ impl Installation {
     }
 
     /// Adds the CRD of StorageConfig, and the right to write its status. Only one operator in a cluster should.
+    #[doc(hidden)]
     pub fn report_settings(mut self) -> Self {
         let mut definition = api::definition::<api::StorageConfig>();
         // An empty one is how settings are cleared, so it needs no spec. Server-side apply turns a spec that loses
@@ -68,7 +71,7 @@ impl Installation {
     /// The objects, in the order in which to apply them.
     pub fn objects(&self) -> Result<Vec<Object>, ObjectError> {
         // Drivers that name no namespace run in this one, and a node plugin is privileged.
-        let namespace = json!({"name": self.namespace, "labels": {"pod-security.kubernetes.io/enforce": "privileged"}});
+        let namespace = json!({"name": self.namespace, "labels": {ENFORCED_LEVEL: "privileged"}});
         let mut cluster_rules = rules::cluster(&self.definitions);
         cluster_rules.extend(self.rules.iter().map(|rule| json!(rule)));
 
@@ -77,7 +80,11 @@ impl Installation {
         objects.push(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": self.metadata(true)}));
         objects.extend(self.grant("ClusterRole", &cluster_rules));
         objects.extend(self.grant("Role", &rules::own_namespace()));
-        objects.extend(self.image.as_ref().map(|image| self.deployment(image)));
+        if let Some(image) = &self.image {
+            let quota = |spec| json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": self.metadata(true), "spec": spec});
+            objects.extend(priority_quota(CLUSTER_CRITICAL, &self.namespace).map(quota));
+            objects.push(self.deployment(image));
+        }
         objects.into_iter().map(Object::try_from).collect()
     }
 
@@ -125,7 +132,7 @@ impl Installation {
                     },
                     "spec": {
                         "serviceAccountName": self.name,
-                        "priorityClassName": "system-cluster-critical",
+                        "priorityClassName": CLUSTER_CRITICAL,
                         "nodeSelector": {"kubernetes.io/os": "linux"},
                         "tolerations": [
                             {"key": "CriticalAddonsOnly", "operator": "Exists"},

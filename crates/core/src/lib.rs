@@ -21,6 +21,7 @@ mod installation;
 mod lint;
 pub mod manifest;
 mod names;
+mod nulls;
 mod object;
 pub mod observer;
 mod operand;
@@ -33,6 +34,7 @@ mod snapshot;
 mod template;
 mod workload;
 
+#[doc(hidden)]
 pub use decode::{decode, decode_strictly};
 pub use input::{Context, Input};
 pub use installation::Installation;

@@ -1,6 +1,9 @@
-//! Names that are valid in Kubernetes whatever they are derived from.
+//! Names in Kubernetes: which are valid, deriving valid ones from any text, and listing them in a message.
 
 use crate::engine::Digest;
+
+/// The label that gives a namespace's Pod Security level.
+pub(crate) const ENFORCED_LEVEL: &str = "pod-security.kubernetes.io/enforce";
 
 /// `name` if it can be a label value; else as much of it as fits, with a hash that keeps it distinct.
 pub(crate) fn label_value(name: &str) -> String {
@@ -28,13 +31,29 @@ pub(crate) fn stem(driver: &str) -> String {
 }
 
 /// Whether `name` is a DNS subdomain, as the names of most kinds must be.
-pub(crate) fn is_subdomain(name: &str) -> bool {
-    let is_label = |label: &str| {
-        !label.is_empty()
-            && label.trim_matches('-') == label
-            && label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
-    };
-    name.len() <= 253 && name.split('.').all(is_label)
+pub fn is_subdomain(name: &str) -> bool {
+    name.len() <= 253 && name.split('.').all(is_word)
+}
+
+/// Whether `name` is a DNS label, as a namespace's must be.
+pub fn is_label(name: &str) -> bool {
+    name.len() <= 63 && is_word(name)
+}
+
+/// The first `limit` of `names` with commas between them, and how many more there are.
+pub(crate) fn first_of(names: impl IntoIterator<Item = impl ToString>, limit: usize) -> String {
+    let mut names = names.into_iter();
+    let shown: Vec<String> = names.by_ref().take(limit).map(|name| name.to_string()).collect();
+    match names.count() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+fn is_word(text: &str) -> bool {
+    !text.is_empty()
+        && text.trim_matches('-') == text
+        && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
 }
 
 #[cfg(test)]

@@ -1,9 +1,13 @@
 //! A Kubernetes object held as JSON, so that fields which our types do not know survive.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+
+/// The annotation in which `kubectl apply` keeps a copy of the whole object.
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// A Kubernetes object that is known to have an `apiVersion`, a `kind` and a `metadata.name`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,6 +42,7 @@ pub enum ObjectError {
     Missing(&'static str),
     /// A field holds the wrong type of value.
     #[error("{field} must be {expected}")]
+    #[non_exhaustive]
     WrongType {
         /// The path of the field.
         field: String,
@@ -46,6 +51,7 @@ pub enum ObjectError {
     },
     /// A field that becomes part of a request path holds characters that the API server never accepts there.
     #[error("{field} {value:?} is not valid in Kubernetes")]
+    #[non_exhaustive]
     BadName {
         /// The path of the field.
         field: &'static str,
@@ -136,6 +142,14 @@ impl Object {
         set(child(child(&mut self.0, "metadata"), "annotations"), key, value.into());
     }
 
+    /// Sets the annotation, or with `None` removes it.
+    pub(crate) fn put_annotation(&mut self, key: &str, value: Option<&str>) {
+        match value {
+            Some(value) => self.set_annotation(key, value),
+            None => drop(self.0.pointer_mut("/metadata/annotations").and_then(|all| remove(all, key))),
+        }
+    }
+
     /// The JSON pointer of the pod template, for the kinds that have one.
     pub(crate) fn pod_template_pointer(&self) -> Option<&'static str> {
         match (self.group(), self.kind()) {
@@ -223,13 +237,24 @@ impl fmt::Display for ObjectId {
     }
 }
 
-pub(crate) fn group_of(api_version: &str) -> &str {
+/// The API group of an `apiVersion`.
+pub fn group_of(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)
 }
 
 /// The items of a list; none for any other value.
 pub(crate) fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// The items of the list at a JSON pointer; none if there is no list.
+pub(crate) fn items_mut<'a>(map: &'a mut Value, pointer: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {
+    map.pointer_mut(pointer).and_then(Value::as_array_mut).into_iter().flatten()
+}
+
+/// The keys of those values that are maps.
+pub(crate) fn keys<'a>(maps: &[&'a Value]) -> BTreeSet<&'a str> {
+    maps.iter().filter_map(|map| map.as_object()).flat_map(Map::keys).map(String::as_str).collect()
 }
 
 /// The entry of a map, made if absent. Indexing a `Value` mutably panics on a list or a scalar; this replaces it.

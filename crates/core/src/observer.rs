@@ -19,6 +19,7 @@ pub use crate::cluster::tls::TlsProfile;
 /// What an observer has found. It holds for all of the observer's paths at once, so there is no partial result.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
+#[non_exhaustive]
 pub enum Observation<T> {
     /// These values replace the previous ones.
     Values(T),

@@ -107,16 +107,7 @@ impl Problem {
 
 /// Masks the user and password of each URL. A proxy's URL is in pod templates, which the API server may quote.
 pub(crate) fn without_credentials(text: &str) -> String {
-    let mut parts = text.split("://");
-    let mut masked = parts.next().unwrap_or_default().to_owned();
-    for part in parts {
-        let end = part.find(|c: char| c.is_whitespace() || matches!(c, '/' | '"')).unwrap_or(part.len());
-        match part[..end].rfind('@') {
-            Some(at) => masked.extend(["://***", &part[at..]]),
-            None => masked.extend(["://", part]),
-        }
-    }
-    masked
+    crate::engine::redact::urls(text, "***")
 }
 
 /// The API server quotes whole objects in some errors, with the cause at the end, so the middle is what gets cut.

@@ -1,12 +1,10 @@
 //! From a resource to the objects that are applied for it.
 
-use serde_json::Value;
-
 use crate::engine::{Digest, apply_order, tls};
 use crate::hook::Hook;
-use crate::object::remove;
+use crate::object::{items_mut, remove};
 use crate::observer::ObservedConfig;
-use crate::{Context, Object, Operand, Problem, cluster, lint, scope};
+use crate::{Context, Object, Operand, Problem, cluster, lint, nulls, scope};
 
 /// The annotations that ask another program to write `caBundle`.
 pub(crate) const INJECTORS: &[&str] = &[
@@ -17,11 +15,15 @@ pub(crate) const INJECTORS: &[&str] = &[
 ];
 
 /// The objects that a resource gives, after its hooks, checked and in the order in which they are applied.
+///
+/// As in an operator, a namespace in the resource's [`settings`](Operand::settings) wins over the context's.
 pub fn render<K: Operand>(resource: &K, context: &Context) -> Result<Vec<Object>, Problem> {
-    render_with(resource, &resource.hooks(), context)
+    let mut context = context.clone();
+    context.namespace = resource.settings().namespace.unwrap_or(context.namespace);
+    render_with(resource, &resource.hooks(), &context)
 }
 
-/// As [`render`], with these hooks in the place of the resource's own.
+/// As [`render`], in the context's namespace and with these hooks in the place of the resource's own.
 pub fn render_with<K: Operand>(resource: &K, hooks: &[Hook], context: &Context) -> Result<Vec<Object>, Problem> {
     let mut objects = build(resource, hooks, context)?;
     if objects.iter().any(is_job) {
@@ -81,7 +83,6 @@ fn is_job(object: &Object) -> bool {
 /// Drops the fields that the API server or a controller fills in. Applying them would fail, or start a fight.
 pub(crate) fn leave_to_others(object: &mut Object) {
     let injected = INJECTORS.iter().any(|key| object.annotation(key).is_some());
-    let is_crd = object.kind() == "CustomResourceDefinition";
     let is_job = is_job(object);
     let json = object.json_mut();
 
@@ -97,26 +98,10 @@ pub(crate) fn leave_to_others(object: &mut Object) {
     // A finished Job that deletes itself would be repaired, and so run again without end.
     json.get_mut("spec").filter(|_| is_job).and_then(|spec| remove(spec, "ttlSecondsAfterFinished"));
     if injected {
-        let webhooks = json.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten();
-        for config in webhooks.filter_map(|webhook| webhook.get_mut("clientConfig")) {
+        for config in items_mut(json, "/webhooks").filter_map(|webhook| webhook.get_mut("clientConfig")) {
             remove(config, "caBundle");
         }
         json.pointer_mut("/spec/conversion/webhook/clientConfig").and_then(|config| remove(config, "caBundle"));
     }
-    // In a CRD's schema, null can be a default or an example.
-    if !is_crd {
-        drop_nulls(json);
-    }
-}
-
-/// Templates leave keys with no value behind. Create ignores them, but apply would own the field.
-fn drop_nulls(value: &mut Value) {
-    match value {
-        Value::Object(map) => {
-            map.retain(|_, value| !value.is_null());
-            map.values_mut().for_each(drop_nulls);
-        }
-        Value::Array(list) => list.iter_mut().for_each(drop_nulls),
-        _ => {}
-    }
+    nulls::settle(object);
 }

@@ -1,6 +1,8 @@
 //! What a workload is to a driver: controller or node plugin, and which of its containers is the driver.
 
-use serde_json::Value;
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
 
 use crate::Object;
 use crate::object::items;
@@ -21,6 +23,11 @@ const SIDECARS: &[&str] = &[
     "rbac-proxy",
 ];
 
+pub(crate) const CLUSTER_CRITICAL: &str = "system-cluster-critical";
+const OS_LABELS: [&str; 2] = ["kubernetes.io/os", "beta.kubernetes.io/os"];
+pub(crate) const REQUIRED_TERMS: &str =
+    "/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution/nodeSelectorTerms";
+
 /// Whether the object keeps pods running, and so has a rollout to report.
 pub(crate) fn is_workload(object: &Object) -> bool {
     object.group() == "apps" && matches!(object.kind(), "Deployment" | "DaemonSet" | "StatefulSet")
@@ -38,6 +45,43 @@ pub(crate) fn registers(template: &Value) -> bool {
             items(&container["args"]).iter().any(names_registry)
                 || items(&container["volumeMounts"]).iter().any(|mount| names_registry(&mount["subPath"]))
         })
+}
+
+pub(crate) fn is_windows(template: &Value) -> bool {
+    let spec = &template["spec"];
+    let wants_windows = |rule: &Value| {
+        OS_LABELS.iter().any(|label| rule["key"] == *label)
+            && rule["operator"] == "In"
+            && rule["values"] == json!(["windows"])
+    };
+    let terms = template.pointer(REQUIRED_TERMS).map_or(&[][..], items);
+    spec["os"]["name"] == "windows"
+        || OS_LABELS.iter().any(|label| spec["nodeSelector"][label] == "windows")
+        || spec["securityContext"]["windowsOptions"]["hostProcess"] == true
+        || (!terms.is_empty() && terms.iter().all(|term| items(&term["matchExpressions"]).iter().any(wants_windows)))
+}
+
+/// The ServiceAccount of a pod's spec.
+pub(crate) fn account(pod: &Value) -> &str {
+    let named = |field: &str| pod[field].as_str().filter(|name| !name.is_empty());
+    named("serviceAccountName").or_else(|| named("serviceAccount")).unwrap_or("default")
+}
+
+/// Those of `names` that stand in the workload's pod spec as whole words.
+pub(crate) fn mentioned(workload: &Object, names: &BTreeSet<String>) -> Vec<String> {
+    let text = workload.pod_template().map(|template| template["spec"].to_string()).unwrap_or_default();
+    let words: BTreeSet<&str> = text.split(|c: char| !(c.is_ascii_alphanumeric() || ".-_".contains(c))).collect();
+    words.into_iter().filter(|word| names.contains(*word)).map(Into::into).collect()
+}
+
+/// The spec of the ResourceQuota that pods of this priority class need in this namespace, if any.
+///
+/// Some clusters, GKE's among them, admit a pod of a system priority outside `kube-system` only where a quota covers
+/// that class. This one is too large to limit anything.
+pub(crate) fn priority_quota(class: &str, namespace: &str) -> Option<Value> {
+    let scope = json!({"scopeName": "PriorityClass", "operator": "In", "values": [class]});
+    let spec = json!({"hard": {"pods": "1M"}, "scopeSelector": {"matchExpressions": [scope]}});
+    (class.starts_with("system-") && namespace != "kube-system").then_some(spec)
 }
 
 /// The init containers and containers of a pod or pod template.
@@ -81,6 +125,11 @@ pub(crate) fn host_ports(template: &Value) -> impl Iterator<Item = i64> {
     containers(template).flat_map(|container| items(&container["ports"])).filter_map(move |port| port[field].as_i64())
 }
 
+/// The name of a container's image, without its registry, path, tag and digest.
+pub(crate) fn program(container: &Value) -> Option<&str> {
+    container["image"].as_str()?.rsplit('/').next()?.split([':', '@']).next()
+}
+
 /// An image's tag, else its digest, else `latest`.
 pub(crate) fn image_version(image: &str) -> &str {
     let (name, digest) = image.split_once('@').map_or((image, None), |(name, digest)| (name, Some(digest)));
@@ -95,8 +144,6 @@ pub(crate) fn driver_names<'a>(objects: impl IntoIterator<Item = &'a Object>) ->
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]

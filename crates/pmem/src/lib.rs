@@ -23,6 +23,7 @@ use serde_json::json;
 use crate::spec::{Driver, Spec};
 
 /// The name of the CRD.
+#[doc(hidden)]
 pub const DEFINITION: &str = "pmemcsideployments.pmem-csi.intel.com";
 /// The key in [`Context::defaults`] of the driver image for a resource that names none. The value `self` stands for
 /// the operator's own image.

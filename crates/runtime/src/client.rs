@@ -1,16 +1,22 @@
-//! Requests to the API server, on JSON objects of any kind. Each has a timeout, and each write is one log line.
+//! Requests to the API server, on JSON objects of any kind. Each has a timeout. Applies and deletes are logged.
 
+mod lean;
+
+use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::time::Duration;
 
 use csikeeper_core::engine::fields::MANAGER;
-use csikeeper_core::{Object, ObjectId};
+use csikeeper_core::engine::group_of;
+use csikeeper_core::{Object, ObjectError, ObjectId};
 use http::Method;
 use kube::core::Status;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
+
+pub(crate) use self::lean::Lean;
 
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(30);
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
@@ -54,7 +60,7 @@ impl Kind {
     }
 
     pub(crate) fn group(&self) -> &str {
-        self.api_version.split_once('/').map_or("", |(group, _)| group)
+        group_of(&self.api_version)
     }
 
     pub(crate) fn id(&self, namespace: Option<&str>, name: &str) -> ObjectId {
@@ -80,6 +86,13 @@ impl Error {
             Self::Refused(status) => Some(status.code),
             Self::NoAnswer(_) => None,
         }
+    }
+}
+
+/// A request that cannot be made gets no answer.
+impl From<ObjectError> for Error {
+    fn from(error: ObjectError) -> Self {
+        Self::NoAnswer(error.to_string())
     }
 }
 
@@ -126,12 +139,18 @@ impl Api {
             .collect())
     }
 
-    /// Server-side apply, forced. A failed expectation is a 409.
+    /// Server-side apply, forced. A failed expectation is a 409. A new object comes without its `managedFields`.
     pub(crate) async fn apply(&self, kind: &Kind, object: &Object, expect: Expect<'_>) -> Result<Object, Error> {
-        let applied = self.send_apply(kind, object, expect, "").await?;
-        let verb = if matches!(expect, Expect::Absent) { "created" } else { "updated" };
+        let (verb, applied) = match expect {
+            Expect::Absent => ("created", self.send_apply::<Lean<Object>>(kind, object, expect, "").await?.0),
+            _ => ("updated", self.send_apply(kind, object, expect, "").await?),
+        };
         tracing::info!("{verb} {}", applied.id());
         Ok(applied)
+    }
+
+    pub(crate) async fn dry_run_create(&self, kind: &Kind, object: &Object) -> Result<(), Error> {
+        self.send_apply::<IgnoredAny>(kind, object, Expect::Absent, "&dryRun=All").await.map(drop)
     }
 
     pub(crate) async fn dry_run(&self, kind: &Kind, object: &Object, expect: Expect<'_>) -> Result<Object, Error> {
@@ -141,7 +160,7 @@ impl Api {
     /// Validates an object as a new one, though its name is taken. The server looks at the name last.
     pub(crate) async fn dry_run_replacement(&self, kind: &Kind, object: &Object) -> Result<(), Error> {
         let path = format!("{}?dryRun=All&fieldValidation=Strict", kind.collection(object.namespace()));
-        match self.send::<Value>(Method::POST, &path, JSON, encode(object)).await {
+        match self.send::<IgnoredAny>(Method::POST, &path, JSON, encode(object)).await {
             Err(error) if error.code() == Some(409) => Ok(()),
             result => result.map(drop),
         }
@@ -199,20 +218,30 @@ impl Api {
     pub(crate) async fn merge_at(&self, kind: &Kind, patch: &Object, version: &str) -> Result<Object, Error> {
         let (id, mut patch) = (patch.id(), patch.json().clone());
         patch["metadata"]["resourceVersion"] = version.into();
-        let path = format!("{}?fieldManager={MANAGER}", kind.path(&id));
-        let merged = self.send(Method::PATCH, &path, "application/merge-patch+json", encode(&patch)).await?;
+        let merged = self.merge(kind, &id, &patch).await?;
         tracing::info!("updated {id}");
         Ok(merged)
     }
 
-    /// Replaces the whole status, unless the object has been replaced by a namesake.
-    pub(crate) async fn set_status(&self, kind: &Kind, live: &Object, status: Value) -> Result<Object, Error> {
-        let patch = json!([
-            {"op": "test", "path": "/metadata/uid", "value": live.text("/metadata/uid")},
-            {"op": "add", "path": "/status", "value": status},
-        ]);
+    /// Replaces the whole status, unless the object has been replaced by a namesake. No `managedFields` come back.
+    pub(crate) async fn set_status(
+        &self,
+        kind: &Kind,
+        live: &Object,
+        status: &(impl Serialize + Sync),
+    ) -> Result<Object, Error> {
+        #[derive(Serialize)]
+        struct Operation<T> {
+            op: &'static str,
+            path: &'static str,
+            value: T,
+        }
+        let patch = encode(&(
+            Operation { op: "test", path: "/metadata/uid", value: live.text("/metadata/uid") },
+            Operation { op: "add", path: "/status", value: status },
+        ));
         let path = format!("{}/status?fieldManager={MANAGER}", kind.path(&live.id()));
-        self.send(Method::PATCH, &path, "application/json-patch+json", encode(&patch)).await
+        Ok(self.send::<Lean<Object>>(Method::PATCH, &path, "application/json-patch+json", patch).await?.0)
     }
 
     /// Deletes the object with this UID, and returns it if it lingers. One that is gone already is no error.
@@ -233,27 +262,36 @@ impl Api {
         }
     }
 
-    /// A create or update that is not logged, for events and the lease.
+    /// A create or update that is not logged.
     pub(crate) async fn write(&self, method: Method, path: &str, object: &Value) -> Result<Value, Error> {
         self.send(method, path, JSON, encode(object)).await
     }
 
-    async fn send_apply(&self, kind: &Kind, object: &Object, expect: Expect<'_>, query: &str) -> Result<Object, Error> {
+    async fn send_apply<T: DeserializeOwned>(
+        &self,
+        kind: &Kind,
+        object: &Object,
+        expect: Expect<'_>,
+        query: &str,
+    ) -> Result<T, Error> {
         let (field, value) = match expect {
             // A version is compared only if the object exists, and no object has version 1.
             Expect::Absent => ("resourceVersion", "1"),
             Expect::Uid(uid) => ("uid", uid),
             Expect::Version(version) => ("resourceVersion", version),
         };
-        let mut body = object.json().clone();
-        if let Some(metadata) = body.get_mut("metadata").and_then(Value::as_object_mut) {
+        let mut metadata = object.json()["metadata"].clone();
+        if let Some(metadata) = metadata.as_object_mut() {
             metadata.insert(field.into(), value.into());
             if !kind.namespaced {
                 metadata.remove("namespace");
             }
         }
+        let fields = object.json().as_object().into_iter().flatten().map(|(field, value)| (field.as_str(), value));
+        let body: BTreeMap<&str, &Value> = fields.chain([("metadata", &metadata)]).collect();
+        // An apply always refuses unknown fields. Validation would parse the body again only to look for repeated keys.
         let path = kind.path(&object.id());
-        let path = format!("{path}?fieldManager={MANAGER}&force=true&fieldValidation=Strict{query}");
+        let path = format!("{path}?fieldManager={MANAGER}&force=true&fieldValidation=Ignore{query}");
         self.send(Method::PATCH, &path, "application/apply-patch+yaml", encode(&body)).await
     }
 
@@ -302,7 +340,7 @@ pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
     let text = serde_json::to_string(value).unwrap_or_default();
     let special =
         |c: char| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
-    if !text.contains(special) {
+    if (text.is_ascii() && !text.contains('\u{7f}')) || !text.contains(special) {
         return text.into_bytes();
     }
     let escape = |c: char| if special(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };

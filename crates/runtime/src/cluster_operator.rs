@@ -3,11 +3,9 @@
 use std::sync::Arc;
 
 use csikeeper_core::Object;
-use csikeeper_core::engine::Clock;
 use csikeeper_core::engine::cluster_operator::{self, Member};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::sync::{Notify, watch};
 
@@ -15,6 +13,7 @@ use crate::client::{Error, Expect, Kind};
 use crate::controller::Controller;
 use crate::operator::Shared;
 use crate::pass::backoff;
+use crate::pass::clock;
 use crate::watch::views::{self, Definition, Resource};
 use crate::watch::{Reads, Source};
 
@@ -54,7 +53,7 @@ async fn report(shared: &Shared, controllers: &[Arc<Controller>], name: &str, re
         live
     } else {
         let empty = json!({"apiVersion": kind.api_version, "kind": kind.name, "metadata": {"name": name}, "spec": {}});
-        let empty = Object::try_from(empty).map_err(|error| Error::NoAnswer(error.to_string()))?;
+        let empty = Object::try_from(empty)?;
         shared.api.apply(&kind, &empty, Expect::Absent).await?
     };
 
@@ -82,10 +81,10 @@ async fn report(shared: &Shared, controllers: &[Arc<Controller>], name: &str, re
         }
     }
 
-    let (previous, clock) = (&live.json()["status"], Clock::new(Timestamp::now().as_second()));
+    let (previous, clock) = (&live.json()["status"], clock());
     let status = cluster_operator::status(&members, &related, &shared.version, previous, &clock);
     if status != *previous {
-        shared.watches.offer::<Resource>(&source, &shared.api.set_status(&kind, &live, status).await?);
+        shared.watches.offer::<Resource>(&source, &shared.api.set_status(&kind, &live, &status).await?);
     }
     Ok(())
 }

@@ -18,8 +18,8 @@ use crate::Serving;
 use crate::client::{Error, Kind};
 use crate::operator::Shared;
 use crate::pass::{Memory, backoff};
-use crate::watch::views::{self, Definition, Resource};
-use crate::watch::{Reads, Source};
+use crate::watch::views::{self, Definition, Foreign, Resource};
+use crate::watch::{Reads, Source, View, gathering};
 
 /// A managed kind, with its Rust type erased so that the engine is compiled once.
 pub(crate) struct Controller {
@@ -95,16 +95,24 @@ impl Controller {
 
     /// The names of the resources.
     pub(crate) async fn names(&self, reads: &mut Reads) -> Result<Vec<String>, Error> {
+        reads.gather(gathering(0));
         Ok(reads.all::<Resource>(&self.source).await?.into_iter().map(|(name, _)| name).collect())
     }
 
     /// Whether this is an optional kind whose CRD does not exist. Listing it would fail again and again.
     pub(crate) async fn is_absent(&self, reads: &mut Reads) -> bool {
-        self.serving.optional && matches!(self.definition(reads).await, Ok(None))
+        self.serving.optional && matches!(self.definition::<Definition>(reads).await, Ok(None))
+    }
+
+    /// Whether a resource exists, as far as that is known: one of another kind is taken to.
+    pub(crate) async fn may_have(&self, owner: &Owner, reads: &mut Reads) -> Result<bool, Error> {
+        let kind = &self.source.kind;
+        let id = kind.id(None, &owner.name);
+        Ok(owner.kind != kind.name || reads.get::<Foreign>(&Source::one(kind.clone(), &id), &id).await?.is_some())
     }
 
     /// The kind's CRD.
-    pub(crate) async fn definition(&self, reads: &mut Reads) -> Result<Option<Arc<Definition>>, Error> {
+    pub(crate) async fn definition<V: View>(&self, reads: &mut Reads) -> Result<Option<Arc<V>>, Error> {
         let (kind, definitions) = (&self.source.kind, views::definitions().kind);
         let id = definitions.id(None, &format!("{}.{}", kind.plural, kind.group()));
         reads.get(&Source::one(definitions, &id), &id).await

@@ -8,16 +8,16 @@ mod bundle;
 mod reader;
 
 use csikeeper_core::ObjectId;
+use csikeeper_core::engine::OWNER_KEY;
 use csikeeper_core::engine::diagnosis::Survey;
 use csikeeper_core::engine::diagnosis::kinds::{self, Kind};
 pub use csikeeper_core::engine::diagnosis::{Change, Check, Finding, Report, Severity};
-use csikeeper_core::engine::{Clock, OWNER_KEY};
 use futures::{StreamExt, stream};
-use jiff::Timestamp;
 
 pub use self::bundle::Archive;
 use self::reader::{AT_ONCE, Query, Reader};
 use crate::client;
+use crate::pass::clock;
 
 /// Why nothing could be said. What is merely forbidden is a finding instead.
 #[derive(Debug, thiserror::Error)]
@@ -60,7 +60,7 @@ pub async fn examine(client: kube::Client, stuck_after: u32) -> Result<Examinati
     surveyor.list_all(&kinds::OWN_KINDS).await?;
     surveyor.list_all(&[kinds::NODE, kinds::DRIVER, kinds::CLASS, kinds::SNAPSHOT_CLASS, kinds::VOLUME]).await?;
     // Taken now, so that a pod which registers after its CSINode has been read counts as still starting.
-    let clock = Clock::new(Timestamp::now().as_second());
+    let clock = clock();
     surveyor.list_all(&[kinds::CSI_NODE]).await?;
     surveyor.list_all(&kinds::WORKLOAD_KINDS).await?;
     surveyor.list_all(&[kinds::POD, kinds::ATTACHMENT, kinds::VALIDATING, kinds::MUTATING]).await?;

@@ -8,6 +8,9 @@ use serde_json::Value;
 use crate::client::{Api, Error, Kind, group_path, version_path};
 use crate::watch::lock;
 
+/// Discovery can lag behind a CRD's becoming established, which is the last change that a watch shows.
+pub(crate) const TRIES: u32 = 3;
+
 #[derive(Default)]
 pub(crate) struct Discovery {
     kinds: Mutex<HashMap<(String, String), Arc<Kind>>>,

@@ -53,15 +53,8 @@ pub(crate) fn between(old: &Status, new: &Status) -> Vec<Event> {
     let mut events = Vec::new();
     for component in &new.components {
         let before = old.components.iter().find(|before| before.name == component.name);
-        let mut push = |warning, reason: &str, message: &str| {
-            events.push(Event {
-                component: component.name.clone(),
-                verbatim: false,
-                warning,
-                reason: reason.into(),
-                message: message.into(),
-            });
-        };
+        let mut push =
+            |warning, reason: &str, message: &str| events.push(Event::new(&component.name, warning, reason, message));
         let reason = |component, type_| find(component, type_).map(|condition| condition.reason.as_str());
         let settled = |component| ["Healthy", "Progressing"].iter().all(|t| reason(component, t) == Some("AsExpected"));
         match find(Some(component), "Healthy") {
@@ -79,7 +72,7 @@ pub(crate) fn between(old: &Status, new: &Status) -> Vec<Event> {
     }
     if let Some(phase) = new.phase.filter(|_| new.phase != old.phase) {
         let (reason, message) = (format!("{phase:?}"), format!("the phase is {phase:?}"));
-        events.push(Event { component: OBJECTS.into(), verbatim: false, warning: reason == "Failed", reason, message });
+        events.push(Event::new(OBJECTS, reason == "Failed", &reason, &message));
     }
     events
 }

@@ -43,7 +43,7 @@ impl HashKey {
             "metadata": {"name": id.name, "namespace": id.namespace},
             "data": {"format": ByteString(FORMAT.to_string().into()), "key": ByteString(key.0.into())},
         });
-        let secret = Object::try_from(secret).map_err(|error| Error::NoAnswer(error.to_string()))?;
+        let secret = Object::try_from(secret)?;
         let version = live.as_ref().and_then(|live| live.text("/metadata/resourceVersion"));
         let written = shared.api.apply(&source.kind, &secret, version.map_or(Expect::Absent, Expect::Version)).await?;
         shared.watches.offer::<Self>(&source, &written);

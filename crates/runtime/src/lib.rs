@@ -31,10 +31,11 @@ mod webhook;
 pub use csikeeper_core::conventions;
 pub use csikeeper_core::observer;
 pub use csikeeper_core::{
-    Context, Input, Installation, Object, ObjectId, Operand, Problem, Reason, Settings, Template, api, hook, manifest,
-    render,
+    Context, Input, Installation, Object, ObjectError, ObjectId, Operand, Problem, Reason, Settings, Template, api,
+    hook, manifest, render,
 };
 pub use operator::{Error, Operator, Options};
 pub use serving::Serving;
 pub use trigger::Trigger;
+#[doc(hidden)]
 pub use webhook::Webhook;

@@ -4,7 +4,7 @@ mod export;
 pub(crate) mod text;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use csikeeper_core::api::{Phase, ProbeReport, ProbeTiming, RolloutState, Status};
@@ -87,7 +87,7 @@ impl Metrics {
     }
 
     fn lock(&self) -> MutexGuard<'_, All> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::watch::lock(&self.0)
     }
 }
 

@@ -58,6 +58,7 @@ pub enum Error {
     Listen(SocketAddr, std::io::Error),
     /// The webhook's certificate could not be loaded.
     #[error("cannot load the certificate from {0}; mount a kubernetes.io/tls Secret there")]
+    #[doc(hidden)]
     Certificate(String),
     /// Signal handlers could not be installed.
     #[error("cannot handle signals: {0}")]
@@ -138,9 +139,8 @@ impl Operator {
     }
 
     /// As [`manage`](Self::manage), for a kind that is optional or has defaults of its own.
-    pub fn serve<K: Operand>(mut self, mut serving: Serving) -> Self {
-        let hooks = std::mem::take(&mut serving.hooks);
-        self.controllers.push(Arc::new(Controller { serving, ..Controller::of::<K>(hooks) }));
+    pub fn serve<K: Operand>(mut self, serving: Serving) -> Self {
+        self.controllers.push(Arc::new(Controller { serving, ..Controller::of::<K>(Vec::new()) }));
         self
     }
 
@@ -154,12 +154,14 @@ impl Operator {
 
     /// Writes StorageConfig's status and events. Only one operator in a cluster should; the others obey its spec all
     /// the same, and log what they cannot observe.
+    #[doc(hidden)]
     pub fn report_settings(mut self) -> Self {
         self.settings.reports = true;
         self
     }
 
     /// Calls `listener` on the leader when the observed values are loaded, and whenever they change. It must not block.
+    #[doc(hidden)]
     pub fn on_settings(mut self, listener: impl Fn(&ObservedConfig) + Send + Sync + 'static) -> Self {
         self.settings.listeners.push(Box::new(listener));
         self

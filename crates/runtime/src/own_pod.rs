@@ -2,7 +2,8 @@
 
 use std::env;
 
-use crate::client::{Api, Kind};
+use crate::client::Api;
+use crate::watch::views;
 
 const NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 
@@ -25,7 +26,7 @@ pub(crate) async fn image(
         Err(_) => return Ok(None),
     };
     let container = env::var("OPERATOR_NAME").unwrap_or_else(|_| default_container.to_owned());
-    let kind = Kind::new("v1", "Pod", "pods", true);
+    let kind = views::pods(None).kind;
     let id = kind.id(Some(namespace.as_deref().unwrap_or(default_namespace)), &name);
     let pod = api.get(&kind, &id).await.map_err(|error| format!("{id}: {error}"))?;
     let pod = pod.ok_or_else(|| format!("{id}, which POD_NAME names, does not exist"))?;

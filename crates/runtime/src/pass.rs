@@ -29,11 +29,11 @@ use std::time::Duration;
 use csikeeper_core::api::{DeletionPolicy, ManagementState, Status};
 use csikeeper_core::engine::rollout::Controls;
 use csikeeper_core::engine::status::{Findings, Reporter};
-use csikeeper_core::engine::{Clock, Owner, State};
+use csikeeper_core::engine::{Clock, Owner, Revision, State};
 use csikeeper_core::{Object, ObjectId, Problem, Reason, Settings};
 use jiff::Timestamp;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
@@ -45,8 +45,8 @@ use crate::events::{self, Event};
 use crate::metrics::Recorder;
 use crate::operator::Shared;
 use crate::store::Store;
-use crate::watch::Reads;
 use crate::watch::views::Resource;
+use crate::watch::{Reads, gathering};
 
 const FINALIZER: &str = "csikeeper.io/teardown";
 /// More repairs than this within `FIGHT_WINDOW` mean that another writer is undoing ours, so passes slow down.
@@ -94,7 +94,7 @@ struct Pass<'a> {
     memory: &'a mut Memory,
     shared: Arc<Shared>,
     reads: Reads,
-    resource: Object,
+    resource: Arc<Object>,
     settings: Settings,
     controls: Controls,
     state: State,
@@ -138,7 +138,7 @@ impl Memory {
 
     async fn begin(&mut self) -> Result<Option<Pass<'_>>, Error> {
         let mut reads = self.shared.watches.reads(&self.wake);
-        reads.gather(health::gathering(0));
+        reads.gather(gathering(0));
         let source = &self.controller.source;
         let resource = reads.get::<Resource>(source, &source.kind.id(None, &self.owner.name)).await?;
         let Some(resource) = resource.and_then(|resource| resource.object()) else { return Ok(None) };
@@ -148,10 +148,10 @@ impl Memory {
             memory: self,
             reads,
             controls: Controls::of(&resource),
-            resource,
+            resource: Arc::new(resource),
             settings: Settings::default(),
             state: State::new(&[]),
-            clock: Clock::new(Timestamp::now().as_second()),
+            clock: clock(),
             findings: Findings::default(),
             events: Vec::new(),
             lacking: Vec::new(),
@@ -215,7 +215,7 @@ impl Pass<'_> {
             self.present(status, shape).await?;
         } else if status != previous {
             let source = &self.memory.controller.source;
-            let written = self.shared.api.set_status(&source.kind, &self.resource, json!(status)).await?;
+            let written = self.shared.api.set_status(&source.kind, &self.resource, &status).await?;
             self.shared.watches.offer::<Resource>(source, &written);
             self.events.extend(events::between(&previous, &status));
         }
@@ -293,6 +293,14 @@ impl Pass<'_> {
         Ok(Outcome::Released)
     }
 
+    /// The stored revision that last passed validation.
+    async fn target(&mut self) -> Result<Option<Arc<Revision>>, Error> {
+        match &self.state.target {
+            Some(id) => self.memory.store.revision(id).await,
+            None => Ok(None),
+        }
+    }
+
     fn retry_later(&mut self) {
         if self.retry.is_none() {
             self.memory.failures += 1;
@@ -330,6 +338,11 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         Self::Request(error)
     }
+}
+
+/// The present, for one decision.
+pub(crate) fn clock() -> Clock {
+    Clock::new(Timestamp::now().as_second())
 }
 
 /// One second after the first failure, doubling up to five minutes.

@@ -1,8 +1,7 @@
-//! Trying a driver with a real volume, on demand.
+//! Trying a driver with a real volume.
 //!
-//! An operator runs the same probe on a schedule when [`Settings::probe`](crate::Settings::probe) is set. Either way
-//! the pod runs the operator's image with the arguments [`SUBCOMMAND`] and a folder, and the program must then call
-//! [`exercise`].
+//! An operator runs the probe on a schedule when [`Settings::probe`](crate::Settings::probe) is set. The pod runs the
+//! operator's image with the arguments [`SUBCOMMAND`] and a folder, and the program must then call [`exercise`].
 
 pub(crate) mod site;
 mod volume;
@@ -12,18 +11,19 @@ use std::time::Duration;
 
 use csikeeper_core::Object;
 use csikeeper_core::api::{ProbeReport, ProbeSpec};
+use csikeeper_core::engine::Owner;
 pub use csikeeper_core::engine::probe::SUBCOMMAND;
 use csikeeper_core::engine::probe::{Origin, Piece, Run};
-use csikeeper_core::engine::{Clock, Owner};
-use jiff::Timestamp;
 use tokio::sync::Notify;
 
 use self::site::{Site, now};
 pub use self::volume::exercise;
 use crate::client::{self, Api};
+use crate::pass::clock;
 use crate::watch::{Reads, Watches};
 
 /// One probe of one resource's driver. It needs no running operator.
+#[doc(hidden)]
 pub struct Probe {
     site: Site,
     spec: ProbeSpec,
@@ -37,6 +37,7 @@ pub struct Probe {
 /// A request failed, so that nothing is known about the driver.
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
+#[doc(hidden)]
 pub struct Error(#[from] client::Error);
 
 impl Probe {
@@ -56,7 +57,7 @@ impl Probe {
         let listed = resource.items("/status/inventory").iter().filter(|item| item["kind"] == "CSIDriver");
         let drivers = listed.filter_map(|item| item["name"].as_str().map(Into::into)).collect();
         let (watches, operator, namespace) = (Watches::new(api.clone()), operator.into(), namespace.into());
-        let site = Site { api, watches, operator, namespace, owner, resource, drivers };
+        let site = Site { api, watches, operator, namespace, owner, resource: Arc::new(resource), drivers };
         Self { site, spec, image: image.into(), run, wake: Arc::default(), reads: None }
     }
 
@@ -64,7 +65,7 @@ impl Probe {
     pub async fn run(&mut self, stop: impl Future<Output = ()>) -> Result<Option<ProbeReport>, Error> {
         let mut stop = std::pin::pin!(stop);
         loop {
-            let (mut reads, clock) = (self.site.watches.reads(&self.wake), Clock::new(Timestamp::now().as_second()));
+            let (mut reads, clock) = (self.site.watches.reads(&self.wake), clock());
             let report = self.site.advance(&mut self.run, &self.spec, &self.image, &mut reads, &clock).await?;
             let over = |piece: &Piece| self.run.is_deleting() && piece.id.name == self.run.name;
             self.site.sweep(&mut reads, over).await?;
@@ -85,7 +86,7 @@ impl Probe {
         let mut stop =
             std::pin::pin!(tokio::time::timeout(Duration::from_secs(self.spec.timeout_seconds.into()), stop));
         loop {
-            let (mut reads, clock) = (self.site.watches.reads(&self.wake), Clock::new(Timestamp::now().as_second()));
+            let (mut reads, clock) = (self.site.watches.reads(&self.wake), clock());
             self.site.sweep(&mut reads, |piece| piece.id.name == self.run.name || piece.is_abandoned(&clock)).await?;
             let remains = self.site.observe(&mut reads).await?.remains(|name| name == self.run.name);
             self.reads = Some(reads);

@@ -10,7 +10,7 @@ use http::{Response, StatusCode};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 
 use crate::operator::Shared;
 
@@ -26,14 +26,20 @@ pub(crate) async fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
     }
 }
 
+pub(crate) async fn accept(listener: &TcpListener) -> TcpStream {
+    loop {
+        match listener.accept().await {
+            Ok((connection, _)) => return connection,
+            // Out of file descriptors, most likely, and connections that end will free some.
+            Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+        }
+    }
+}
+
 /// Runs until it is dropped.
 pub(crate) async fn serve(listener: TcpListener, ready: Arc<AtomicBool>, shared: Arc<Shared>) {
     loop {
-        let Ok((connection, _)) = listener.accept().await else {
-            // Out of file descriptors, most likely, and connections that end will free some.
-            tokio::time::sleep(Duration::from_millis(100)).await;
-            continue;
-        };
+        let connection = accept(&listener).await;
         let (ready, shared) = (ready.clone(), shared.clone());
         let service = service_fn(move |request| {
             std::future::ready(Ok::<_, Infallible>(answer(request.uri().path(), &ready, &shared)))

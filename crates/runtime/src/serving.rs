@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use csikeeper_core::hook::Hook;
-
 /// The options of [`Operator::serve`](crate::Operator::serve).
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -15,6 +13,4 @@ pub struct Serving {
     pub namespace: Option<String>,
     /// Values for [`Context::defaults`](crate::Context::defaults), such as those of the operator's flags.
     pub defaults: BTreeMap<String, String>,
-    /// As for [`Operator::manage_with`](crate::Operator::manage_with).
-    pub hooks: Vec<Hook>,
 }

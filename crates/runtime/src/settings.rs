@@ -159,7 +159,7 @@ impl Task {
         let metadata = json!({"name": id.name, "namespace": id.namespace});
         let object =
             json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {KEY: record.text()}});
-        let object = Object::try_from(object).map_err(|error| Error::NoAnswer(error.to_string()))?;
+        let object = Object::try_from(object)?;
         let expect =
             live.and_then(|live| live.text("/metadata/resourceVersion")).map_or(Expect::Absent, Expect::Version);
         let source = views::content(&id);

@@ -98,7 +98,8 @@ impl Store {
             return Ok(());
         }
         let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-        let bytes = encoder.write_all(json!(revision).to_string().as_bytes()).and_then(|()| encoder.finish());
+        let bytes =
+            encoder.write_all(&serde_json::to_vec(revision).unwrap_or_default()).and_then(|()| encoder.finish());
         let data = json!({REVISION_KEY: ByteString(bytes.unwrap_or_default())});
         // Its name is a hash of its content, so one that exists without our label is the same, and gets it back.
         let live = match self.write(&id, "binaryData", &data, Expect::Absent).await {
@@ -148,8 +149,7 @@ impl Store {
             "annotations": {STATE_OF: self.owner.to_string()},
         });
         let object =
-            Object::try_from(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, field: data}))
-                .map_err(|error| Error::NoAnswer(error.to_string()))?;
+            Object::try_from(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, field: data}))?;
         let written = self.shared.api.apply(&self.source.kind, &object, expect).await?;
         self.shared.watches.offer::<Stored>(&self.source, &written);
         self.stored.retain(|stored| stored.name != id.name);

@@ -5,7 +5,7 @@
 //! a change that leaves the view equal wakes nobody.
 
 mod cache;
-mod lean;
+pub(crate) mod input;
 mod stream;
 pub(crate) mod views;
 
@@ -28,6 +28,8 @@ pub(crate) trait View: PartialEq + Send + Sync + Sized + 'static {
     const METADATA_ONLY: bool = false;
     /// Small pages bound the memory that a list needs before its objects are reduced to views.
     const PAGE_SIZE: u32 = 50;
+    /// Whether every change [can wait](Self::can_wait).
+    const ONLY_PROGRESS: bool = false;
 
     /// `None` for an object of no interest.
     fn of(object: &Value) -> Option<Self>;
@@ -39,7 +41,7 @@ pub(crate) trait View: PartialEq + Send + Sync + Sized + 'static {
 
     /// Whether a change only reports progress, so that a reader who [gathers](Reads::gather) may learn of it later.
     fn can_wait(_old: Option<&Self>, _new: Option<&Self>) -> bool {
-        false
+        Self::ONLY_PROGRESS
     }
 }
 
@@ -193,6 +195,12 @@ impl Signal {
             });
         }
     }
+}
+
+/// For how long reports of progress are gathered into one pass. A pass looks at every node, and in a rollout every
+/// node reports, so a pass for each report would cost the square of their number.
+pub(crate) fn gathering(nodes: usize) -> Duration {
+    Duration::from_millis(250 + nodes.min(5000) as u64)
 }
 
 /// No lock is held across a step that could leave its data half changed, so a poisoned one is still usable.

@@ -85,11 +85,7 @@ async fn accept(listener: TcpListener, mut certificate: Certificate, handler: Ar
         if connections.len() >= MAX_CONNECTIONS {
             connections.join_next().await;
         }
-        let Ok((stream, _)) = listener.accept().await else {
-            // Out of file descriptors, most likely, and connections that end will free some.
-            tokio::time::sleep(Duration::from_millis(100)).await;
-            continue;
-        };
+        let stream = probes::accept(&listener).await;
         let acceptor = certificate.acceptor();
         handler.metrics.serving(certificate.validity);
         connections.spawn(timeout(CONNECTION_LIFETIME, serve(stream, acceptor, handler.clone())));

@@ -14,7 +14,7 @@ use tar::{EntryType, Header};
 use crate::{command, digest, tools};
 
 /// Numeric, because the kubelet cannot check `runAsNonRoot` against a name.
-pub const NON_ROOT_USER: &str = "65532:65532";
+pub(crate) const NON_ROOT_USER: &str = "65532:65532";
 
 /// Writes to `out` a non-root image whose entrypoint is `binary`, with any shared libraries that it needs.
 pub fn from_binary(name_and_tag: &str, binary: &Path, out: &Path) -> Result<()> {

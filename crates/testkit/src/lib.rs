@@ -20,6 +20,7 @@ mod cluster;
 pub mod command;
 mod digest;
 pub mod image;
+pub mod json;
 pub mod manual;
 pub mod metrics;
 #[cfg(feature = "proxy")]

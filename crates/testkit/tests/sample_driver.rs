@@ -133,7 +133,6 @@ impl Driver {
             namespace: name.into(),
             misbehave,
             kubelet_dir: KUBELET_DIR.into(),
-            ..sample::Options::default()
         };
         let driver = Self { cluster: cluster.as_ref().unwrap(), options };
         driver.kubectl(&format!("create namespace {name}")).unwrap();

@@ -907,12 +907,12 @@ spec:
               nullable: true
               properties:
                 components:
-                  description: The conditions of each workload, and of the other objects together.
+                  description: The conditions of each workload, of the certificates, of the probe, and of the other objects together.
                   items:
                     description: One part of a resource.
                     properties:
                       name:
-                        description: The workload's name, or `objects` for the spec and everything that is applied from it.
+                        description: The workload's name, `tls`, `probe`, or `objects` for the spec and everything that is applied from it.
                         type: string
                       conditions:
                         description: |-
@@ -1393,12 +1393,12 @@ spec:
               nullable: true
               properties:
                 components:
-                  description: The conditions of each workload, and of the other objects together.
+                  description: The conditions of each workload, of the certificates, of the probe, and of the other objects together.
                   items:
                     description: One part of a resource.
                     properties:
                       name:
-                        description: The workload's name, or `objects` for the spec and everything that is applied from it.
+                        description: The workload's name, `tls`, `probe`, or `objects` for the spec and everything that is applied from it.
                         type: string
                       conditions:
                         description: |-

@@ -480,6 +480,24 @@ subjects:
     name: csikeeper
     namespace: {{ quote .Release.Namespace }}
 ---
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: csikeeper
+  labels:
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/name: csikeeper
+  namespace: {{ quote .Release.Namespace }}
+spec:
+  hard:
+    pods: 1M
+  scopeSelector:
+    matchExpressions:
+      - operator: In
+        scopeName: PriorityClass
+        values:
+          - system-cluster-critical
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -1,9 +1,10 @@
 //! Changes to fields that Kubernetes does not let change.
 
-use serde_json::json;
+use csikeeper_testkit::AuditEvent;
+use serde_json::{Value, json};
 
 use crate::driver::{Driver, containers, uid};
-use crate::world::assert_says;
+use crate::world::{assert_says, until};
 
 #[test]
 fn drivers_classes_and_bindings_are_recreated() {
@@ -103,4 +104,36 @@ fn attach_required_is_held_while_the_driver_has_volumes() {
 
     world.kubectl("delete pv data");
     world.wait("csidriver attach.example.com", |now| now["spec"]["attachRequired"] == true);
+}
+
+#[test]
+fn two_renamed_node_plugins_never_exist_beside_their_predecessors() {
+    let world = world!(ControlPlane);
+    let with_pools = |prefix: &str, pools: [&str; 2]| {
+        let mut driver = Driver::new("pools");
+        let plugin = driver.object("DaemonSet").clone();
+        driver.manifests().retain(|object| object["kind"] != "DaemonSet");
+        for (pool, place) in pools.into_iter().zip(1..) {
+            let (mut set, name) = (plugin.clone(), format!("{prefix}{place}-{pool}"));
+            set["metadata"]["name"] = json!(name);
+            set["spec"]["selector"]["matchLabels"] = json!({"app": name});
+            set["spec"]["template"]["metadata"]["labels"] = json!({"app": name});
+            set["spec"]["template"]["spec"]["nodeSelector"] = json!({"pool": pool});
+            driver.manifests().push(set);
+        }
+        driver
+    };
+    with_pools("old", ["big", "small"]).install(&world);
+    let start = world.requests().len();
+    with_pools("new", ["small", "big"]).install(&world);
+    world.wait("daemonset new2-big -n pools", Value::is_object);
+
+    let written = || -> Vec<String> {
+        let writes = world.requests().split_off(start).into_iter().filter(AuditEvent::is_write);
+        let name = |uri: &str| Some(uri.split_once("/daemonsets/")?.1.split('?').next()?.to_owned());
+        let mut names: Vec<String> = writes.filter_map(|write| name(&write.uri)).collect();
+        names.dedup();
+        names
+    };
+    assert_eq!(until(written, |names| names.len() >= 4)[..4], ["old2-small", "new1-small", "old1-big", "new2-big"]);
 }

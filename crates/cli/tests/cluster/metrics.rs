@@ -1,12 +1,13 @@
 //! The operator's metrics and its JSON log.
 
+use csikeeper_testkit::AuditEvent;
 use csikeeper_testkit::Tier;
 use csikeeper_testkit::metrics::{self, Scrape};
 use serde_json::{Value, json};
 
 use crate::driver::{Driver, config_map};
 use crate::operator::Operator;
-use crate::world::{World, is_lease, until};
+use crate::world::{World, until};
 
 #[track_caller]
 pub(crate) fn scrape(world: &World) -> Scrape {
@@ -86,7 +87,7 @@ fn metrics_follow_a_driver_from_its_creation_to_its_deletion_and_cost_no_request
     let start = world.rest();
     assert_eq!(scrape(&world).value("csikeeper_leader"), Some(1.0));
     world.rest();
-    assert!(world.requests()[start..].iter().all(|request| request.verb == "watch" || is_lease(request)));
+    assert!(world.requests()[start..].iter().all(AuditEvent::is_idle));
     let standby = Operator::start(world.cluster(), &[]);
     assert_eq!(["csikeeper_leader", "csikeeper_condition"].map(|it| standby.scrape().value(it)), [Some(0.0), None]);
     standby.terminate();

@@ -1,10 +1,11 @@
 //! The sample driver on real kubelets.
 
+use csikeeper_testkit::AuditEvent;
 use csikeeper_testkit::sample::{self, Misbehave};
 use serde_json::{Value, json};
 
 use crate::driver::{Driver, config_map, containers, uid};
-use crate::world::{World, assert_says, condition, is_lease, list, until};
+use crate::world::{World, assert_says, condition, list, until};
 
 /// Has a pod write to a new volume, and removes both.
 #[track_caller]
@@ -46,7 +47,7 @@ fn the_operator_in_a_pod_runs_a_driver_that_works_on_without_it() {
 
     let start = world.rest();
     write_to_volume(&world, &driver.options);
-    assert!(world.requests()[start..].iter().all(|request| request.verb == "watch" || is_lease(request)));
+    assert!(world.requests()[start..].iter().all(AuditEvent::is_idle));
 
     let pods = world.kubectl("get pods -n working -o name");
     world.succeed(&["uninstall"]);

@@ -5,12 +5,13 @@ mod takeover;
 
 use std::process::Command;
 
+use csikeeper_testkit::AuditEvent;
 use serde_json::{Value, json};
 
 use self::deployment::{CRD, Deployment, as_list, clear, fetch};
 use crate::driver::{containers, uid};
 use crate::operator::Operator;
-use crate::world::{World, assert_says, condition, is_lease, is_write, list, until};
+use crate::world::{World, assert_says, condition, list, until};
 
 /// A value other than the default for every field that has an effect.
 fn full_spec() -> Value {
@@ -93,7 +94,7 @@ fn the_kind_is_served_once_its_crd_appears_and_costs_nothing_before() {
     clear(&world);
     let start = world.rest();
     world.rest();
-    let sent = world.requests().split_off(start).into_iter().filter(|r| r.verb != "watch" && !is_lease(r));
+    let sent = world.requests().split_off(start).into_iter().filter(|r| !r.is_idle());
     assert_eq!(sent.collect::<Vec<_>>(), []);
 }
 
@@ -111,7 +112,7 @@ fn each_field_can_change_with_the_operator_running_or_stopped() {
         deployment.spec[field] = value.clone();
         deployment.apply(&world);
         deployment.valid(&world);
-        let written = world.requests().split_off(start).into_iter().filter(is_write);
+        let written = world.requests().split_off(start).into_iter().filter(AuditEvent::is_write);
         let expected = ["/apis/apps/", "/configmaps/csikeeper-", "/events", "/status"];
         let others: Vec<_> = written.filter(|write| !expected.iter().any(|part| write.uri.contains(part))).collect();
         assert!(field == "labels" || others.is_empty(), "{field}: {others:?}");

@@ -3,13 +3,14 @@
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
+use csikeeper_testkit::AuditEvent;
 use csikeeper_testkit::image;
 use csikeeper_testkit::sample::{self, Misbehave};
 use serde_json::{Value, json};
 
 use crate::driver::Driver;
 use crate::operator::Operator;
-use crate::world::{World, assert_says, condition, is_lease, is_write, list, until};
+use crate::world::{World, assert_says, condition, list, until};
 
 const IMAGE: &str = "csikeeper:probe";
 
@@ -94,8 +95,8 @@ fn a_working_driver_passes_under_restricted_pod_security_and_a_retain_class_keep
     let rested = world.rest();
     let end = world.rest();
     let requests = world.requests();
-    assert!(!requests[start..end].iter().any(is_write));
-    assert!(requests[rested..end].iter().all(|request| request.verb == "watch" || is_lease(request)));
+    assert!(!requests[start..end].iter().any(AuditEvent::is_write));
+    assert!(requests[rested..end].iter().all(AuditEvent::is_idle));
     assert_eq!(world.reason(&driver.name, "AsExpected"), passed);
 
     driver.spec()["probe"]["intervalSeconds"] = json!(5);

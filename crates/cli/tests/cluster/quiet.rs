@@ -1,9 +1,10 @@
 //! The operator sends nothing when there is nothing to do.
 
+use csikeeper_testkit::AuditEvent;
 use serde_json::{Value, json};
 
 use crate::driver::{Driver, config_map};
-use crate::world::{is_lease, is_write, until};
+use crate::world::until;
 
 #[test]
 fn at_rest_there_is_no_request_but_watches_and_the_lease() {
@@ -22,8 +23,7 @@ fn at_rest_there_is_no_request_but_watches_and_the_lease() {
     world.kubectl("create configmap unrelated -n resting");
     world.kubectl("run unrelated --image=none -n resting");
     world.rest();
-    let sent: Vec<_> =
-        world.requests().split_off(start).into_iter().filter(|r| r.verb != "watch" && !is_lease(r)).collect();
+    let sent: Vec<_> = world.requests().split_off(start).into_iter().filter(|r| !r.is_idle()).collect();
     assert_eq!(sent, []);
 }
 
@@ -52,6 +52,6 @@ fn stopping_changes_nothing_and_a_restart_writes_nothing() {
     };
     until(|| world.requests(), |requests| checked(requests) >= 11);
     world.rest();
-    assert_eq!(world.requests().split_off(start).into_iter().filter(is_write).collect::<Vec<_>>(), []);
+    assert_eq!(world.requests().split_off(start).into_iter().filter(AuditEvent::is_write).collect::<Vec<_>>(), []);
     assert_eq!(everything(&world), before);
 }

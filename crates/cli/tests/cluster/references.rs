@@ -1,9 +1,10 @@
 //! Secrets and ConfigMaps that pods use: restarts when they change, and what happens when they are missing.
 
+use csikeeper_testkit::AuditEvent;
 use serde_json::{Value, json};
 
 use crate::driver::{Driver, config_map, containers};
-use crate::world::{World, assert_says, is_write, list, until};
+use crate::world::{World, assert_says, list, until};
 
 /// Each name stands for one way to refer to an object.
 const SECRETS: [&str; 4] = ["env", "env-from", "volume", "projected"];
@@ -124,9 +125,11 @@ fn nothing_else_restarts_a_workload() {
     driver.spec()["restartOnChange"] = json!({"ignore": [{"kind": "Secret", "name": "env"}]});
     driver.install(&world);
     world.patch("secret env -n calm", &json!({"stringData": {"key": "ignored"}}));
+    world.rest();
     driver.spec()["restartOnChange"] = json!({"enabled": false});
     driver.install(&world);
     world.patch("secret volume -n calm", &json!({"stringData": {"key": "disabled"}}));
+    world.rest();
     driver.spec()["restartOnChange"] = json!({"enabled": true});
     driver.install(&world);
 
@@ -136,7 +139,7 @@ fn nothing_else_restarts_a_workload() {
     world.rest();
     assert_eq!(templates(&world), before);
     let requests = world.requests().split_off(start);
-    assert!(!requests.iter().any(is_write));
+    assert!(!requests.iter().any(AuditEvent::is_write));
     // Nothing is received of a Secret or ConfigMap that no driver uses.
     let collections = requests.iter().filter(|r| r.uri.contains("/secrets?") || r.uri.contains("/configmaps?"));
     let uris: Vec<&str> = collections.map(|request| request.uri.as_str()).collect();

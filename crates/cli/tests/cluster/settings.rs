@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::driver::{Driver, containers};
 use crate::nodes::write_to_volume;
-use crate::world::{World, assert_says, condition, is_lease, is_write, list, until};
+use crate::world::{World, assert_says, condition, list, until};
 
 const STORED: &str = "configmap csikeeper-observed -n csikeeper";
 
@@ -58,7 +58,7 @@ fn clear(world: &World) {
 }
 
 fn sent_since(world: &World, start: usize) -> Vec<csikeeper_testkit::AuditEvent> {
-    world.requests().split_off(start).into_iter().filter(|it| it.verb != "watch" && !is_lease(it)).collect()
+    world.requests().split_off(start).into_iter().filter(|it| !it.is_idle()).collect()
 }
 
 #[test]
@@ -126,7 +126,7 @@ fn settings_reach_a_driver_and_outlast_failures_restarts_and_the_resource() {
     world.operator.as_ref().unwrap().says("ObservationFailed");
     world.rest();
     let sent = sent_since(&world, start);
-    assert_eq!(sent.iter().filter(|request| is_write(request)).count(), 0, "{sent:#?}");
+    assert_eq!(sent.iter().filter(|request| request.is_write()).count(), 0, "{sent:#?}");
     assert_eq!(sent.iter().filter(|request| request.uri.contains("openshift")).count(), 1, "{sent:#?}");
     assert_eq!(template(&world.get(&driver.node())), template(&second));
 

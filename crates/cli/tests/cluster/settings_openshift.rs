@@ -2,12 +2,13 @@
 
 use std::fs;
 
+use csikeeper_testkit::AuditEvent;
 use csikeeper_testkit::corpus;
 use serde_json::{Value, json};
 
 use crate::driver::Driver;
 use crate::settings::{bundle, configure, fails, observes, template};
-use crate::world::{World, assert_says, is_lease, list, until};
+use crate::world::{World, assert_says, list, until};
 
 const FOLDER: &str = "/etc/kubernetes/static-pod-resources/configmaps/cloud-config";
 const ARGUMENTS: &str = "/cloud/extendedArguments";
@@ -71,7 +72,7 @@ fn openshifts_configuration_is_followed_from_when_its_crds_appear() {
 
     let start = world.rest();
     world.rest();
-    assert!(world.requests()[start..].iter().all(|request| request.verb == "watch" || is_lease(request)));
+    assert!(world.requests()[start..].iter().all(AuditEvent::is_idle));
     world.kubectl("delete crd infrastructures.config.openshift.io");
     assert_eq!(observes(&world, "/cloud", &Value::Null)["topology"], Value::Null);
     world.discard();

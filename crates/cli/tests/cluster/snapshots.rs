@@ -13,7 +13,7 @@ use csikeeper_core::manifest;
 use csikeeper_testkit::corpus;
 use serde_json::{Value, json};
 
-use crate::world::{World, assert_says, condition, is_lease, is_write, list, until};
+use crate::world::{World, assert_says, condition, list, until};
 
 const CONTROLLER: &str = "deployment snapshot-controller -n csikeeper";
 const CONFIGURATION: &str = "validatingwebhookconfiguration csikeeper-snapshot-webhook";
@@ -84,8 +84,7 @@ fn assert_quiet(world: &World) {
     let start = world.rest();
     world.rest();
     let requests = world.requests();
-    let noise: Vec<_> =
-        requests[start..].iter().filter(|request| request.verb != "watch" && !is_lease(request)).collect();
+    let noise: Vec<_> = requests[start..].iter().filter(|request| !request.is_idle()).collect();
     assert!(noise.is_empty(), "{noise:#?}");
 }
 
@@ -140,7 +139,7 @@ fn a_running_controller_is_a_conflict_until_it_stops_or_is_adopted() {
     let start = world.requests().len();
     let mut spec = json!({"webhook": {"enabled": false}});
     assert_says(&expect(&world, &spec, "Conflict"), &["Deployment default/other", "spec.adopt"]);
-    assert!(!world.requests()[start..].iter().any(|request| is_write(request) && request.uri.contains("/snapshot-")));
+    assert!(!world.requests()[start..].iter().any(|request| request.is_write() && request.uri.contains("/snapshot-")));
     assert_eq!(definitions(&world).len(), 0);
 
     world.kubectl(&format!("create deployment snapshot-controller -n csikeeper {image}"));

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::driver::{Driver, config_map, containers};
-use crate::world::{assert_says, condition, is_write, list, until};
+use crate::world::{assert_says, condition, list, until};
 
 type Fault = (fn(&mut Driver), &'static [&'static str]);
 
@@ -49,7 +49,7 @@ fn one_bad_object_changes_nothing_and_the_last_valid_spec_is_still_repaired() {
     }
     let ours = |uri: &str| uri.contains("/storagedrivers/") || uri.contains("/events");
     let writes: Vec<_> =
-        world.requests().split_off(start).into_iter().filter(|r| is_write(r) && !ours(&r.uri)).collect();
+        world.requests().split_off(start).into_iter().filter(|r| r.is_write() && !ours(&r.uri)).collect();
     assert_eq!(writes, []);
     let failed = world.status(&good.name, |_| true);
     assert_eq!(failed["phase"], "Failed");

@@ -5,6 +5,7 @@ use std::process::{Command, Output};
 use std::sync::{Mutex, MutexGuard, TryLockError};
 use std::time::{Duration, Instant};
 
+pub(crate) use csikeeper_testkit::json::{condition, list};
 use csikeeper_testkit::{AuditEvent, Cluster, Options, Tier, command, image, sample};
 use serde_json::{Value, json};
 
@@ -200,8 +201,7 @@ impl World {
     pub(crate) fn rest(&self) -> usize {
         let start = self.requests().len();
         let resting = |requests: &Vec<AuditEvent>| {
-            requests[start..].iter().rev().filter(|event| event.verb != "watch").take_while(|e| is_lease(e)).count()
-                >= 2
+            requests[start..].iter().rev().take_while(|it| it.is_idle()).filter(|it| it.is_renewal()).count() >= 2
         };
         until(|| self.requests(), resting).len()
     }
@@ -250,16 +250,9 @@ pub(crate) fn until<T: Debug>(mut look: impl FnMut() -> T, holds: impl Fn(&T) ->
             return seen;
         }
         assert!(start.elapsed() < PATIENCE, "still not so after {PATIENCE:?}; last seen: {seen:#?}");
-        std::thread::sleep((start.elapsed() / 10).clamp(Duration::from_millis(50), Duration::from_secs(1)));
+        // Most looks start kubectl, which competes for the processor with what it is waiting for.
+        std::thread::sleep((start.elapsed() / 10).clamp(Duration::from_millis(150), Duration::from_secs(1)));
     }
-}
-
-pub(crate) fn condition<'a>(status: &'a Value, type_: &str) -> &'a Value {
-    list(&status["conditions"]).iter().find(|condition| condition["type"] == type_).unwrap_or(&Value::Null)
-}
-
-pub(crate) fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }
 
 /// What some contents become when the node plugin gets its own update strategy, the default, back.
@@ -271,14 +264,6 @@ pub(crate) fn handed_back(mut contents: Vec<Value>) -> Vec<Value> {
         set["metadata"]["annotations"].as_object_mut().unwrap().remove("csikeeper.io/update-strategy");
     }
     contents
-}
-
-pub(crate) fn is_lease(request: &AuditEvent) -> bool {
-    request.uri.contains("/leases")
-}
-
-pub(crate) fn is_write(request: &AuditEvent) -> bool {
-    !["get", "list", "watch"].contains(&request.verb.as_str()) && !request.uri.contains("dryRun") && !is_lease(request)
 }
 
 /// A driver's inventory as input for `kubectl -f -`.

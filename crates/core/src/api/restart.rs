@@ -45,6 +45,7 @@ impl Default for RestartOnChange {
 
 impl RestartOnChange {
     /// Whether a change to this Secret or ConfigMap restarts the workloads that use it.
+    #[doc(hidden)]
     pub fn covers(&self, id: &ObjectId) -> bool {
         let kind = if id.kind == "Secret" { ContentKind::Secret } else { ContentKind::ConfigMap };
         self.enabled && !self.ignore.iter().any(|source| source.kind == kind && source.name == id.name)

@@ -25,7 +25,7 @@ pub struct Status {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(schema_with = "schema::conditions")]
     pub conditions: Vec<Condition>,
-    /// The conditions of each workload, and of the other objects together.
+    /// The conditions of each workload, of the certificates, of the probe, and of the other objects together.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub components: Vec<Component>,
     /// The node plugin, counted by node.
@@ -66,7 +66,7 @@ pub enum Phase {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Component {
-    /// The workload's name, or `objects` for the spec and everything that is applied from it.
+    /// The workload's name, `tls`, `probe`, or `objects` for the spec and everything that is applied from it.
     pub name: String,
     /// Available, Progressing, Degraded and Healthy. Healthy turns false as soon as there is a fault; Degraded follows
     /// at once if only a person can fix it, and otherwise after two minutes.

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::pod;
 use crate::api::{ImageMirror, PullSecret};
-use crate::object::{child, items};
+use crate::object::{child, items, items_mut};
 use crate::observer::{Facts, ObservedConfig, Observer};
 use crate::{Object, ObjectId, Problem, names, workload};
 
@@ -67,7 +67,7 @@ pub(super) fn redirect(objects: &mut [Object], observed: &ObservedConfig) -> Res
         };
         let Some(template) = object.pod_template_mut() else { continue };
         workload::containers_mut(template).filter_map(|container| container.get_mut("image")).try_for_each(redirect)?;
-        let volumes = pod::items_mut(template, "/spec/volumes");
+        let volumes = items_mut(template, "/spec/volumes");
         volumes.filter_map(|volume| volume.pointer_mut("/image/reference")).try_for_each(redirect)?;
     }
     Ok(())
@@ -125,7 +125,7 @@ pub(super) fn add_secrets(objects: &mut [Object], observed: &ObservedConfig) {
         let namespace = object.namespace().map(str::to_owned);
         let Some(template) = object.pod_template_mut() else { continue };
         let spec = child(template, "spec");
-        let name = spec["serviceAccountName"].as_str().or(spec["serviceAccount"].as_str()).unwrap_or("default");
+        let name = workload::account(spec);
         let account = accounts.iter().find(|known| known.name() == name && known.namespace() == namespace.as_deref());
         let account = account.filter(|_| items(&spec[SECRETS]).is_empty());
         let inherited = account.into_iter().flat_map(|account| account.items("/imagePullSecrets")).cloned();

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::pod;
-use crate::object::items;
+use crate::object::{items, items_mut};
 use crate::observer::{Facts, ObservedConfig, Observer};
 use crate::{Object, workload};
 
@@ -65,7 +65,9 @@ pub(super) fn observer() -> Observer {
 pub(super) fn apply(objects: &mut [Object], observed: &ObservedConfig) {
     let directory = observed.kubelet_dir();
     if directory != DEFAULT {
-        pod::templates(objects).filter(|template| !pod::is_windows(template)).for_each(|pod| relocate(pod, directory));
+        pod::templates(objects)
+            .filter(|template| !workload::is_windows(template))
+            .for_each(|pod| relocate(pod, directory));
     }
 }
 
@@ -104,14 +106,14 @@ fn relocate(template: &mut Value, directory: &str) {
             *text = replace(text, directory, roots);
         }
     };
-    for path in pod::items_mut(template, "/spec/volumes").filter_map(|volume| volume.pointer_mut("/hostPath/path")) {
+    for path in items_mut(template, "/spec/volumes").filter_map(|volume| volume.pointer_mut("/hostPath/path")) {
         rewrite(path, &[]);
     }
     for container in workload::containers_mut(template) {
         for list in LISTS {
-            pod::items_mut(container, list).for_each(|word| rewrite(word, &roots));
+            items_mut(container, list).for_each(|word| rewrite(word, &roots));
         }
-        pod::items_mut(container, "/env").filter_map(|item| item.get_mut("value")).for_each(|x| rewrite(x, &roots));
+        items_mut(container, "/env").filter_map(|item| item.get_mut("value")).for_each(|x| rewrite(x, &roots));
         move_mounts(container, directory, &roots);
         container.get_mut("workingDir").into_iter().for_each(|path| rewrite(path, &roots));
     }
@@ -121,7 +123,7 @@ fn relocate(template: &mut Value, directory: &str) {
 fn move_mounts(container: &mut Value, directory: &str, roots: &[String]) {
     let paths = items(&container["volumeMounts"]).iter().filter_map(|mount| mount["mountPath"].as_str());
     let taken: Vec<String> = paths.map(|path| path.trim_end_matches('/').to_owned()).collect();
-    for mount in pod::items_mut(container, "/volumeMounts") {
+    for mount in items_mut(container, "/volumeMounts") {
         if let Some(Value::String(path)) = mount.get_mut("mountPath") {
             let moved = replace(path, directory, roots);
             if !taken.iter().any(|other| other == moved.trim_end_matches('/')) {

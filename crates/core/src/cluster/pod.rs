@@ -7,10 +7,6 @@ use serde_json::{Value, json};
 use crate::object::{child, items, set};
 use crate::{Object, Problem, workload};
 
-const OS_LABELS: [&str; 2] = ["kubernetes.io/os", "beta.kubernetes.io/os"];
-pub(super) const REQUIRED_TERMS: &str =
-    "/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution/nodeSelectorTerms";
-
 /// Files that are copied into a ConfigMap beside each pod that mounts them. As an ordinary object of the resource,
 /// the copy is repaired and pruned, and restarts its pods when it changes.
 pub(super) struct Files<'a> {
@@ -22,24 +18,6 @@ pub(super) struct Files<'a> {
 
 pub(super) fn templates(objects: &mut [Object]) -> impl Iterator<Item = &mut Value> {
     objects.iter_mut().filter_map(Object::pod_template_mut)
-}
-
-pub(super) fn is_windows(template: &Value) -> bool {
-    let spec = &template["spec"];
-    let wants_windows = |rule: &Value| {
-        OS_LABELS.iter().any(|label| rule["key"] == *label)
-            && rule["operator"] == "In"
-            && rule["values"] == json!(["windows"])
-    };
-    let terms = template.pointer(REQUIRED_TERMS).map_or(&[][..], items);
-    spec["os"]["name"] == "windows"
-        || OS_LABELS.iter().any(|label| spec["nodeSelector"][label] == "windows")
-        || spec["securityContext"]["windowsOptions"]["hostProcess"] == true
-        || (!terms.is_empty() && terms.iter().all(|term| items(&term["matchExpressions"]).iter().any(wants_windows)))
-}
-
-pub(super) fn items_mut<'a>(map: &'a mut Value, pointer: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {
-    map.pointer_mut(pointer).and_then(Value::as_array_mut).into_iter().flatten()
 }
 
 pub(super) fn variable<'a>(container: &'a Value, name: &str) -> Option<&'a Value> {

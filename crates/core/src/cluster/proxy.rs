@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{openshift, pod};
 use crate::api::Proxy;
-use crate::object::set;
+use crate::object::{items_mut, set};
 use crate::observer::{Facts, ObservedConfig, Observer};
 use crate::{Input, Object, workload};
 
@@ -62,7 +62,7 @@ pub(super) fn apply(objects: &mut [Object], observed: &ObservedConfig) {
 /// The exceptions that only the kubelet can fill in. A list that comes from `valueFrom` gets another name for that.
 fn references(container: &mut Value) -> Vec<String> {
     let mut references = Vec::new();
-    for variable in pod::items_mut(container, "/env").filter(|variable| variable["valueFrom"].is_object()) {
+    for variable in items_mut(container, "/env").filter(|variable| variable["valueFrom"].is_object()) {
         if let Some(name) = NO_PROXY.into_iter().find(|name| variable["name"] == *name) {
             set(variable, "name", format!("CSIKEEPER_OWN_{name}").into());
             references.push(format!("$(CSIKEEPER_OWN_{name})"));

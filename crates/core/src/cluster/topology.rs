@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::kubelet::Distribution;
-use super::{openshift, pod};
+use super::openshift;
 use crate::Object;
-use crate::object::remove;
+use crate::object::{items_mut, remove};
 use crate::observer::{Facts, ObservedConfig, Observer};
 
 pub(crate) const PATH: &str = "topology";
@@ -69,7 +69,7 @@ fn release(template: &mut Value) {
         ROLES.iter().any(|role| rule["key"] == *role) && (rule["operator"] == "Exists" || rule["operator"] == "In")
     };
     let mut anywhere = false;
-    for term in pod::items_mut(template, pod::REQUIRED_TERMS) {
+    for term in items_mut(template, crate::workload::REQUIRED_TERMS) {
         let has_fields = term.get("matchFields").is_some();
         if let Some(rules) = term.get_mut("matchExpressions").and_then(Value::as_array_mut) {
             let removed = rules.extract_if(.., |rule| wants_role(rule)).count();

@@ -27,7 +27,7 @@ pub(super) fn observer() -> Observer {
 
 pub(super) fn apply(objects: &mut Vec<Object>, prefix: &str, observed: &ObservedConfig) -> Result<(), Problem> {
     let Some(bundle) = observed.at(BUNDLE).as_str() else { return Ok(()) };
-    let linux = pod::templates(objects).filter(|template| !pod::is_windows(template));
+    let linux = pod::templates(objects).filter(|template| !workload::is_windows(template));
     for container in linux.flat_map(workload::containers_mut) {
         // A value that comes from elsewhere cannot be added to.
         let own = pod::variable(container, VARIABLE).map_or(Some(SYSTEM_FOLDERS), |own| own["value"].as_str());
@@ -42,7 +42,7 @@ pub(super) fn apply(objects: &mut Vec<Object>, prefix: &str, observed: &Observed
         data: json!({KEY: bundle}),
     };
     files.mount(objects, |template| {
-        let containers = workload::containers(template).filter(|_| !pod::is_windows(template));
+        let containers = workload::containers(template).filter(|_| !workload::is_windows(template));
         containers.map(|container| container["name"].clone()).collect()
     })
 }

@@ -7,7 +7,6 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Clock;
-use super::health::Registrations;
 use crate::Object;
 use crate::api::ConfigStatus;
 use crate::observer::ObservedConfig;
@@ -15,16 +14,6 @@ use crate::observer::ObservedConfig;
 pub const OBSERVATION_FAILED: &str = "ObservationFailed";
 const VOLUMES_IN_USE: &str = "VolumesInUse";
 const MAX_NAMED: usize = 5;
-
-/// The volume sources of the in-tree cloud providers, and the driver to which CSI migration hands each.
-const MIGRATIONS: [(&str, &str); 6] = [
-    ("awsElasticBlockStore", "ebs.csi.aws.com"),
-    ("azureDisk", "disk.csi.azure.com"),
-    ("azureFile", "file.csi.azure.com"),
-    ("cinder", "cinder.csi.openstack.org"),
-    ("gcePersistentDisk", "pd.csi.storage.gke.io"),
-    ("vsphereVolume", "csi.vsphere.vmware.com"),
-];
 
 /// A PersistentVolume of an in-tree plugin.
 #[derive(PartialEq, Eq)]
@@ -37,7 +26,7 @@ pub type Stranded = BTreeMap<&'static str, Vec<String>>;
 
 impl InTreeVolume {
     pub fn of(volume: &Value) -> Option<Self> {
-        MIGRATIONS.iter().find(|(source, _)| volume["spec"][source].is_object()).map(|(_, driver)| Self { driver })
+        super::usage::migrated_to(&volume["spec"]).map(|driver| Self { driver })
     }
 }
 
@@ -46,11 +35,6 @@ pub fn is_available(driver: &Object) -> Option<bool> {
     let available = driver.items("/status/conditions").iter().find(|condition| condition["type"] == "Available");
     (driver.text("/spec/managementState") != Some("Unmanaged"))
         .then(|| available.is_some_and(|it| it["status"] == "True"))
-}
-
-/// How a driver that someone else installed shows that it works.
-pub fn is_registered(driver: &str, node: &Registrations) -> bool {
-    node.0.iter().any(|registered| registered == driver)
 }
 
 pub fn previous(config: &Object) -> ConfigStatus {
@@ -94,11 +78,9 @@ pub fn report(
 }
 
 fn warning(driver: &str, volumes: &[String]) -> String {
-    let (named, rest) = volumes.split_at(volumes.len().min(MAX_NAMED));
-    let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
     format!(
-        "in-tree PersistentVolumes ({}{more}) mount only through the CSI driver {driver}, which is not Available; \
+        "in-tree PersistentVolumes ({}) mount only through the CSI driver {driver}, which is not Available; \
          install or repair it before you upgrade Kubernetes",
-        named.join(", ")
+        crate::names::first_of(volumes, MAX_NAMED)
     )
 }

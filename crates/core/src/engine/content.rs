@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::Digest;
-use crate::object::{child, items, remove, set};
+use crate::object::{child, items, set};
 use crate::{Object, ObjectId, Problem, Reason, workload};
 
 /// On the workload: `key=ID,Kind/name=HASH,...`. Hashes can be compared only under one key.
@@ -116,7 +116,7 @@ impl Record {
 
     pub fn attach(&self, workload: &mut Object) {
         if self.0.is_empty() {
-            workload.json_mut().pointer_mut("/metadata/annotations").and_then(|all| remove(all, RECORD));
+            workload.put_annotation(RECORD, None);
         } else {
             let entries: Vec<String> = self.0.iter().map(|(name, hash)| format!("{name}={hash}")).collect();
             workload.set_annotation(RECORD, &entries.join(","));

@@ -1,7 +1,6 @@
 //! The default flag of a class: claimed only if no other class has it, and the admin's from then on.
 
 use crate::Object;
-use crate::object::remove;
 
 /// On the live class: the spec asked for the flag when it was last decided. Until the spec changes, the flag stands.
 const REQUESTED: &str = "csikeeper.io/default-requested";
@@ -31,10 +30,7 @@ pub(super) fn fit(body: &mut Object, live: Option<&Object>) {
     }
     let Some(live) = live.filter(|live| live.annotation(REQUESTED).is_some() == requested) else { return };
     for flag in flags(body) {
-        match live.annotation(flag) {
-            Some(value) => body.set_annotation(flag, value),
-            None => drop(body.json_mut().pointer_mut("/metadata/annotations").and_then(|all| remove(all, flag))),
-        }
+        body.put_annotation(flag, live.annotation(flag));
     }
 }
 

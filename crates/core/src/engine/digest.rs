@@ -5,13 +5,17 @@ use std::fmt::Write;
 use serde::Serialize;
 use sha2::{Digest as _, Sha256};
 
+/// Enough for most workloads, which are hashed at every pass.
+const TYPICAL_BYTES: usize = 4096;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Digest([u8; 16]);
 
 impl Digest {
     pub fn of(value: &impl Serialize) -> Self {
-        let mut bytes = [0; 16];
-        bytes.copy_from_slice(&Sha256::digest(serde_json::to_vec(value).unwrap_or_default())[..16]);
+        let (mut json, mut bytes) = (Vec::with_capacity(TYPICAL_BYTES), [0; 16]);
+        let _ = serde_json::to_writer(&mut json, value);
+        bytes.copy_from_slice(&Sha256::digest(json)[..16]);
         Self(bytes)
     }
 

@@ -100,7 +100,7 @@ impl Forecast {
         };
         for (pointer, prefix) in [("/spec", "spec."), ("/metadata/annotations", "metadata.annotations.")] {
             let [old, new] = [before, after].map(|object| object.json().pointer(pointer).unwrap_or(&Value::Null));
-            let changed = diff::keys(old, new).into_iter().filter(|key| old[key] != new[key]);
+            let changed = crate::object::keys(&[old, new]).into_iter().filter(|key| old[key] != new[key]);
             self.changed_fields.extend(changed.map(|key| format!("{prefix}{key}")));
         }
         self.action = (!self.changed_fields.is_empty()).then_some(Action::Update);

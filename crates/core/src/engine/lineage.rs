@@ -3,10 +3,9 @@
 use serde_json::{Value, json};
 
 use super::fields::MANAGER;
-use super::{Entry, OWNER_KEY, Owner, Retention, State, is_create_only};
-use crate::api::InventoryItem;
+use super::{OWNER_KEY, Owner, Retention, State, group_of, is_create_only};
 use crate::object::{child, items, set};
-use crate::{Object, Problem, Reason};
+use crate::{Object, ObjectId, Problem, Reason};
 
 /// An object that has a controller, or our mark.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,11 +39,9 @@ pub fn inherit(state: &mut State, resource: &Object, (api_version, kind): (&str,
     let owner = Owner { kind: resource.kind().into(), name: resource.name().into() }.to_string();
     let controlled = |object: &Dependent| object.controller.is_some() && object.controller.as_deref() == uid(resource);
     for object in found.iter().filter(|object| controlled(object)) {
-        let (namespace, name) = (object.namespace.clone(), object.name.clone());
-        let item = InventoryItem { api_version: api_version.into(), kind: kind.into(), namespace, name };
-        let entry = Entry { item, uid: Some(object.uid.clone()), create_only: false };
-        state.forget(&entry.id());
-        state.inventory.push(entry);
+        let id = ObjectId::new(group_of(api_version), kind, object.namespace.as_deref(), &object.name);
+        let entry = state.list(api_version, &id);
+        (entry.uid, entry.create_only) = (Some(object.uid.clone()), false);
     }
     // The mark finds the objects of a namesake that was deleted with `--cascade=orphan`.
     let ours = found.iter().filter(|object| controlled(object) || object.mark.as_ref() == Some(&owner));
@@ -137,7 +134,7 @@ mod tests {
                 "ownerReferences": owners});
             Dependent::of(&json!({"metadata": metadata})).unwrap()
         };
-        let found = [dependent("new", "2022", "1"), dependent("old", "2021", "1"), dependent("other", "2023", "2")];
+        let found = [dependent("old", "2021", "1"), dependent("new", "2022", "1"), dependent("other", "2023", "2")];
         let mut state = State::new(&[]);
         inherit(&mut state, &object("Array", &json!({"name": "a", "uid": "1"})), ("v1", "Service"), &found.each_ref());
         assert_eq!(state.namespace.as_deref(), Some("new"));

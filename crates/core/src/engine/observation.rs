@@ -11,6 +11,7 @@ use super::FORMAT;
 use super::health::NodeView;
 use crate::api::StorageConfig;
 pub use crate::cluster::images::{images, mirror_of, pull_secrets};
+use crate::object::keys;
 use crate::observer::{Facts, Observation, ObservedConfig, Observer, PRIVATE};
 use crate::{Input, Object, ObjectId, Problem, cluster, decode_strictly};
 
@@ -195,10 +196,6 @@ impl Record {
     pub fn text(&self) -> String {
         json!({"format": FORMAT, "spec": self.spec, "values": self.values.json()}).to_string()
     }
-}
-
-fn keys<'a>(maps: &[&'a Value]) -> BTreeSet<&'a str> {
-    maps.iter().filter_map(|map| map.as_object()).flat_map(Map::keys).map(String::as_str).collect()
 }
 
 /// `real` decides what has changed, and `shown` is what may be quoted.

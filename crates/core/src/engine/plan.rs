@@ -126,7 +126,7 @@ pub fn namespace_for(name: &str, objects: &[Object]) -> Option<Object> {
             || workload::containers(template).any(|container| container["securityContext"]["privileged"] == true)
     });
     if uses_host.any(|uses| uses) {
-        namespace.set_label("pod-security.kubernetes.io/enforce", "privileged");
+        namespace.set_label(crate::names::ENFORCED_LEVEL, "privileged");
     }
     Some(namespace)
 }

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::health::Health;
 use super::tls;
-use crate::object::{items, remove};
+use crate::object::items;
 use crate::render::INJECTORS;
 use crate::{Object, ObjectId, Problem, Reason};
 
@@ -64,10 +64,7 @@ pub fn with_live_issuer(wanted: &Object, live: &Object) -> Option<(Object, Probl
     keys().find(|key| wanted.annotation(key) != live.annotation(key))?;
     let mut held = wanted.clone();
     for key in keys() {
-        match live.annotation(key) {
-            Some(value) => held.set_annotation(key, value),
-            None => drop(held.json_mut().pointer_mut("/metadata/annotations").and_then(|all| remove(all, key))),
-        }
+        held.put_annotation(key, live.annotation(key));
     }
     if let Some(bundle) = tls::wanted_bundle(live).and_then(|_| tls::bundles(live.json()).into_iter().next()) {
         tls::inject_bundle(&mut held, &bundle);

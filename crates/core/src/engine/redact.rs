@@ -10,12 +10,13 @@ mod tests;
 
 use serde_json::{Map, Value};
 
+use crate::engine::LAST_APPLIED;
+
 pub use self::known::Known;
 pub use self::scan::text;
+pub(crate) use self::scan::urls;
 
 const MASK: &str = "<redacted>";
-/// It is a copy of the whole object, as one string.
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// A copy with its secret-looking values masked, at any depth, so also in the manifests that a resource holds.
 pub fn object(object: &Value) -> Value {
@@ -25,7 +26,7 @@ pub fn object(object: &Value) -> Value {
 }
 
 /// Two versions of an object, masked. Where only a masked part differs, the second says `(changed)`.
-pub fn pair(before: &Value, after: &Value) -> (Value, Value) {
+pub(crate) fn pair(before: &Value, after: &Value) -> (Value, Value) {
     let (old, mut new) = (object(before), object(after));
     mark_changes([before, after, &old], &mut new);
     (old, new)

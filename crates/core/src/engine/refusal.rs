@@ -24,10 +24,10 @@ pub fn calls_for_recreation(id: &ObjectId, status: &Status) -> bool {
     status.code == 422 && !causes(status).is_empty() && causes(status).iter().all(|c| known(c) && is_immutable(c))
 }
 
-/// Whether the authorizer refused, and not an admission policy.
+/// Whether the authorizer refused. A quota, Pod Security and admission webhooks also answer 403.
 pub fn lacks_rights(status: &Status) -> bool {
     let says = |words| status.message.contains(words);
-    status.code == 403 && ((says(" cannot ") && says(" resource \"")) || says(ESCALATION))
+    status.code == 403 && ((says(" cannot ") && (says(" resource \"") || says(" path \""))) || says(ESCALATION))
 }
 
 /// Whether a create failed because the object's namespace does not exist.

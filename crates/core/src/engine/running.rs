@@ -25,8 +25,7 @@ impl Programs {
         }
         let (mut names, mut has_companion) = (Vec::new(), false);
         for container in workload::containers(&workload["spec"]["template"]) {
-            let image =
-                container["image"].as_str().and_then(|image| image.rsplit('/').next()?.split([':', '@']).next());
+            let image = workload::program(container);
             let name = container["name"].as_str();
             let is_companion = image.iter().chain(&name).any(|name| COMPANIONS.iter().any(|end| name.ends_with(end)));
             names.extend(image.into_iter().chain(name.filter(|_| !is_companion)));

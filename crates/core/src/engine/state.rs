@@ -147,6 +147,11 @@ impl State {
         &mut self.inventory[index]
     }
 
+    /// The names of the CSIDrivers in the inventory.
+    pub fn drivers(&self) -> impl Iterator<Item = &String> {
+        self.inventory.iter().filter(|entry| entry.item.kind == "CSIDriver").map(|entry| &entry.item.name)
+    }
+
     pub fn uid(&self, id: &ObjectId) -> Option<&str> {
         self.inventory.iter().find(|entry| entry.is(id))?.uid.as_deref()
     }

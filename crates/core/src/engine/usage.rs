@@ -235,18 +235,16 @@ pub fn held(what: &str, cause: &str, owner: &Owner, generation: i64) -> Problem 
 
 /// The first few of many.
 pub fn listing(all: &[impl AsRef<str>]) -> String {
-    let shown: Vec<&str> = all.iter().take(MAX_LISTED).map(AsRef::as_ref).collect();
-    match all.len() - shown.len() {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
-    }
+    crate::names::first_of(all.iter().map(AsRef::as_ref), MAX_LISTED)
 }
 
 /// The CSI driver of a PersistentVolume's spec or of a pod's volume.
 pub(crate) fn driver_of(source: &Value) -> Option<&str> {
-    source["csi"]["driver"]
-        .as_str()
-        .or_else(|| MIGRATED.iter().find(|(field, _)| source.get(field).is_some()).map(|m| m.1))
+    source["csi"]["driver"].as_str().or_else(|| migrated_to(source))
+}
+
+pub(super) fn migrated_to(source: &Value) -> Option<&'static str> {
+    MIGRATED.iter().find(|(field, _)| source[field].is_object()).map(|(_, driver)| *driver)
 }
 
 #[cfg(test)]

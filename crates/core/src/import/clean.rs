@@ -2,8 +2,9 @@
 
 use serde_json::Value;
 
-use crate::Object;
-use crate::object::remove;
+use crate::engine::{LAST_APPLIED, OWNER_KEY};
+use crate::object::{items_mut, remove};
+use crate::{Object, nulls};
 
 const SERVER_METADATA: [&str; 9] = [
     "creationTimestamp",
@@ -23,10 +24,10 @@ const BOOKKEEPING: [&str; 15] = [
     "batch.kubernetes.io/controller-uid",
     "controller-uid",
     crate::engine::takeover::ADOPTED_FROM,
-    "csikeeper.io/owner",
+    OWNER_KEY,
     "deployment.kubernetes.io/revision",
     "deprecated.daemonset.template.generation",
-    "kubectl.kubernetes.io/last-applied-configuration",
+    LAST_APPLIED,
     "kubectl.kubernetes.io/restartedAt",
     "kubernetes.io/change-cause",
     "kustomize.toolkit.fluxcd.io/name",
@@ -35,9 +36,6 @@ const BOOKKEEPING: [&str; 15] = [
     "meta.helm.sh/release-namespace",
     "openshift.io/internal-registry-pull-secret-ref",
 ];
-
-/// Maps of strings, where the API server reads a null as the empty string.
-const STRING_MAPS: [&str; 4] = ["annotations", "labels", "matchLabels", "nodeSelector"];
 
 /// Whether the object was read from a cluster. Generated manifests have a `creationTimestamp` too, but a null one.
 pub(super) fn is_live(object: &Object) -> bool {
@@ -48,19 +46,11 @@ pub(super) fn strip(object: &mut Object) {
     if is_live(object) {
         strip_live(object);
     }
-    let string_map = match (object.group(), object.kind()) {
-        ("", "ConfigMap") => Some("data"),
-        ("storage.k8s.io" | "snapshot.storage.k8s.io", _) => Some("parameters"),
-        _ => None,
-    };
+    nulls::settle(object);
     // The aggregation controller owns the rules, and would fight the operator over them.
     let is_aggregated = object.kind() == "ClusterRole" && object.json()["aggregationRule"].is_object();
 
     let json = object.json_mut();
-    if let Some(map) = string_map.and_then(|field| json.get_mut(field)) {
-        fill_nulls(map);
-    }
-    drop_nulls(json);
     remove(json, "status");
     if is_aggregated {
         remove(json, "rules");
@@ -83,7 +73,7 @@ fn strip_live(object: &mut Object) {
     }
     if has_injected_ca {
         remove_at(json, "/spec/conversion/webhook/clientConfig", &["caBundle"]);
-        each(json, "/webhooks").for_each(|webhook| remove_at(webhook, "/clientConfig", &["caBundle"]));
+        items_mut(json, "/webhooks").for_each(|webhook| remove_at(webhook, "/clientConfig", &["caBundle"]));
     }
     match (id.group.as_str(), id.kind.as_str()) {
         ("", "Service") => {
@@ -109,7 +99,7 @@ fn strip_live(object: &mut Object) {
             remove_at(json, "/metadata/labels", &["kubernetes.io/metadata.name"]);
         }
         ("apps", "StatefulSet") => {
-            each(json, "/spec/volumeClaimTemplates").for_each(|claim| drop(remove(claim, "status")));
+            items_mut(json, "/spec/volumeClaimTemplates").for_each(|claim| drop(remove(claim, "status")));
         }
         ("batch", "Job") if json["spec"]["manualSelector"] != true => remove_at(json, "/spec", &["selector"]),
         _ => {}
@@ -127,32 +117,8 @@ fn strip_bookkeeping(json: &mut Value, metadata: &str) {
     }
 }
 
-/// Charts leave a key with no value where a setting is unset; an apply would read that as "own it and clear it".
-fn drop_nulls(value: &mut Value) {
-    match value {
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
-        Value::Object(entries) => entries.retain(|key, value| {
-            if STRING_MAPS.contains(&key.as_str()) {
-                fill_nulls(value);
-            }
-            drop_nulls(value);
-            !value.is_null()
-        }),
-        _ => {}
-    }
-}
-
-fn fill_nulls(map: &mut Value) {
-    let values = map.as_object_mut().into_iter().flat_map(serde_json::Map::values_mut);
-    values.filter(|value| value.is_null()).for_each(|value| *value = "".into());
-}
-
 fn remove_at(json: &mut Value, pointer: &str, fields: &[&str]) {
     if let Some(Value::Object(entries)) = json.pointer_mut(pointer) {
         entries.retain(|key, _| !fields.contains(&key.as_str()));
     }
-}
-
-fn each<'a>(json: &'a mut Value, pointer: &str) -> impl Iterator<Item = &'a mut Value> + use<'a> {
-    json.pointer_mut(pointer).and_then(Value::as_array_mut).into_iter().flatten()
 }

@@ -110,8 +110,7 @@ fn omit(candidates: &mut [Candidate], need: impl Fn(&Object) -> Option<Need>) {
 /// The ServiceAccount and the ConfigMaps of a workload.
 fn pod_references(object: &Object) -> Vec<(&str, &str)> {
     let Some(pod) = omission::pod_spec(object) else { return Vec::new() };
-    let account = pod["serviceAccountName"].as_str().or(pod["serviceAccount"].as_str()).unwrap_or("default");
-    let mut references = vec![("ServiceAccount", account)];
+    let mut references = vec![("ServiceAccount", crate::workload::account(pod))];
     let mut pending = vec![pod];
     while let Some(value) = pending.pop() {
         let names = ["configMap", "configMapRef", "configMapKeyRef"].map(|field| value[field]["name"].as_str());

@@ -21,7 +21,7 @@ pub(super) fn settle(
         (None, Some(_)) => return Err(ImportError::SeveralNamespaces(listing(&named))),
         (None, None) => return Err(ImportError::NoNamespace),
     };
-    if !is_dns_label(namespace) {
+    if !crate::names::is_label(namespace) {
         return Err(ImportError::BadNamespace(namespace.to_owned()));
     }
     if !named.is_empty() && !named.contains(namespace) {
@@ -45,13 +45,6 @@ pub(super) fn named(objects: &[Object]) -> BTreeSet<String> {
     let crds: Vec<Object> = objects.iter().filter(|o| o.kind() == "CustomResourceDefinition").cloned().collect();
     let namespaced = objects.iter().filter(|object| !scope::is_cluster_scoped(object, &crds));
     namespaced.filter_map(Object::namespace).map(String::from).collect()
-}
-
-pub(super) fn is_dns_label(text: &str) -> bool {
-    (1..=63).contains(&text.len())
-        && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
-        && !text.starts_with('-')
-        && !text.ends_with('-')
 }
 
 /// A kustomize base gives its ServiceAccounts no namespace and their subjects a placeholder, usually `default`, and

@@ -5,10 +5,10 @@ use std::fmt;
 use serde_json::Value;
 
 use super::{GROUP, clean};
-use crate::Object;
 use crate::object::items;
+use crate::{Object, snapshot, workload};
 
-const SNAPSHOT_GROUPS: [&str; 2] = ["snapshot.storage.k8s.io", "groupsnapshot.storage.k8s.io"];
+const SNAPSHOT_GROUPS: [&str; 2] = [snapshot::GROUP, snapshot::GROUP_OF_GROUPS];
 
 /// How the images of the cluster-wide snapshot services end, whoever built or mirrored them.
 const SNAPSHOT_IMAGES: [&str; 3] =
@@ -108,8 +108,7 @@ pub(super) fn pod(object: &Object) -> Option<&Value> {
 
 /// A container that is given the driver's socket is a sidecar, whatever its image is called.
 pub(super) fn is_snapshot_service(container: &Value) -> bool {
-    let image = container["image"].as_str().unwrap_or_default();
-    let name = image.rsplit('/').next().and_then(|last| last.split([':', '@']).next()).unwrap_or_default();
+    let name = workload::program(container).unwrap_or_default();
     SNAPSHOT_IMAGES.iter().any(|ending| name.ends_with(ending))
         && !items(&container["args"]).iter().filter_map(Value::as_str).any(|arg| arg.contains("-csi-address"))
 }

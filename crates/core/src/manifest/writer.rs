@@ -41,6 +41,7 @@ pub fn to_yaml(value: &Value) -> Result<String, WriteError> {
 }
 
 /// Indented JSON that ends in a newline, with every control character escaped.
+#[doc(hidden)]
 pub fn to_json(value: &Value) -> Result<String, WriteError> {
     check_depth(value, MAX_DEPTH)?;
     let mut out = String::new();

@@ -108,11 +108,7 @@ impl std::error::Error for Error {}
 
 /// The names with commas between them, cut short where they would crowd out the rest of a condition's message.
 pub(super) fn listing(names: &[String]) -> String {
-    const SHOWN: usize = 20;
-    match names.split_at_checked(SHOWN) {
-        Some((shown, rest)) if !rest.is_empty() => format!("{} and {} more", shown.join(", "), rest.len()),
-        _ => names.join(", "),
-    }
+    crate::names::first_of(names, 20)
 }
 
 fn existing_items(noun: &str, names: &[String]) -> String {

@@ -7,13 +7,12 @@ use serde_json::{Value, json};
 use super::role::{Role, Workload};
 use super::{security, sidecar};
 use crate::api::HostMount;
+use crate::cluster::kubelet::DEFAULT as KUBELET_DIR;
 use crate::names;
 use crate::object::set;
 
 /// The driver's socket, in every container.
 pub(super) const SOCKET: &str = "/csi/csi.sock";
-
-const KUBELET_DIR: &str = "/var/lib/kubelet";
 
 /// A volume, and how a container mounts it.
 pub(super) struct Mount {

@@ -8,6 +8,7 @@ use self::When::{Always, In, With, WithIn};
 use super::role::Role::{self, Controller, Node};
 use crate::api::Capability::{self, Attach, Capacity, HealthMonitor, Provision, Resize, Snapshot};
 use crate::api::{PluginSpec, Provisioning, SidecarSpec, Sidecars};
+use crate::snapshot::GROUP as SNAPSHOTS;
 
 pub(super) const ALL: [&Sidecar; 7] =
     [&PROVISIONER, &ATTACHER, &RESIZER, &SNAPSHOTTER, &HEALTH_MONITOR, &REGISTRAR, &LIVENESS_PROBE];
@@ -90,7 +91,6 @@ pub(super) fn flag_name(arg: &str) -> Option<&str> {
 
 const CORE: &str = "";
 const STORAGE: &str = "storage.k8s.io";
-const SNAPSHOTS: &str = "snapshot.storage.k8s.io";
 const READ: &[&str] = &["get", "list", "watch"];
 const RECORD_EVENTS: Need = Cluster(CORE, "events", &["create", "patch"]);
 const NODE_NAME: Need = Env("NODE_NAME", "spec.nodeName");

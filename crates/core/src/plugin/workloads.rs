@@ -71,11 +71,7 @@ fn disruption_budget(workload: &Workload) -> Value {
     workload.object("policy/v1", "PodDisruptionBudget", json!({"spec": spec}))
 }
 
-/// Some clusters, GKE's among them, admit a pod of a system priority outside `kube-system` only where a quota covers
-/// that class. This one is too large to limit anything.
 fn priority_quota(workload: &Workload, pod: &Value) -> Option<Value> {
-    let class = pod["priorityClassName"].as_str().filter(|class| class.starts_with("system-"))?;
-    let scope = json!({"scopeName": "PriorityClass", "operator": "In", "values": [class]});
-    let spec = json!({"hard": {"pods": "1M"}, "scopeSelector": {"matchExpressions": [scope]}});
-    (workload.context.namespace != "kube-system").then(|| workload.object("v1", "ResourceQuota", json!({"spec": spec})))
+    let spec = crate::workload::priority_quota(pod["priorityClassName"].as_str()?, &workload.context.namespace)?;
+    Some(workload.object("v1", "ResourceQuota", json!({"spec": spec})))
 }

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::Problem;
 use crate::object::{child, set};
+use crate::workload::{CLUSTER_CRITICAL, priority_quota};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 pub(super) const READ: &[&str] = &["get", "list", "watch"];
@@ -45,7 +46,7 @@ impl Service<'_> {
         let apart = json!({"labelSelector": selector, "topologyKey": "kubernetes.io/hostname"});
         let pod = json!({
             "serviceAccountName": self.name,
-            "priorityClassName": "system-cluster-critical",
+            "priorityClassName": CLUSTER_CRITICAL,
             "nodeSelector": {"kubernetes.io/os": "linux"},
             "tolerations": [
                 {"key": "CriticalAddonsOnly", "operator": "Exists"},
@@ -67,7 +68,7 @@ impl Service<'_> {
         Ok(self.object("apps/v1", "Deployment", json!({"spec": spec})))
     }
 
-    /// The account with its rights in the cluster, and a budget that never blocks a drain, even with one replica.
+    /// The account with its rights, the quota for its priority, and a budget that never blocks a drain.
     pub(super) fn supporting(&self, rules: &[Value]) -> Vec<Value> {
         let budget = json!({
             "maxUnavailable": 1,
@@ -78,6 +79,8 @@ impl Service<'_> {
             self.object("v1", "ServiceAccount", json!({})),
             self.object("policy/v1", "PodDisruptionBudget", json!({"spec": budget})),
         ];
+        let quota = priority_quota(CLUSTER_CRITICAL, self.namespace);
+        objects.extend(quota.map(|spec| self.object("v1", "ResourceQuota", json!({"spec": spec}))));
         objects.extend(self.grant(None, rules));
         objects
     }

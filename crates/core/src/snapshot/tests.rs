@@ -59,7 +59,7 @@ fn a_sidecar_a_stopped_controller_and_our_own_are_no_conflict() {
         workload("Deployment", "home/snapshot-controller", "snapshot-controller", 1),
         renamed,
     ];
-    assert_eq!(render(&json!({}), &workloads), render(&json!({}), &[]));
+    assert_eq!(render(&json!({}), &workloads).unwrap(), render(&json!({}), &[]).unwrap());
 }
 
 #[test]
@@ -85,5 +85,14 @@ fn every_field_of_every_crd_is_described() {
     assert_eq!(definitions.len(), 6);
     for version in definitions.iter().flat_map(|crd| crd["spec"]["versions"].as_array().unwrap()) {
         check(&version["schema"]["openAPIV3Schema"]);
+    }
+}
+
+#[test]
+fn the_specs_namespace_wins_and_outside_kube_system_the_pods_get_a_quota() {
+    for (namespace, quotas) in [("elsewhere", 2), ("kube-system", 0)] {
+        let objects = render(&json!({"namespace": namespace}), &[]).unwrap();
+        assert!(objects.iter().filter_map(Object::namespace).all(|found| found == namespace));
+        assert_eq!(objects.iter().filter(|object| object.kind() == "ResourceQuota").count(), quotas);
     }
 }

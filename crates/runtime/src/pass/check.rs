@@ -59,8 +59,7 @@ pub(super) enum Trust {
 
 impl Pass<'_> {
     /// The remembered verdict on an object, if it still stands.
-    pub(super) async fn recall(&mut self, object: &Object) -> Result<Option<Verdict>, Error> {
-        let digest = Digest::of(object);
+    pub(super) async fn recall(&mut self, object: &Object, digest: Digest) -> Result<Option<Verdict>, Error> {
         let live = if self.memory.memos.is_unserved(digest) {
             None
         } else {
@@ -70,11 +69,18 @@ impl Pass<'_> {
         Ok(self.memory.memos.recall(digest, live).cloned())
     }
 
-    pub(super) async fn check(&mut self, object: &Object, revision: &Revision, trust: Trust) -> Result<Checked, Error> {
-        if let Some(verdict) = self.recall(object).await? {
+    /// `digest` is that of `object`.
+    pub(super) async fn check(
+        &mut self,
+        object: &Object,
+        digest: Digest,
+        revision: &Revision,
+        trust: Trust,
+    ) -> Result<Checked, Error> {
+        if let Some(verdict) = self.recall(object, digest).await? {
             return Ok(Checked::Known(verdict));
         }
-        let (id, digest) = (object.id(), Digest::of(object));
+        let id = object.id();
         let mut reads = self.shared.watches.reads(&self.memory.wake);
         let (kind, live) = match self.locate(object, &mut reads).await {
             Ok(found) => found,
@@ -157,7 +163,7 @@ impl Pass<'_> {
     async fn supply_namespace(&self, object: &Object, objects: &[Object], error: Error) -> Result<(), Error> {
         let lacking = matches!(&error, Error::Refused(status) if refusal::lacks_namespace(status));
         let namespace = object.namespace().filter(|_| lacking).and_then(|name| namespace_for(name, objects));
-        let kind = Kind::new("v1", "Namespace", "namespaces", false);
+        let kind = views::namespaces().kind;
         match self.shared.api.apply(&kind, &namespace.ok_or(error)?, Expect::Absent).await {
             Err(error) if error.code() != Some(409) => Err(error),
             _ => Ok(()),
@@ -214,10 +220,10 @@ impl Pass<'_> {
     async fn prepare_create(&mut self, task: &Task, revision: &Revision, trust: Trust) -> Result<Action, Failure> {
         let body = fit(&task.wanted, None);
         if trust == Trust::New
-            && let Err(error) = self.shared.api.dry_run(&task.kind, &body, Expect::Absent).await
+            && let Err(error) = self.shared.api.dry_run_create(&task.kind, &body).await
         {
             self.supply_namespace(&body, &revision.objects, error).await?;
-            self.shared.api.dry_run(&task.kind, &body, Expect::Absent).await?;
+            self.shared.api.dry_run_create(&task.kind, &body).await?;
         }
         Ok(Action::Create(body))
     }
@@ -276,12 +282,7 @@ impl Pass<'_> {
         let owner_exists = match &claim {
             Claim::Ours if task.live.is_some() || !create_only => return Ok(true),
             Claim::Unmarked if self.controls(live) && !create_only => return Ok(true),
-            Claim::Other(owner) if owner.kind == self.memory.owner.kind => {
-                let kind = &self.memory.controller.source.kind;
-                let id = kind.id(None, &owner.name);
-                task.reads.get::<Foreign>(&Source::one(kind.clone(), &id), &id).await?.is_some()
-            }
-            Claim::Other(_) => true,
+            Claim::Other(owner) => self.memory.controller.may_have(owner, &mut task.reads).await?,
             Claim::Ours | Claim::Unmarked => false,
         };
         if self.settings.adopt && !owner_exists && !create_only {

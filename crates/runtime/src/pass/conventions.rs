@@ -62,7 +62,7 @@ impl Pass<'_> {
         let own = shape(&Report::new(&self.resource, &standard, previous, Time(Timestamp::now())));
         if own.status != *previous {
             let source = &self.memory.controller.source;
-            let written = self.shared.api.set_status(&source.kind, &self.resource, own.status.clone()).await?;
+            let written = self.shared.api.set_status(&source.kind, &self.resource, &own.status).await?;
             self.shared.watches.offer::<Resource>(source, &written);
             (presented.sent, presented.stored) = (own.status, written.json()["status"].clone());
             presented.definition = definition;
@@ -196,9 +196,7 @@ impl Pass<'_> {
                     || self.memory.owner.claim(live, self.state.uid(&id)) == Claim::Ours
             }));
         }
-        if let Some(target) = self.state.target.clone()
-            && let Some(target) = self.memory.store.revision(&target).await?
-        {
+        if let Some(target) = self.target().await? {
             forms.extend(target.objects.iter().find(|stored| stored.id() == id).cloned());
         }
         Ok(forms)

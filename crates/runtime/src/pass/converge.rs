@@ -67,7 +67,7 @@ impl Pass<'_> {
         self.memory.store.collect(Some(&self.state)).await
     }
 
-    /// Makes the spec's revision, or a pinned one, the target if all of it is valid. Returns it unless it is not.
+    /// Makes the spec's revision, or a pinned one, the target if all of it is valid. `None` if it is not.
     async fn choose(
         &mut self,
         operand: Result<Box<dyn Decoded>, Problem>,

@@ -75,10 +75,7 @@ impl Pass<'_> {
         }));
         forecast.notes.extend(notes.into_iter().map(Into::into));
 
-        if let Some(target) = self.state.target.clone() {
-            forecast.wanted =
-                self.memory.store.revision(&target).await?.map(|it| it.objects.clone()).unwrap_or_default();
-        }
+        forecast.wanted = self.target().await?.map(|target| target.objects.clone()).unwrap_or_default();
         forecast.writes = writes;
         Ok(())
     }

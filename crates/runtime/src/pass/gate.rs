@@ -248,7 +248,7 @@ impl Pass<'_> {
 
     /// Gives each gated DaemonSet its own update strategy back. Returns those that must keep ours.
     pub(super) async fn hand_back(&mut self) -> Result<Vec<Problem>, Error> {
-        let kind = Kind::new("apps/v1", "DaemonSet", "daemonsets", true);
+        let kind = views::daemon_sets().kind;
         let ids = self.state.inventory.iter().map(csikeeper_core::engine::Entry::id);
         let mut kept = Vec::new();
         for id in ids.filter(|id| Wave::of_kind(id) == Wave::Nodes).collect::<Vec<_>>() {

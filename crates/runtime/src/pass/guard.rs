@@ -89,17 +89,14 @@ impl Pass<'_> {
 
     /// Whether the resource is being deleted only because its CRD is. That is an uninstall of the operator.
     pub(super) async fn definition_is_going(&mut self) -> Result<bool, Error> {
-        let (kind, definitions) = (&self.memory.controller.source.kind, views::definitions().kind);
-        let id = definitions.id(None, &format!("{}.{}", kind.plural, kind.group()));
-        let definition = self.reads.get::<Deleting>(&Source::one(definitions, &id), &id).await?;
+        let definition = self.memory.controller.definition::<Deleting>(&mut self.reads).await?;
         Ok(definition.is_some_and(|definition| definition.0))
     }
 
     /// The drivers' volumes, and the pods that have volumes. Reading it starts a watch of all pods, so it is read only
     /// while a decision needs it.
     pub(super) async fn usage(&mut self) -> Result<Usage, Error> {
-        let drivers = self.state.inventory.iter().filter(|entry| entry.item.kind == "CSIDriver").map(|e| &e.item.name);
-        let drivers: BTreeSet<String> = drivers.chain([&self.memory.owner.name]).cloned().collect();
+        let drivers: BTreeSet<String> = self.state.drivers().chain([&self.memory.owner.name]).cloned().collect();
         let mut usage = Usage { drivers: drivers.iter().cloned().collect(), ..Usage::default() };
         for driver in &drivers {
             usage.volumes.extend(self.reads.topic::<Volume>(&views::volumes(), driver).await?);

@@ -1,13 +1,13 @@
 //! Reading what the health of workloads is judged from.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use csikeeper_core::engine::health::{self, Cluster, Health, PodView};
 use csikeeper_core::{Object, ObjectId};
 
 use super::Pass;
 use crate::client::Error;
+use crate::watch::gathering;
 use crate::watch::views::{self, Child};
 
 impl Pass<'_> {
@@ -60,10 +60,4 @@ impl Pass<'_> {
         let source = views::pods(workload.namespace.as_deref());
         self.reads.topic(&source, &format!("{}/{}", workload.kind, workload.name)).await
     }
-}
-
-/// For how long reports of progress are gathered into one pass. A pass looks at every node, and in a rollout every
-/// node reports, so a pass for each report would cost the square of their number.
-pub(super) fn gathering(nodes: usize) -> Duration {
-    Duration::from_millis(250 + nodes.min(5000) as u64)
 }

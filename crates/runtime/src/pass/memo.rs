@@ -10,10 +10,8 @@ use csikeeper_core::{Object, Problem, Reason};
 use tokio::time::Instant;
 
 use super::backoff;
+use crate::discovery;
 use crate::watch::Reads;
-
-/// Discovery can lag behind a CRD's becoming established, which is the last change that a watch shows.
-const DISCOVERY_TRIES: u32 = 3;
 
 /// The UID if the object is as wanted and ours; `None` if it is someone else's and used as it is.
 pub(super) type Verdict = Result<Option<String>, Problem>;
@@ -79,7 +77,7 @@ impl Memos {
         let delay = verdict.as_ref().err().and_then(|problem| match problem.reason() {
             // These end with a change that is watched.
             Reason::Conflict | Reason::ImmutableField | Reason::Deploying => None,
-            Reason::MissingReference => (failures <= DISCOVERY_TRIES).then(|| backoff(failures)),
+            Reason::MissingReference => (failures <= discovery::TRIES).then(|| backoff(failures)),
             Reason::Forbidden | Reason::RequestFailed => Some(backoff(failures.min(5))),
             // An admission policy may change its mind, but rarely does.
             _ => Some(backoff(failures + 5)),

@@ -7,9 +7,10 @@ use csikeeper_core::engine::probe::{self, COMPONENT, Origin, Piece, Run};
 use csikeeper_core::engine::status::Part;
 
 use super::Pass;
-use crate::client::{Error, Kind};
+use crate::client::Error;
 use crate::events::Event;
 use crate::probe::site::{Site, now};
+use crate::watch::views;
 
 /// How long removal waits for a driver to delete a probe's volume. A broken one never does.
 const CLEARING_SECONDS: i64 = 60;
@@ -49,7 +50,7 @@ impl Pass<'_> {
             return Ok(Some(result));
         }
         if !self.state.probe.run.as_ref().is_some_and(|run| run.key == key && run.canary.as_deref() == Some(node)) {
-            let nodes = Kind::new("v1", "Node", "nodes", false);
+            let nodes = views::nodes().kind;
             let live = self.shared.api.get(&nodes, &nodes.id(None, node)).await?;
             if live.is_some_and(|live| !probe::suits(&spec, &live)) {
                 let message = format!("the canary {node} is not Linux, or is outside spec.probe.nodeSelector");
@@ -137,7 +138,6 @@ impl Pass<'_> {
     }
 
     fn site(&self) -> Site {
-        let drivers = self.state.inventory.iter().filter(|entry| entry.item.kind == "CSIDriver");
         Site {
             api: self.shared.api.clone(),
             watches: self.shared.watches.clone(),
@@ -145,7 +145,7 @@ impl Pass<'_> {
             namespace: self.shared.namespace.clone(),
             owner: self.memory.owner.clone(),
             resource: self.resource.clone(),
-            drivers: drivers.map(|entry| entry.item.name.clone()).collect(),
+            drivers: self.state.drivers().cloned().collect(),
         }
     }
 }

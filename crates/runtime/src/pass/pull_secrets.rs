@@ -82,7 +82,7 @@ impl Pass<'_> {
 
         let metadata = json!({"name": id.name, "namespace": id.namespace});
         let copy = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": type_, "data": data});
-        let mut copy = Object::try_from(copy).map_err(|error| Error::NoAnswer(error.to_string()))?;
+        let mut copy = Object::try_from(copy)?;
         self.memory.owner.mark(&mut copy);
         let expect =
             live.and_then(|live| live.text("/metadata/resourceVersion")).map_or(Expect::Absent, Expect::Version);

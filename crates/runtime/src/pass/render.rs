@@ -2,15 +2,14 @@
 
 use std::sync::Arc;
 
-use csikeeper_core::engine::running::Programs;
-use csikeeper_core::engine::{Digest, Revision};
+use csikeeper_core::engine::{Digest, Revision, group_of};
 use csikeeper_core::{Context, Input, Object, Problem, Reason};
 
 use super::{Failure, Pass};
 use crate::client::{Error, Kind};
 use crate::controller::Decoded;
-use crate::watch::Source;
-use crate::watch::views::{self, Definition, Resource};
+use crate::watch::input;
+use crate::watch::views::{self, Definition};
 
 impl Pass<'_> {
     pub(super) async fn render(&mut self, operand: &dyn Decoded) -> Result<Revision, Failure> {
@@ -36,22 +35,12 @@ impl Pass<'_> {
 
     async fn observe(&mut self, input: &Input, default_namespace: &str) -> Result<Vec<Object>, Error> {
         let Some(kind) = self.served(input).await? else { return Ok(Vec::new()) };
-        if input.image.is_some() {
-            let workloads = self.reads.all::<Programs>(&Source::all((*kind).clone())).await?;
-            return Ok(workloads.iter().filter_map(|(key, programs)| programs.select(key, input)).collect());
-        }
-        let namespace = Some(input.namespace.as_deref().unwrap_or(default_namespace)).filter(|_| kind.namespaced);
-        let mut source = match &input.name {
-            Some(name) => Source::one((*kind).clone(), &kind.id(namespace, name)),
-            None => Source::within((*kind).clone(), namespace),
-        };
-        source.labels = input.labels.clone().map(Into::into);
-        match self.reads.all::<Resource>(&source).await {
+        match input::select(&input::source(&kind, input, default_namespace), input, &mut self.reads).await {
             Err(error) if error.code() == Some(404) => {
                 self.shared.discovery.forget(&kind);
                 Ok(Vec::new())
             }
-            found => Ok(found?.iter().filter_map(|(_, resource)| resource.object()).collect()),
+            found => found,
         }
     }
 
@@ -63,9 +52,8 @@ impl Pass<'_> {
         }
         let kind = self.shared.discovery.kind(&self.shared.api, &input.api_version, &input.kind).await?;
         if kind.is_none() {
-            let group = input.api_version.split_once('/').map_or("", |(group, _)| group);
             let mut reads = self.shared.watches.reads(&self.memory.wake);
-            reads.topic::<Definition>(&views::definitions(), group).await?;
+            reads.topic::<Definition>(&views::definitions(), group_of(&input.api_version)).await?;
             self.memory.memos.remember(digest, None, Err(Problem::new(Reason::MissingReference, "")), reads);
         }
         Ok(kind)

@@ -1,12 +1,13 @@
 //! Clearing the way for a workload that takes another's place.
 
+use csikeeper_core::engine::health::WorkloadView;
 use csikeeper_core::engine::succession::{Handover, is_in_the_way};
 use csikeeper_core::engine::{Entry, Wave};
-use csikeeper_core::{Object, Problem, Reason};
+use csikeeper_core::{Object, ObjectId, Problem, Reason};
 
 use super::Pass;
 use super::waves::Trip;
-use crate::client::{Error, Kind};
+use crate::client::Error;
 use crate::watch::views;
 
 impl Pass<'_> {
@@ -26,12 +27,12 @@ impl Pass<'_> {
         let dropped = trip.plan.dropped(&self.state);
         // While the nodes are held, the DaemonSet to give way may be the target's.
         let others = self.state.inventory.iter().filter(|entry| entry.id().group == "apps" && !wanted(entry));
+        let mut givers = Vec::new();
         for entry in others.cloned().collect::<Vec<_>>() {
             let (id, child) = (entry.id(), self.workload(&entry.id()).await?);
             let Some(old) = child.as_ref().and_then(|child| child.workload.as_deref()) else { continue };
-            let handover = Handover::between(&id, old, object).filter(|_| takes_pods);
-            if handover.is_some() {
-                self.state.handover = self.state.handover.take().or(handover);
+            if takes_pods && Handover::is_possible(&id, old, object) {
+                givers.push((id, old.clone()));
             } else if dropped.contains(&entry)
                 && is_in_the_way(old, object, is_new)
                 && trip.plan.may_displace(old, object)
@@ -40,17 +41,42 @@ impl Pass<'_> {
                 return Ok(Some(problem));
             }
         }
-        match self.state.handover.clone() {
-            Some(handover) if handover.to == object.id() && is_new => self.hand_over(&handover, object).await,
-            _ => Ok(None),
+        if takes_pods { self.take_pods(object, wave, &givers).await } else { Ok(None) }
+    }
+
+    /// One handover is stored at a time, so a second successor waits for the first.
+    async fn take_pods(
+        &mut self,
+        new: &Object,
+        wave: &[&Object],
+        givers: &[(ObjectId, WorkloadView)],
+    ) -> Result<Option<Problem>, Error> {
+        let running = self.state.handover.clone().filter(|it| wave.iter().any(|object| object.id() == it.to));
+        if let Some(handover) = running.as_ref().filter(|handover| handover.to == new.id()) {
+            return self.hand_over(handover, new).await;
         }
+        let is_free = |id: &ObjectId| running.as_ref().is_none_or(|it| it.from != *id && it.to != *id);
+        let givers: Vec<_> = givers.iter().filter(|(id, _)| is_free(id)).map(|(id, old)| (id.clone(), old)).collect();
+        let mut takers = Vec::new();
+        for object in wave.iter().filter(|object| !givers.is_empty() && is_free(&object.id())) {
+            takers.extend(self.workload(&object.id()).await?.is_none().then_some(*object));
+        }
+        let Some(own) = Handover::pair(&givers, &takers).into_iter().find(|it| it.to == new.id()) else {
+            return Ok(None);
+        };
+        if let Some(first) = running {
+            let message = format!("{} takes the pods of {} once {} has its own", own.to, own.from, first.to);
+            return Ok(Some(Problem::new(Reason::Deploying, message)));
+        }
+        self.state.handover = Some(own.clone());
+        self.hand_over(&own, new).await
     }
 
     async fn hand_over(&mut self, handover: &Handover, new: &Object) -> Result<Option<Problem>, Error> {
         // Recorded first, since orphaned pods cannot be told from anyone's.
         self.memory.store.save(&self.state).await?;
         let (api, from) = (&self.shared.api, &handover.from);
-        let kind = Kind::new("apps/v1", "DaemonSet", "daemonsets", true);
+        let kind = views::daemon_sets().kind;
         if let Some(old) = api.get(&kind, from).await? {
             if old.text("/metadata/deletionTimestamp").is_none() {
                 api.orphan(&kind, from, old.text("/metadata/uid").unwrap_or_default()).await?;

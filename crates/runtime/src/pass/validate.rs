@@ -19,22 +19,20 @@ impl Pass<'_> {
         let mut problems = self.attachment_changes(revision).await?;
         problems.extend(self.unsafe_change(revision).await?);
         problems.extend(self.hold_change(revision).await?);
-        let target = match self.state.target.clone() {
-            Some(id) => self.memory.store.revision(&id).await?,
-            None => None,
-        };
+        let target = self.target().await?;
         let blocks = |problem: &Problem| {
             !is_waiting(problem)
                 && !target.as_ref().is_some_and(|target| refusal::is_own_webhook(problem, &target.objects))
         };
-        for object in &revision.objects {
-            problems.extend(self.recall(object).await?.and_then(Result::err).filter(blocks));
+        let objects: Vec<_> = revision.objects.iter().map(|object| (object, Digest::of(object))).collect();
+        for &(object, digest) in &objects {
+            problems.extend(self.recall(object, digest).await?.and_then(Result::err).filter(blocks));
         }
         if !problems.is_empty() {
             return Ok(problems);
         }
 
-        for object in &revision.objects {
+        for (object, digest) in objects {
             let definition = revision.objects.iter().find(|crd| defines(crd, object));
             let definition = definition.and_then(|crd| checks.get(&Digest::of(crd)));
             // The object may be valid only under its CRD's update, which must wait for all the rest to be.
@@ -42,7 +40,7 @@ impl Pass<'_> {
                 continue;
             }
             let defined_by_us = matches!(definition, Some(Checked::Known(Ok(Some(_)))));
-            let mut checked = self.check(object, revision, Trust::New).await?;
+            let mut checked = self.check(object, digest, revision, Trust::New).await?;
             if Wave::of(object) == Wave::Definitions && matches!(checked, Checked::Pending(_, Action::Create(_))) {
                 checked = Checked::Known(self.execute(checked, revision).await?);
             }
@@ -54,15 +52,14 @@ impl Pass<'_> {
                 )),
                 _ => {}
             }
-            checks.insert(Digest::of(object), checked);
+            checks.insert(digest, checked);
         }
         Ok(problems)
     }
 
     /// Judged against the target too, because the live CSIDriver may have been deleted.
     async fn attachment_changes(&mut self, revision: &Revision) -> Result<Vec<Problem>, Error> {
-        let Some(id) = self.state.target.clone() else { return Ok(Vec::new()) };
-        let Some(target) = self.memory.store.revision(&id).await? else { return Ok(Vec::new()) };
+        let Some(target) = self.target().await? else { return Ok(Vec::new()) };
         let mut problems = Vec::new();
         for new in revision.objects.iter().filter(|object| object.kind() == "CSIDriver") {
             if let Some(old) = target.objects.iter().find(|old| old.id() == new.id())

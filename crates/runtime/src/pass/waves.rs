@@ -120,9 +120,10 @@ impl Pass<'_> {
             trip.failures.push(why);
         }
 
-        let checked = match trip.checks.remove(&Digest::of(&wanted)) {
+        let digest = Digest::of(&wanted);
+        let checked = match trip.checks.remove(&digest) {
             Some(checked) => checked,
-            None => self.check(&wanted, trip.plan.target, Trust::Validated).await?,
+            None => self.check(&wanted, digest, trip.plan.target, Trust::Validated).await?,
         };
         match self.execute(checked, trip.plan.target).await? {
             Ok(uid) => {

@@ -23,7 +23,7 @@ pub(crate) struct Site {
     pub(crate) operator: String,
     pub(crate) namespace: String,
     pub(crate) owner: Owner,
-    pub(crate) resource: Object,
+    pub(crate) resource: Arc<Object>,
     /// The resource's CSIDrivers.
     pub(crate) drivers: Vec<String>,
 }
@@ -105,7 +105,7 @@ impl Site {
             Ok(class) => class,
             Err(message) => return refuse(message),
         };
-        let namespaces = Kind::new("v1", "Namespace", "namespaces", false);
+        let namespaces = views::namespaces().kind;
         let Some(namespace) = self.api.get(&namespaces, &namespaces.id(None, &self.namespace)).await? else {
             return refuse(format!("Namespace {} does not exist; name the operator's", self.namespace));
         };

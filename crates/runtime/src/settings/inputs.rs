@@ -4,18 +4,18 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use csikeeper_core::engine::group_of;
 use csikeeper_core::{Input, Object};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use crate::client::{Error, Kind};
+use crate::discovery;
 use crate::operator::Shared;
 use crate::pass::backoff;
-use crate::watch::views::{self, Definition, Resource};
-use crate::watch::{Reads, Source};
+use crate::watch::views::{self, Definition};
+use crate::watch::{Reads, Source, input};
 
-/// Discovery can lag behind a CRD's becoming established, which is the last change that a watch shows.
-const DISCOVERY_TRIES: u32 = 3;
 /// How long an input that does not answer keeps the other observers waiting, before and after the first round.
 const PATIENCE_AT_START: Duration = Duration::from_secs(20);
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -68,24 +68,18 @@ impl Inputs {
     }
 
     pub(super) async fn source(&mut self, input: &Input) -> Result<Option<Source>, Error> {
-        let Some(kind) = self.kind(input).await? else { return Ok(None) };
-        let namespace = Some(input.namespace.as_deref().unwrap_or(&self.shared.namespace)).filter(|_| kind.namespaced);
-        let source = match &input.name {
-            Some(name) => Source::one((*kind).clone(), &kind.id(namespace, name)),
-            None => Source::within((*kind).clone(), namespace),
-        };
-        Ok(Some(Source { labels: input.labels.clone().map(Into::into), ..source }))
+        Ok(self.kind(input).await?.map(|kind| input::source(&kind, input, &self.shared.namespace)))
     }
 
     async fn select(&mut self, input: &Input, reads: &mut Reads) -> Result<Option<Vec<Object>>, Error> {
         let Some(source) = self.source(input).await? else { return Ok(None) };
-        match reads.all::<Resource>(&source).await {
+        match input::select(&source, input, reads).await {
             Err(error) if error.code() == Some(404) => {
                 self.shared.discovery.forget(&source.kind);
                 self.retry_at(Instant::now() + backoff(1));
                 Ok(None)
             }
-            found => Ok(Some(found?.iter().filter_map(|(_, resource)| resource.object()).collect())),
+            found => found.map(Some),
         }
     }
 
@@ -108,14 +102,13 @@ impl Inputs {
 
         // The subscription comes first, so that no CRD can appear unnoticed between it and the request.
         let mut definitions = self.shared.watches.reads(&self.wake);
-        let group = api_version.split_once('/').map_or("", |(group, _)| group);
-        let defined = !definitions.topic::<Definition>(&views::definitions(), group).await?.is_empty();
+        let defined = !definitions.topic::<Definition>(&views::definitions(), group_of(api_version)).await?.is_empty();
         if (defined || !asked_before)
             && let Some(kind) = self.shared.discovery.kind(&self.shared.api, api_version, kind).await?
         {
             return Ok(Some(kind));
         }
-        let retry = (defined && tries <= DISCOVERY_TRIES).then(|| Instant::now() + backoff(tries));
+        let retry = (defined && tries <= discovery::TRIES).then(|| Instant::now() + backoff(tries));
         if let Some(time) = retry {
             self.retry_at(time);
         }

@@ -2,16 +2,16 @@
 
 use csikeeper_core::engine::config_status::{self, InTreeVolume, OBSERVATION_FAILED, Stranded};
 use csikeeper_core::engine::health::Registrations;
-use csikeeper_core::engine::{Clock, observation};
+use csikeeper_core::engine::observation;
 use csikeeper_core::observer::ObservedConfig;
 use csikeeper_core::{Input, Object};
-use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::Task;
 use super::inputs::Inputs;
 use crate::client::Error;
 use crate::events::{self, Event};
+use crate::pass::clock;
 use crate::watch::views::{self, Resource};
 use crate::watch::{Reads, View};
 
@@ -51,13 +51,13 @@ impl Task {
             Err(error) if error.code() == Some(403) => Err(format!("cannot look for in-tree volumes: {error}")),
             stranded => Ok(stranded?),
         };
-        let clock = Clock::new(Timestamp::now().as_second());
+        let clock = clock();
         let previous = config_status::previous(config);
         let status = config_status::report(config, values, &self.logged, &stranded, &clock);
         self.shared.metrics.settings(&status.conditions);
         let source = inputs.source(&observation::storage_config()).await?;
         let Some(source) = source.filter(|_| status != previous) else { return Ok(()) };
-        let written = self.shared.api.set_status(&source.kind, config, json!(status)).await?;
+        let written = self.shared.api.set_status(&source.kind, config, &status).await?;
         self.shared.watches.offer::<Resource>(&source, &written);
 
         let mut events = Vec::new();
@@ -84,7 +84,7 @@ async fn stranded(inputs: &mut Inputs, reads: &mut Reads) -> Result<Stranded, Er
             known
         } else {
             let nodes = reads.all::<Registrations>(&views::registrations()).await?;
-            nodes.iter().any(|(_, node)| config_status::is_registered(driver, node))
+            nodes.iter().any(|(_, node)| node.has(driver))
         };
         if !available {
             stranded.insert(driver, volumes);

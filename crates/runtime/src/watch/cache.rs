@@ -137,7 +137,10 @@ impl<V: View> Contents<V> {
             }
             Change::Applied(object) => {
                 self.latest = version(&object);
-                self.put(&object, V::of(&object));
+                let offered = self.entries.get(&key_of(&object)).is_some_and(|entry| entry.version == self.latest);
+                if self.latest == 0 || !offered {
+                    self.put(&object, V::of(&object));
+                }
             }
             Change::Deleted(object) => {
                 self.latest = version(&object);

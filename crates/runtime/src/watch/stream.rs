@@ -11,8 +11,8 @@ use kube::runtime::watcher::{self, Event};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::{Source, lean};
-use crate::client::{Api, Error, with_type};
+use super::Source;
+use crate::client::{Api, Error, Lean, with_type};
 
 const FIRST_DELAY: Duration = Duration::from_millis(250);
 const LONGEST_DELAY: Duration = Duration::from_secs(15);
@@ -92,7 +92,7 @@ fn changes<const METADATA_ONLY: bool>(
     watcher::watcher(api, config).map(change).boxed()
 }
 
-/// Any object, as JSON. It always decodes, so that one malformed resource cannot break the list of all.
+/// Any object, as JSON. It decodes whatever its fields hold, so that one malformed resource cannot break the list of all.
 #[derive(Clone, Debug)]
 struct Raw<const METADATA_ONLY: bool> {
     /// Only the resource version, which the watcher resumes from.
@@ -102,7 +102,7 @@ struct Raw<const METADATA_ONLY: bool> {
 
 impl<'de, const METADATA_ONLY: bool> Deserialize<'de> for Raw<METADATA_ONLY> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let json = lean::read(deserializer)?;
+        let Lean::<Value>(json) = Lean::deserialize(deserializer)?;
         let resource_version = json["metadata"]["resourceVersion"].as_str().map(Into::into);
         Ok(Self { metadata: ObjectMeta { resource_version, ..ObjectMeta::default() }, json })
     }

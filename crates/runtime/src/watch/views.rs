@@ -6,7 +6,7 @@ use csikeeper_core::engine::content::Content;
 use csikeeper_core::engine::health::{NodeView, PodView, Registrations, WarningView, WorkloadView};
 use csikeeper_core::engine::running::Programs;
 use csikeeper_core::engine::usage::{Consumer, Dependent, Volume};
-use csikeeper_core::engine::{Digest, OWNER_KEY, fingerprint};
+use csikeeper_core::engine::{Digest, LAST_APPLIED, OWNER_KEY, fingerprint};
 use csikeeper_core::{Object, ObjectId};
 use serde_json::Value;
 
@@ -54,6 +54,14 @@ pub(crate) fn definitions() -> Source {
     Source::all(Kind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", false))
 }
 
+pub(crate) fn namespaces() -> Source {
+    Source::all(Kind::new("v1", "Namespace", "namespaces", false))
+}
+
+pub(crate) fn daemon_sets() -> Source {
+    children(&Kind::new("apps/v1", "DaemonSet", "daemonsets", true))
+}
+
 pub(crate) fn volumes() -> Source {
     Source::all(Kind::new("v1", "PersistentVolume", "persistentvolumes", false))
 }
@@ -97,7 +105,7 @@ impl View for Resource {
         let kept = object["metadata"].as_object()?.iter().filter(|(field, _)| *field != "managedFields");
         let mut metadata: Value = kept.map(|(field, value)| (field, value.clone())).collect();
         if let Some(annotations) = metadata.get_mut("annotations").and_then(Value::as_object_mut) {
-            annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+            annotations.remove(LAST_APPLIED);
         }
         let mut fields: BTreeMap<&str, &Value> = object.as_object()?.iter().map(|(k, v)| (k.as_str(), v)).collect();
         fields.insert("metadata", &metadata);
@@ -156,20 +164,20 @@ impl View for Deleting {
 }
 
 impl View for Volume {
+    const ONLY_PROGRESS: bool = true;
+
     fn of(object: &Value) -> Option<Self> {
         Self::of(object)
     }
 
     fn topic(&self) -> &str {
         &self.driver
-    }
-
-    fn can_wait(_: Option<&Self>, _: Option<&Self>) -> bool {
-        true
     }
 }
 
 impl View for Dependent {
+    const ONLY_PROGRESS: bool = true;
+
     fn of(object: &Value) -> Option<Self> {
         Self::of(object)
     }
@@ -177,19 +185,13 @@ impl View for Dependent {
     fn topic(&self) -> &str {
         &self.driver
     }
-
-    fn can_wait(_: Option<&Self>, _: Option<&Self>) -> bool {
-        true
-    }
 }
 
 impl View for Consumer {
+    const ONLY_PROGRESS: bool = true;
+
     fn of(object: &Value) -> Option<Self> {
         Self::of(object)
-    }
-
-    fn can_wait(_: Option<&Self>, _: Option<&Self>) -> bool {
-        true
     }
 }
 
@@ -206,6 +208,8 @@ impl View for Programs {
 }
 
 impl View for PodView {
+    const ONLY_PROGRESS: bool = true;
+
     fn of(object: &Value) -> Option<Self> {
         Self::of(object)
     }
@@ -213,13 +217,11 @@ impl View for PodView {
     fn topic(&self) -> &str {
         &self.workload
     }
-
-    fn can_wait(_: Option<&Self>, _: Option<&Self>) -> bool {
-        true
-    }
 }
 
 impl View for WarningView {
+    const ONLY_PROGRESS: bool = true;
+
     fn of(object: &Value) -> Option<Self> {
         Self::of(object)
     }
@@ -227,29 +229,21 @@ impl View for WarningView {
     fn topic(&self) -> &str {
         &self.subject
     }
-
-    fn can_wait(_: Option<&Self>, _: Option<&Self>) -> bool {
-        true
-    }
 }
 
 impl View for NodeView {
+    const ONLY_PROGRESS: bool = true;
+
     fn of(object: &Value) -> Option<Self> {
         Some(Self::of(object))
-    }
-
-    fn can_wait(_: Option<&Self>, _: Option<&Self>) -> bool {
-        true
     }
 }
 
 impl View for Registrations {
+    const ONLY_PROGRESS: bool = true;
+
     fn of(object: &Value) -> Option<Self> {
         Some(Self::of(object))
-    }
-
-    fn can_wait(_: Option<&Self>, _: Option<&Self>) -> bool {
-        true
     }
 }
 

@@ -1,6 +1,6 @@
 //! The webhook's metrics. Every series exists from the start, and no label comes from a request.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use crate::metrics::Validity;
@@ -78,6 +78,6 @@ impl Metrics {
     }
 
     fn lock(&self) -> MutexGuard<'_, Counts> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::watch::lock(&self.0)
     }
 }

@@ -24,6 +24,28 @@ pub struct AuditEvent {
     pub code: u16,
 }
 
+impl AuditEvent {
+    /// Whether it reads or renews a Lease.
+    pub fn is_lease(&self) -> bool {
+        self.uri.contains("/leases")
+    }
+
+    /// Whether it renews a Lease, which an operator does every few seconds.
+    pub fn is_renewal(&self) -> bool {
+        self.is_lease() && self.verb != "get"
+    }
+
+    /// Whether an operator at rest may send it.
+    pub fn is_idle(&self) -> bool {
+        self.verb == "watch" || self.is_lease()
+    }
+
+    /// Whether it asks to change something other than a Lease.
+    pub fn is_write(&self) -> bool {
+        !["get", "list", "watch"].contains(&self.verb.as_str()) && !self.uri.contains("dryRun") && !self.is_lease()
+    }
+}
+
 pub(super) fn policy() -> Value {
     json!({
         "apiVersion": "audit.k8s.io/v1",

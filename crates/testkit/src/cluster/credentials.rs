@@ -25,12 +25,12 @@ impl Authority {
         params.distinguished_name.push(DnType::CommonName, "csikeeper test cluster");
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let authority = Self { certificate: params.self_signed(&key)?.pem(), issuer: Issuer::new(params, key) };
 
         let names = ["127.0.0.1", network::HUB_ADDRESS, network::API_SERVICE_ADDRESS, "kubernetes.default.svc"];
         let (certificate, key) = authority.issue("kube-apiserver", &names)?;
-        let tokens = KeyPair::generate()?;
+        let tokens = new_key()?;
         fs::write(dir.join("ca.crt"), &authority.certificate)?;
         fs::write(dir.join("apiserver.crt"), certificate)?;
         fs::write(dir.join("apiserver.key"), key)?;
@@ -68,7 +68,12 @@ impl Authority {
         let mut params = CertificateParams::new(hosts.iter().map(ToString::to_string).collect::<Vec<_>>())?;
         params.distinguished_name.push(DnType::CommonName, user);
         params.distinguished_name.push(DnType::OrganizationName, "system:masters");
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         Ok((params.signed_by(&key, &self.issuer)?.pem(), key.serialize_pem()))
     }
+}
+
+/// rcgen's default is P-384, which clusters rarely use and which makes each handshake several times as costly.
+fn new_key() -> Result<KeyPair> {
+    Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)
 }

@@ -175,6 +175,8 @@ impl Cluster {
     fn client(&self, program: &Path) -> Command {
         let mut client = Command::new(program);
         client.env("KUBECONFIG", &self.kubeconfig).env("KUBECACHEDIR", self.dir().join("cache")).env("KUBERC", "off");
+        // They end too soon for collecting garbage to pay.
+        client.env("GOGC", "off");
         client
     }
 }

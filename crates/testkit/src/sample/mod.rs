@@ -13,11 +13,11 @@ pub const DRIVER_IMAGE: &str = "sample/driver:v1";
 /// The same driver under another tag, to upgrade to.
 pub const NEXT_DRIVER_IMAGE: &str = "sample/driver:v2";
 /// The stand-in for node-driver-registrar.
-pub const REGISTRAR_IMAGE: &str = "sample/registrar:v1";
+const REGISTRAR_IMAGE: &str = "sample/registrar:v1";
 /// The stand-in for csi-provisioner.
 pub const PROVISIONER_IMAGE: &str = "sample/provisioner:v1";
 /// The stand-in for livenessprobe.
-pub const LIVENESS_PROBE_IMAGE: &str = "sample/livenessprobe:v1";
+const LIVENESS_PROBE_IMAGE: &str = "sample/livenessprobe:v1";
 /// A shell and the usual commands, with no entrypoint.
 pub const BUSYBOX_IMAGE: &str = "sample/busybox:v1";
 
@@ -28,8 +28,6 @@ pub struct Options {
     pub name: String,
     /// The namespace of its workloads. The manifests do not create it.
     pub namespace: String,
-    /// The driver container's image.
-    pub image: String,
     /// What the node plugin does wrong. The controller always behaves.
     pub misbehave: Option<Misbehave>,
     /// The kubelet's folder on the nodes.
@@ -41,7 +39,6 @@ impl Default for Options {
         Self {
             name: "sample.csikeeper.io".into(),
             namespace: "kube-system".into(),
-            image: DRIVER_IMAGE.into(),
             misbehave: None,
             kubelet_dir: DEFAULT_KUBELET_DIR.into(),
         }
@@ -92,7 +89,7 @@ pub fn manifests(options: &Options) -> String {
         .replace("${SHORT}", options.short_name())
         .replace("${NAMESPACE}", &options.namespace)
         .replace("${KUBELET_DIR}", &options.kubelet_dir)
-        .replace("${DRIVER_IMAGE}", &options.image)
+        .replace("${DRIVER_IMAGE}", DRIVER_IMAGE)
         .replace("${REGISTRAR_IMAGE}", REGISTRAR_IMAGE)
         .replace("${PROVISIONER_IMAGE}", PROVISIONER_IMAGE)
         .replace("${LIVENESS_PROBE_IMAGE}", LIVENESS_PROBE_IMAGE)

@@ -6,7 +6,7 @@ use std::process::{Command, Output};
 
 use serde_json::{Value, json};
 
-use crate::world::{World, is_write, list};
+use crate::world::{World, list};
 
 const PLANNER: &str = "system:serviceaccount:default:planner";
 const KINDS: &str = "csidrivers,storageclasses,clusterroles,clusterrolebindings,roles,rolebindings,serviceaccounts,\
@@ -24,7 +24,7 @@ pub(super) fn run(world: &World, objects: &[&Value], flags: &[&str]) -> Output {
     ]}));
     let output = run_as(world, "planner", objects, flags);
     let requests = world.cluster().audit_log().unwrap().into_iter().filter(|request| request.user == PLANNER);
-    let (writes, reads): (Vec<_>, Vec<_>) = requests.partition(|it| is_write(it) && !it.uri.contains("accessreviews"));
+    let (writes, reads): (Vec<_>, Vec<_>) = requests.partition(|it| it.is_write() && !it.uri.contains("accessreviews"));
     assert!(writes.is_empty() && !reads.is_empty(), "{writes:#?}");
     output
 }

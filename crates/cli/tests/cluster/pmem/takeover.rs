@@ -3,12 +3,13 @@
 use std::fs;
 use std::path::Path;
 
+use csikeeper_testkit::AuditEvent;
 use csikeeper_testkit::corpus;
 use serde_json::{Value, json};
 
 use super::deployment::{CRD, Deployment, as_list, fetch, parse};
 use crate::driver::{config_map, uid};
-use crate::world::{World, assert_says, condition, is_write, list, until};
+use crate::world::{World, assert_says, condition, list, until};
 
 /// Creates what v1.1.0 makes of the resource, from its release's manifests, and what 1.0 has left behind.
 fn install_as_the_old_operator(world: &World, corpus: &Path, deployment: &Deployment) -> [Vec<Value>; 2] {
@@ -78,12 +79,14 @@ fn a_takeover_changes_no_pod_template_and_prunes_what_is_left_over() {
     deployment.in_place(&world, &resource);
     assert_eq!(essentials(&world), before);
     assert_eq!(list(&world.get("replicasets -n pmem-csi")["items"]).len(), 1);
-    assert!(leftovers.iter().all(|leftover| world.try_kubectl("get -f -", &leftover.to_string()).is_err()));
+    assert!(
+        leftovers.iter().all(|leftover| world.pipe("get --ignore-not-found -f -", &leftover.to_string()).is_empty())
+    );
     assert!(world.get("configmap unrelated -n pmem-csi").is_object());
     let start = world.rest();
     world.kubectl("annotate pcd pmem-csi.intel.com note=1");
     world.rest();
-    assert_eq!(world.requests().split_off(start).into_iter().filter(is_write).collect::<Vec<_>>(), []);
+    assert_eq!(world.requests().split_off(start).into_iter().filter(AuditEvent::is_write).collect::<Vec<_>>(), []);
 
     // A field that the old operator wrote goes when the spec drops it.
     world.succeed(&["install", "--pmem"]);

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Openssl, Peers, data};
-use crate::world::{World, assert_says, is_lease, is_write, list, until};
+use crate::world::{World, assert_says, list, until};
 
 fn listed_secrets(status: &Value) -> usize {
     list(&status["inventory"]).iter().filter(|item| item["kind"] == "Secret").count()
@@ -30,8 +30,8 @@ fn certificates_are_issued_once_and_repaired() {
     world.kubectl(&format!("label {} seen=yes", peers.object("secret", "server")));
     world.rest();
     let requests = world.requests();
-    assert_eq!(requests[start..].iter().find(|request| is_write(request)), None);
-    assert_eq!(requests[rested..].iter().find(|request| request.verb != "watch" && !is_lease(request)), None);
+    assert_eq!(requests[start..].iter().find(|request| request.is_write()), None);
+    assert_eq!(requests[rested..].iter().find(|request| !request.is_idle()), None);
     assert_eq!((peers.secrets(&world), generation(&world, "server")), (first.clone(), json!(1)));
 
     let server = peers.object("secret", "server");

@@ -33,8 +33,7 @@ pub(super) fn check(change: &Change) -> Vec<Finding> {
 
 /// The one pruned node plugin, for the same system, that a new one takes the place of.
 fn renamed<'a>(change: &'a Change, new: &Object) -> Option<&'a Object> {
-    let is_windows =
-        |plugin: &Object| plugin.text("/spec/template/spec/nodeSelector/kubernetes.io~1os") == Some("windows");
+    let is_windows = |plugin: &Object| plugin.pod_template().is_some_and(workload::is_windows);
     let mut old =
         change.pruned.iter().filter(|old| workload::is_node_plugin(old) && is_windows(old) == is_windows(new));
     old.next().filter(|_| old.next().is_none() && workload::is_node_plugin(new))

@@ -1,12 +1,11 @@
 //! Which drivers a cluster has and which workload is whose node plugin, and `driver-gone`.
 
-use std::collections::BTreeSet;
-
 use serde::Serialize;
 
 use super::sidecars::{self, Role};
 use super::{Check, Finding, Severity, Survey, kinds};
 use crate::engine::OWNER_KEY;
+use crate::workload::mentioned;
 use crate::{Object, ObjectId, workload};
 
 #[derive(Clone, Debug, Serialize)]
@@ -34,13 +33,6 @@ pub(super) fn named_by(object: &Object) -> Option<&str> {
         _ => None,
     };
     name.filter(|name| !name.contains('/'))
-}
-
-/// Those of `names` that stand in the workload's pod spec as whole words.
-pub(super) fn mentioned(workload: &Object, names: &BTreeSet<String>) -> Vec<String> {
-    let text = workload.pod_template().map(|template| template["spec"].to_string()).unwrap_or_default();
-    let words: BTreeSet<&str> = text.split(|c: char| !(c.is_ascii_alphanumeric() || ".-_".contains(c))).collect();
-    words.into_iter().filter(|word| names.contains(*word)).map(Into::into).collect()
 }
 
 /// Every driver that anything names, but for provisioners that are evidently no CSI driver.
@@ -119,8 +111,7 @@ pub(super) fn check(survey: &Survey, drivers: &[Driver]) -> Vec<Finding> {
 
 impl Driver {
     fn new(survey: &Survey, name: &str) -> Self {
-        let registered =
-            survey.cluster.registrations.values().filter(|node| node.0.iter().any(|driver| driver == name));
+        let registered = survey.cluster.registrations.values().filter(|node| node.has(name));
         let volumes = survey.volumes.iter().filter(|volume| volume.driver == name);
         let object = survey.get(&kinds::DRIVER.id(None, name));
         Self {

@@ -83,7 +83,7 @@ impl Running<'_> {
         for (name, node) in &self.survey.cluster.nodes {
             let pods = by_node.get(name.as_str()).map_or(&[][..], Vec::as_slice);
             let is_due = !pods.is_empty() || (self.object.kind() == "DaemonSet" && runs_on(self.object, name, node));
-            let is_joining = node.created > self.view.created && node.is_new(self.clock);
+            let is_joining = node.is_joining(&self.view, self.clock);
             let is_replaced = pods.iter().any(|pod| pod.deadline.is_some() && pod.lingers(self.clock));
             if !is_due || !node.up || is_joining || is_replaced || is_registered(self.survey, name, drivers) {
                 continue;
@@ -141,11 +141,7 @@ fn unserved(survey: &Survey, driver: &Driver) -> Option<Finding> {
 }
 
 fn is_registered(survey: &Survey, node: &str, drivers: &[&str]) -> bool {
-    survey
-        .cluster
-        .registrations
-        .get(node)
-        .is_some_and(|on| on.0.iter().any(|driver| drivers.contains(&driver.as_str())))
+    survey.cluster.registrations.get(node).is_some_and(|on| drivers.iter().any(|driver| on.has(driver)))
 }
 
 fn describe(id: &ObjectId) -> String {

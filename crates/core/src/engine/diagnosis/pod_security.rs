@@ -4,10 +4,10 @@ use serde_json::Value;
 
 use super::{Check, Finding, Scene, Severity, kinds};
 use crate::engine::health::WorkloadView;
+use crate::names::ENFORCED_LEVEL;
 use crate::object::items;
 use crate::workload;
 
-const ENFORCE: &str = "pod-security.kubernetes.io/enforce";
 const BASELINE_CAPABILITIES: &[&str] = &[
     "AUDIT_WRITE",
     "CHOWN",
@@ -41,7 +41,7 @@ const RESTRICTED_VOLUMES: &[&str] = &[
 pub(super) fn check(scene: &Scene) -> Vec<Finding> {
     let finding = |workload: &&crate::Object| {
         let (namespace, template) = (workload.namespace()?, workload.pod_template()?);
-        let level = scene.survey.get(&kinds::NAMESPACE.id(None, namespace))?.label(ENFORCE)?;
+        let level = scene.survey.get(&kinds::NAMESPACE.id(None, namespace))?.label(ENFORCED_LEVEL)?;
         let broken = violations(template, level);
         if broken.is_empty() {
             return None;
@@ -52,7 +52,7 @@ pub(super) fn check(scene: &Scene) -> Vec<Finding> {
         let pods = if all_run { "any new pod" } else { "its pods" };
         let message =
             format!("the namespace enforces the level {level}, which refuses {pods} for {}", broken.join(", "));
-        let remedy = format!("kubectl label --overwrite namespace {namespace} {ENFORCE}=privileged");
+        let remedy = format!("kubectl label --overwrite namespace {namespace} {ENFORCED_LEVEL}=privileged");
         Some(Finding::new(Severity::error_if(!all_run), Check::PodSecurity, workload.id(), message, remedy))
     };
     scene.workloads.iter().filter_map(finding).collect()

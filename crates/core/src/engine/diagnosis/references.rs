@@ -22,9 +22,8 @@ pub(super) fn needs<'a>(
 }
 
 pub(super) fn account(workload: &Object) -> ObjectId {
-    let field = |name: &str| workload.pod_template()?["spec"][name].as_str().filter(|name| !name.is_empty());
-    let name = field("serviceAccountName").or_else(|| field("serviceAccount"));
-    kinds::ACCOUNT.id(workload.namespace(), name.unwrap_or("default"))
+    let pod = workload.pod_template().map_or(&serde_json::Value::Null, |template| &template["spec"]);
+    kinds::ACCOUNT.id(workload.namespace(), crate::workload::account(pod))
 }
 
 pub(super) fn check(scene: &Scene) -> Vec<Finding> {

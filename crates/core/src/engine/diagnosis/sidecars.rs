@@ -109,7 +109,7 @@ impl<'a> Container<'a> {
 
     fn as_sidecar(self) -> Option<Sidecar<'a>> {
         let image = self.json["image"].as_str().unwrap_or_default();
-        let program = image.rsplit('/').next()?.split([':', '@']).next()?;
+        let program = crate::workload::program(self.json)?;
         let role = |name: &str| NAMES.iter().find(|(end, _)| name.ends_with(end)).copied();
         let is_upstream = |end: &str| {
             let start = program.strip_suffix(end).unwrap_or(program);

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::certificates::{self, Certificate};
 use super::kinds::{self, Kind};
 use super::{Change, Check, Finding, Severity, drivers, ports, sidecars};
+use crate::engine::LAST_APPLIED;
 use crate::engine::health::{Cluster, NodeView, PodView, Registrations, WarningView};
 use crate::engine::usage::{Consumer, Volume};
 use crate::engine::{OWNER_KEY, Retention, is_create_only};
@@ -216,7 +217,7 @@ impl Survey {
 
     /// Returns whether the workload is worth keeping.
     fn note_workload(&mut self, workload: &Object) -> bool {
-        let named = drivers::mentioned(workload, &self.driver_names);
+        let named = crate::workload::mentioned(workload, &self.driver_names);
         // Other kubelet plugins, such as those for devices, register in the same folder.
         let is_storage = workload.annotation(OWNER_KEY).is_some()
             || sidecars::of(workload).next().is_some()
@@ -235,7 +236,7 @@ fn trimmed(mut object: Object) -> Object {
     if let Some(metadata) = object.json_mut().get_mut("metadata") {
         remove(metadata, "managedFields");
         if let Some(annotations) = metadata.get_mut("annotations") {
-            remove(annotations, "kubectl.kubernetes.io/last-applied-configuration");
+            remove(annotations, LAST_APPLIED);
         }
     }
     object

@@ -9,6 +9,7 @@ use super::defaults::{is_default, without_defaults};
 use crate::Object;
 use crate::engine::redact;
 use crate::object::items;
+use crate::object::keys;
 
 /// The fields by which the items of a list are told apart. A volume can be mounted twice, so the path goes first.
 const ITEM_KEYS: [&str; 2] = ["mountPath", "name"];
@@ -51,11 +52,6 @@ pub(super) fn fields(before: &Object, after: &Object, sent: &Value) -> Vec<Field
     found
 }
 
-/// The keys of two maps.
-pub(super) fn keys<'a>(one: &'a Value, other: &'a Value) -> BTreeSet<&'a str> {
-    [one, other].into_iter().filter_map(Value::as_object).flat_map(|map| map.keys().map(String::as_str)).collect()
-}
-
 fn essence(object: &Value) -> Value {
     let mut object = object.clone();
     let keep = |value: Option<&mut Value>, keep: &dyn Fn(&str) -> bool| {
@@ -83,7 +79,7 @@ fn compare(place: Place<'_>, old: Side<'_>, new: Side<'_>, sent: &Value, found: 
         side.real.is_object() || (side.real.is_null() && matches!(place.name, "metadata" | "labels" | "annotations"))
     };
     if is_map(old) && is_map(new) {
-        for name in keys(old.real, new.real) {
+        for name in keys(&[old.real, new.real]) {
             let plain = name.chars().all(|c| c.is_ascii_alphanumeric());
             let path = match (plain, place.path) {
                 (true, "") => name.to_owned(),

@@ -58,7 +58,7 @@ impl Scene<'_> {
         let live = WorkloadView::of(before.json())?;
         let mut pods: Vec<&PodView> = pods.iter().map(AsRef::as_ref).filter(|pod| pod.deadline.is_none()).collect();
         let (cause, successor) = match &write.after {
-            None => match self.successor(&before.id(), &live) {
+            None => match self.successor(&before.id()) {
                 Some(new) => (format!("{} takes its pods over", new.id()), Some(new)),
                 None => ("it is deleted".to_owned(), None),
             },
@@ -83,9 +83,13 @@ impl Scene<'_> {
         })
     }
 
-    fn successor(&self, id: &ObjectId, old: &WorkloadView) -> Option<&Object> {
-        let mut created = self.writes.iter().filter(|write| write.before.is_none()).filter_map(Write::object);
-        created.find(|new| crate::workload::is_node_plugin(new) && Handover::between(id, old, new).is_some())
+    fn successor(&self, id: &ObjectId) -> Option<&Object> {
+        let deleted = self.writes.iter().filter(|write| write.after.is_none()).filter_map(Write::object);
+        let views: Vec<_> = deleted.filter_map(|old| Some((old.id(), WorkloadView::of(old.json())?))).collect();
+        let old: Vec<_> = views.iter().map(|(id, view)| (id.clone(), view)).collect();
+        let new: Vec<_> = self.writes.iter().filter(|write| write.before.is_none()).filter_map(Write::object).collect();
+        let handover = Handover::pair(&old, &new).into_iter().find(|handover| handover.from == *id)?;
+        new.into_iter().find(|new| new.id() == handover.to)
     }
 
     fn pace(&self, workload: &Object) -> Pace {

@@ -2,11 +2,10 @@
 
 use serde_json::{Value, json};
 
+use crate::engine::LAST_APPLIED;
 use crate::engine::fields::MANAGER;
 use crate::object::{remove, set};
 use crate::{Object, ObjectId};
-
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 #[derive(Debug, PartialEq)]
 pub enum Submission {

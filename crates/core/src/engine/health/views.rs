@@ -9,9 +9,10 @@ use serde_json::Value;
 use crate::cluster::kubelet::Distribution;
 use crate::engine::clock::seconds;
 use crate::engine::rollout::strategy::OWN_STRATEGY;
+use crate::engine::succession::Habitat;
 use crate::engine::{Clock, Digest};
 use crate::object::items;
-use crate::workload::{host_ports, image_version, main_container, registers};
+use crate::workload::{host_ports, image_version, is_windows, main_container, registers};
 
 /// How long a new node may take to run the plugin before it counts against Ready.
 const JOIN_SECONDS: i64 = 120;
@@ -37,6 +38,7 @@ pub struct WorkloadView {
     pub(crate) selector: BTreeMap<String, String>,
     pub(crate) node_plugin: bool,
     pub(crate) windows: bool,
+    pub(crate) habitat: Habitat,
     pub(crate) host_network: bool,
     pub(crate) host_ports: Vec<i64>,
     /// Whether it is behind the rollout gate.
@@ -116,7 +118,8 @@ impl WorkloadView {
             template: Digest::of(&spec["template"]),
             selector: BTreeMap::deserialize(&spec["selector"]["matchLabels"]).unwrap_or_default(),
             node_plugin: registers(&spec["template"]),
-            windows: spec["template"]["spec"]["nodeSelector"]["kubernetes.io/os"] == "windows",
+            windows: is_windows(&spec["template"]),
+            habitat: Habitat::of(&spec["template"]),
             host_network: spec["template"]["spec"]["hostNetwork"] == true,
             host_ports: host_ports(&spec["template"]).collect(),
             gated: metadata["annotations"][OWN_STRATEGY].is_string(),
@@ -130,9 +133,9 @@ impl NodeView {
         self.labels.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('='))
     }
 
-    /// Whether it has only just joined.
-    pub(crate) fn is_new(&self, clock: &Clock) -> bool {
-        clock.within(self.created, JOIN_SECONDS)
+    /// Whether it has only just joined. A node that was there before the DaemonSet has had as long as any other.
+    pub(crate) fn is_joining(&self, set: &WorkloadView, clock: &Clock) -> bool {
+        self.created > set.created && clock.within(self.created, JOIN_SECONDS)
     }
 
     pub fn of(node: &Value) -> Self {
@@ -157,6 +160,10 @@ impl NodeView {
 }
 
 impl Registrations {
+    pub fn has(&self, driver: &str) -> bool {
+        self.0.iter().any(|registered| registered == driver)
+    }
+
     pub fn of(csi_node: &Value) -> Self {
         let drivers = items(&csi_node["spec"]["drivers"]).iter();
         Self(drivers.filter_map(|driver| driver["name"].as_str()).map(Into::into).collect())

@@ -47,7 +47,7 @@ pub struct Health {
 impl Subject {
     pub(crate) fn registration(&self, node: &str, cluster: &Cluster) -> Verdict {
         let drivers = &self.drivers;
-        let registered = cluster.registrations.get(node).is_some_and(|on| drivers.iter().any(|d| on.0.contains(d)));
+        let registered = cluster.registrations.get(node).is_some_and(|on| drivers.iter().any(|d| on.has(d)));
         if drivers.is_empty() || registered {
             return Verdict::Working;
         }
@@ -181,7 +181,7 @@ pub fn assess(
 pub fn no_nodes(name: &str, workloads: &[Health], cluster: &Cluster) -> Option<Problem> {
     let plugins: Vec<&Health> = workloads.iter().filter(|health| health.nodes.is_some()).collect();
     let message = if plugins.is_empty() {
-        let registered = cluster.registrations.values().any(|node| node.0.iter().any(|driver| driver == name));
+        let registered = cluster.registrations.values().any(|node| node.has(name));
         (!registered).then(|| {
             format!("no node has registered {name}, and no workload mounts plugins_registry; add the node plugin, or see why the driver has not started its own")
         })
@@ -283,9 +283,8 @@ impl Scene<'_> {
         self.warnings.iter().rfind(|warning| warning.subject == uid).map(|warning| warning.message.as_str())
     }
 
-    /// A node that was there before the DaemonSet has had as long as any other.
     fn is_joining(&self, node: &NodeView) -> bool {
-        self.subject.id.kind == "DaemonSet" && node.created > self.workload.created && node.is_new(self.clock)
+        self.subject.id.kind == "DaemonSet" && node.is_joining(self.workload, self.clock)
     }
 
     /// The nodes, down or joining, on which a DaemonSet may lack a pod through no fault of its own.
@@ -299,9 +298,9 @@ impl Scene<'_> {
 
 /// Of several drivers in one resource, those that this node plugin names; all of them if it names none.
 fn registered_by(plugin: &Object, drivers: &[&str]) -> Vec<String> {
-    let template = plugin.pod_template().filter(|_| drivers.len() > 1).map(ToString::to_string).unwrap_or_default();
-    let named: Vec<&str> = drivers.iter().copied().filter(|driver| template.contains(driver)).collect();
-    if named.is_empty() { drivers } else { &named }.iter().map(ToString::to_string).collect()
+    let all = || drivers.iter().map(ToString::to_string);
+    let named = if drivers.len() > 1 { workload::mentioned(plugin, &all().collect()) } else { Vec::new() };
+    if named.is_empty() { all().collect() } else { named }
 }
 
 fn node_problem(node: &str, reason: &str, message: &str) -> NodeProblem {
@@ -310,4 +309,18 @@ fn node_problem(node: &str, reason: &str, message: &str) -> NodeProblem {
 
 fn count(length: usize) -> i64 {
     i64::try_from(length).unwrap_or(i64::MAX)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_plugin_is_not_taken_for_that_of_a_driver_whose_name_is_part_of_its_own() {
+        let pod = serde_json::json!({"containers": [{"args": ["--path=/plugins/rbd.csi.example.com/csi.sock"]}]});
+        let set = serde_json::json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": "a"},
+            "spec": {"template": {"spec": pod}}});
+        let drivers = ["csi.example.com", "rbd.csi.example.com"];
+        assert_eq!(registered_by(&set.try_into().unwrap(), &drivers), drivers[1..]);
+    }
 }

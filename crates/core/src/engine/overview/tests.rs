@@ -75,12 +75,12 @@ fn volumes_with_a_problem_come_first_and_all_are_counted() {
             .add_volume(&json!({"metadata": {"name": format!("v{number}")}, "spec": spec, "status": {"phase": phase}}));
     }
     let spec = json!({"nodeName": "n", "source": {"persistentVolumeName": "v11"}});
-    census.add_attachment(&json!({"spec": spec, "status": {"detachError": {"message": "busy"}}}));
+    census.add_attachment(&json!({"spec": spec, "status": {"detachError": {"message": "busy, token=hunter2"}}}));
 
     let volumes = census.of(&["a".into()]).unwrap();
     assert_eq!((volumes.total, volumes.problems, volumes.items.len()), (13, 2, 10));
     assert_eq!(json!(volumes.phases), json!({"Bound": 11, "Released": 2}));
     assert_eq!(volumes.items[..3].iter().map(|volume| &volume.name).collect::<Vec<_>>(), ["v11", "v13", "v1"]);
-    assert_eq!(volumes.items[0].problem.as_deref(), Some("it cannot be detached from n: busy"));
+    assert_eq!(volumes.items[0].problem.as_deref(), Some("it cannot be detached from n: busy, token=<redacted>"));
     assert_eq!(census.of(&[]), None);
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::engine::redact;
 use crate::engine::usage::driver_of;
 
 const MAX_ITEMS: usize = 10;
@@ -54,7 +55,7 @@ impl Census {
             phase: phase.to_owned(),
             capacity: spec["capacity"]["storage"].as_str().map(Into::into),
             claim: claim.map(|(namespace, name)| format!("{namespace}/{name}")),
-            problem: problem.map(Into::into),
+            problem: problem.map(redact::text),
         });
     }
 
@@ -64,7 +65,7 @@ impl Census {
         for (field, what) in [("attachError", "attached to"), ("detachError", "detached from")] {
             if let Some(cause) = status[field]["message"].as_str() {
                 let node = spec["nodeName"].as_str().unwrap_or_default();
-                self.faults.insert(volume.to_owned(), format!("it cannot be {what} {node}: {cause}"));
+                self.faults.insert(volume.to_owned(), format!("it cannot be {what} {node}: {}", redact::text(cause)));
             }
         }
     }

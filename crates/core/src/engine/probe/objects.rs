@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::{LABEL, LIFETIME, Run, is_probe_claim, is_the_operators};
 use crate::api::ProbeSpec;
+use crate::engine::default_class;
 use crate::object::set;
 use crate::{Object, names};
 
@@ -35,9 +36,7 @@ pub fn choose_class<'a>(spec: &ProbeSpec, drivers: &[&str], classes: &'a [Object
     let provisioner = |class: &'a Object| class.text("/provisioner").unwrap_or_default();
     let mut own: Vec<&Object> =
         classes.iter().filter(|class| drivers.contains(&provisioner(class)) && !is_probe_claim(class.name())).collect();
-    own.sort_by_key(|class| {
-        (class.annotation("storageclass.kubernetes.io/is-default-class") != Some("true"), class.name())
-    });
+    own.sort_by_key(|class| (!default_class::is_default(class), class.name()));
     let names: Vec<&str> = own.iter().take(10).map(|class| class.name()).collect();
     let remedy = if own.is_empty() {
         "the driver has no StorageClass, so add one".to_owned()
@@ -160,5 +159,23 @@ impl Launch<'_> {
             set(&mut metadata, "annotations", json!({LIFETIME: lifetime.to_string()}));
         }
         metadata
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_class_is_the_default_by_either_annotation() {
+        for flag in ["storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class"]
+        {
+            let classes = [("a", "false"), ("b", "true")].map(|(name, default)| {
+                let class = json!({"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "provisioner": "d",
+                    "metadata": {"name": name, "annotations": {flag: default}}});
+                Object::try_from(class).unwrap()
+            });
+            assert_eq!(choose_class(&ProbeSpec::default(), &["d"], &classes).unwrap().name(), "b");
+        }
     }
 }

@@ -29,6 +29,7 @@ pub struct Run {
     steps: Vec<ProbeTiming>,
     /// When the current step began.
     since: i64,
+    /// In Unix seconds.
     deadline: i64,
     timeout_seconds: u32,
 }

@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::{LIFETIME, family_of, is_the_operators};
 use crate::ObjectId;
-use crate::engine::Clock;
 use crate::engine::clock::seconds;
+use crate::engine::{Clock, redact};
 
 /// An error that the driver has repeated for this long is taken as its last word.
 const LASTING_SECONDS: i64 = 10;
@@ -140,7 +140,19 @@ impl Warning {
             // A volume cannot be deleted until it is detached, which drivers report with any code.
             Some(_) => kind != "PersistentVolume" && time - first >= LASTING_SECONDS,
         };
-        let text = format!("event {reason} on {kind} {subject}: {message}");
+        let text = format!("event {reason} on {kind} {subject}: {}", redact::text(message));
         Some(Self { subject: subject.to_owned(), reason: reason.to_owned(), text, time, clear })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_password_in_a_drivers_error_is_masked() {
+        let event = serde_json::json!({"involvedObject": {"kind": "PersistentVolume", "name": "v"},
+            "reason": "VolumeFailedDelete", "message": "mount -o password=hunter2 failed"});
+        assert!(Warning::of(&event).unwrap().text.ends_with("mount -o password=<redacted> failed"));
     }
 }

@@ -33,7 +33,7 @@ impl Scanner {
         if (is_key || is_value || self.block.is_some()) && indent < line.len() {
             return format!("{}{MASK}", &line[..indent]);
         }
-        self.assignments(&without_url_credentials(line), indent)
+        self.assignments(&urls(line, MASK), indent)
     }
 
     fn assignments(&mut self, line: &str, indent: usize) -> String {
@@ -117,7 +117,8 @@ fn value_of(text: &str, whole_line: bool) -> (usize, &str) {
     (0, if whole_line { text.trim_end() } else { text.split(char::is_whitespace).next().unwrap_or(text) })
 }
 
-fn without_url_credentials(line: &str) -> String {
+/// The text with `mask` for the user and password of each URL.
+pub(crate) fn urls(line: &str, mask: &str) -> String {
     let mut parts = line.split("://");
     let mut shown = parts.next().unwrap_or_default().to_owned();
     for part in parts {
@@ -128,7 +129,7 @@ fn without_url_credentials(line: &str) -> String {
         let is_cut = port.is_some_and(|port| port.is_empty() || port.contains(|c: char| c.is_ascii_alphabetic()));
         shown.push_str("://");
         match authority.rfind('@').or_else(|| url.find('@').filter(|_| is_cut)) {
-            Some(at) => shown.extend([MASK, &part[at..]]),
+            Some(at) => shown.extend([mask, &part[at..]]),
             None => shown.push_str(part),
         }
     }

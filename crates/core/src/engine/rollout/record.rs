@@ -13,8 +13,8 @@ use crate::{Object, Problem, Reason};
 #[serde(default, rename_all = "camelCase")]
 pub struct Record {
     pub gate: Gate,
-    #[serde(skip_serializing_if = "Option::is_none")]
     /// When the wait for a changed controller began.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) controller_since: Option<i64>,
     /// A revision that was rolled back, and is not tried again.
     #[serde(skip_serializing_if = "Option::is_none")]

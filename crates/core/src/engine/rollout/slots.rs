@@ -134,7 +134,7 @@ pub fn slots(plugins: &[NodePlugin<'_>], settings: &Settings, cluster: &Cluster,
                 telling: node.label("kubernetes.io/os") != Some("windows")
                     && probed.all(|(key, value)| node.label(key) == Some(value)),
                 lasting: !spot && !node.cordoned && clock.now() - node.created > LASTING_SECONDS,
-                joining: node.created > plugin.live.created && node.is_new(clock),
+                joining: node.is_joining(&plugin.live, clock),
                 ..Slot::default()
             });
             let here = pods.get(name.as_str()).map_or(&[][..], Vec::as_slice);

@@ -15,8 +15,8 @@ use tokio::time::Instant;
 use crate::client::{Error, Expect};
 use crate::pass::check::explain;
 use crate::pass::{Failure, Pass};
-use crate::watch::views::{self, Foreign};
-use crate::watch::{Source, View};
+use crate::watch::View;
+use crate::watch::views::{self};
 
 #[derive(PartialEq)]
 pub(super) struct Secret {
@@ -35,12 +35,7 @@ impl Pass<'_> {
         let claim = self.memory.owner.claim(&secret.head, self.state.uid(&secret.head.id()));
         let owner_exists = match &claim {
             Claim::Ours => return Ok(None),
-            Claim::Other(owner) if owner.kind == self.memory.owner.kind => {
-                let kind = &self.memory.controller.source.kind;
-                let id = kind.id(None, &owner.name);
-                self.reads.get::<Foreign>(&Source::one(kind.clone(), &id), &id).await?.is_some()
-            }
-            Claim::Other(_) => true,
+            Claim::Other(owner) => self.memory.controller.may_have(owner, &mut self.reads).await?,
             Claim::Unmarked => false,
         };
         Ok((owner_exists || !self.settings.adopt).then(|| claim.conflict(&secret.head, owner_exists)))

@@ -1,13 +1,17 @@
-//! Reading an object without its `managedFields`. No view uses them, and as a value they are larger than the rest.
+//! Reading an object without its `managedFields`. Few decisions use them, and as a value they are larger than the rest.
 
 use std::fmt;
 
-use serde::Deserializer;
-use serde::de::{DeserializeSeed, IgnoredAny, MapAccess, Visitor};
+use serde::de::{DeserializeSeed, Error, IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
-pub(super) fn read<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Value, D::Error> {
-    Level::Object.deserialize(deserializer)
+pub(crate) struct Lean<T>(pub(crate) T);
+
+impl<'de, T: TryFrom<Value, Error: fmt::Display>> Deserialize<'de> for Lean<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Level::Object.deserialize(deserializer)?.try_into().map(Self).map_err(D::Error::custom)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -62,6 +66,9 @@ mod tests {
     fn only_the_managed_fields_of_the_object_itself_are_dropped() {
         let inner = json!({"metadata": {"managedFields": [1]}});
         let object = json!({"metadata": {"managedFields": [{}], "name": "a"}, "managedFields": 2, "spec": inner});
-        assert_eq!(read(object).unwrap(), json!({"metadata": {"name": "a"}, "managedFields": 2, "spec": inner}));
+        assert_eq!(
+            Lean::<Value>::deserialize(object).unwrap().0,
+            json!({"metadata": {"name": "a"}, "managedFields": 2, "spec": inner})
+        );
     }
 }
