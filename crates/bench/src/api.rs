@@ -105,17 +105,25 @@ impl Api {
     }
 
     fn send(&self, method: &Method, path: &str, type_: &str, object: Option<&Value>) -> Result<Body> {
-        let request = Request::builder()
-            .method(method)
-            .uri(format!("{}{path}", self.server))
-            .header("Authorization", &self.authorization);
-        let response = match object {
-            Some(object) => self.agent.run(request.header("Content-Type", type_).body(object.to_string())?),
-            None => self.agent.run(request.body(())?),
-        };
-        let (head, mut body) = response.with_context(|| format!("{method} {path}"))?.into_parts();
-        ensure!(head.status.is_success(), "{method} {path}: {}", body.read_to_string()?.trim());
-        Ok(body)
+        let start = Instant::now();
+        loop {
+            let request = Request::builder()
+                .method(method)
+                .uri(format!("{}{path}", self.server))
+                .header("Authorization", &self.authorization);
+            let response = match object {
+                Some(object) => self.agent.run(request.header("Content-Type", type_).body(object.to_string())?),
+                None => self.agent.run(request.body(())?),
+            };
+            let (head, mut body) = response.with_context(|| format!("{method} {path}"))?.into_parts();
+            // A busy API server sheds requests. One that a simulated kubelet gave up would leave its pod down for good.
+            if head.status.as_u16() == 429 && start.elapsed() < PATIENCE {
+                thread::sleep(Duration::from_millis(500));
+                continue;
+            }
+            ensure!(head.status.is_success(), "{method} {path}: {}", body.read_to_string()?.trim());
+            return Ok(body);
+        }
     }
 }
 
