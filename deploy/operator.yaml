@@ -548,7 +548,7 @@ spec:
               memory: 512Mi
             requests:
               cpu: 10m
-              memory: 64Mi
+              memory: 48Mi
           securityContext:
             allowPrivilegeEscalation: false
             capabilities:

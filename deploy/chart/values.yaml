@@ -23,7 +23,7 @@ resources:
     memory: 512Mi
   requests:
     cpu: 10m
-    memory: 64Mi
+    memory: 48Mi
 
 # Labels that the operator's node must have.
 nodeSelector:

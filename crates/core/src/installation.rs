@@ -111,7 +111,7 @@ impl Installation {
             "livenessProbe": probe("/healthz", 20),
             "readinessProbe": probe("/readyz", 5),
             // No CPU limit: a throttled leader would lose its Lease. docs/performance.md has the figures.
-            "resources": {"requests": {"cpu": "10m", "memory": "64Mi"}, "limits": {"memory": "512Mi"}},
+            "resources": {"requests": {"cpu": "10m", "memory": "48Mi"}, "limits": {"memory": "512Mi"}},
             "terminationMessagePolicy": "FallbackToLogsOnError",
             "securityContext": {
                 "allowPrivilegeEscalation": false,
