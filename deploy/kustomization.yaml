@@ -5,8 +5,8 @@ resources:
   - crds.yaml
   - operator.yaml
 patches:
-  # Deleting a CRD deletes its resources, so Flux and Argo CD are told to leave these.
-  - target: {kind: CustomResourceDefinition}
+  # Deleting a CRD deletes its resources, and drivers may need the quota, so Flux and Argo CD are told to leave these.
+  - target: {kind: CustomResourceDefinition|ResourceQuota}
     patch: |
       apiVersion: apiextensions.k8s.io/v1
       kind: CustomResourceDefinition

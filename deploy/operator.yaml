@@ -481,9 +481,6 @@ apiVersion: v1
 kind: ResourceQuota
 metadata:
   name: csikeeper
-  labels:
-    app.kubernetes.io/component: operator
-    app.kubernetes.io/name: csikeeper
   namespace: csikeeper
 spec:
   hard:

@@ -39,7 +39,8 @@ pub(crate) async fn run(args: Args, cluster: &cluster::Args) -> Result<()> {
     let lease =
         Object::try_from(json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata}))?;
     let mut objects = install::objects(&namespace, Some("any"))?;
-    objects.retain(|object| object.kind() != "Namespace");
+    // Drivers may run in the namespace, and be admitted to it only because of the quota.
+    objects.retain(|object| !["Namespace", "ResourceQuota"].contains(&object.kind()));
     objects.insert(0, lease);
     objects.splice(..0, pmem::installed_definition(&client).await?);
     for object in objects.iter().rev() {

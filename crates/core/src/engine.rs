@@ -15,6 +15,7 @@ pub mod fields;
 mod fit;
 pub mod fixed;
 pub mod forecast;
+pub mod handover;
 pub mod health;
 pub mod lineage;
 pub mod observation;

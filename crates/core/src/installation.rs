@@ -81,7 +81,9 @@ impl Installation {
         objects.extend(self.grant("ClusterRole", &cluster_rules));
         objects.extend(self.grant("Role", &rules::own_namespace()));
         if let Some(image) = &self.image {
-            let quota = |spec| json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": self.metadata(true), "spec": spec});
+            // Drivers in the namespace may come to depend on it, so it lacks the labels by which an operator is removed.
+            let metadata = json!({"name": self.name, "namespace": self.namespace});
+            let quota = |spec| json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": spec});
             objects.extend(priority_quota(CLUSTER_CRITICAL, &self.namespace).map(quota));
             objects.push(self.deployment(image));
         }

@@ -8,6 +8,7 @@ mod execute;
 mod forecast;
 mod gate;
 mod guard;
+mod handover;
 mod health;
 mod memo;
 mod prerequisites;

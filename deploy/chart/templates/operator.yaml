@@ -480,24 +480,6 @@ subjects:
     name: csikeeper
     namespace: {{ quote .Release.Namespace }}
 ---
-apiVersion: v1
-kind: ResourceQuota
-metadata:
-  name: csikeeper
-  labels:
-    app.kubernetes.io/component: operator
-    app.kubernetes.io/name: csikeeper
-  namespace: {{ quote .Release.Namespace }}
-spec:
-  hard:
-    pods: 1M
-  scopeSelector:
-    matchExpressions:
-      - operator: In
-        scopeName: PriorityClass
-        values:
-          - system-cluster-critical
----
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -598,3 +580,23 @@ spec:
       topologySpreadConstraints: {{- toYaml . | nindent 8 }}
       {{- end }}
   replicas: {{ .Values.replicas }}
+{{- if ne .Release.Namespace "kube-system" }}
+---
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: csikeeper
+  namespace: {{ quote .Release.Namespace }}
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+spec:
+  hard:
+    pods: 1M
+  scopeSelector:
+    matchExpressions:
+      - operator: In
+        scopeName: PriorityClass
+        values:
+          - system-cluster-critical
+{{- end }}

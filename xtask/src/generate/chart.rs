@@ -11,7 +11,7 @@ pub(super) const CONTAINER: &str = "spec/template/spec/containers/-";
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// Deleting a CRD deletes its resources. Argo CD runs only `helm template`, so it is told by itself.
+/// Deleting a CRD deletes its resources, and drivers may need the quota. Argo CD runs only `helm template`, so it is told by itself.
 const KEEP: &str = "\
 annotations:
   helm.sh/resource-policy: keep
@@ -78,11 +78,14 @@ fn operator(own: &[Document]) -> Result<String> {
             "ServiceAccount" => {
                 object.replace("imagePullSecrets", &optional("imagePullSecrets", "imagePullSecrets"))?;
             }
+            "ResourceQuota" => object.append("metadata", KEEP)?,
             "Deployment" => deployment(object)?,
             _ => {}
         }
     }
-    Ok(template(&Document::join(&objects)))
+    let (quota, rest): (Vec<_>, Vec<_>) = objects.into_iter().partition(|object| object.kind() == "ResourceQuota");
+    let (quota, rest) = (Document::join(&quota), Document::join(&rest));
+    Ok(template(&format!("{rest}{{{{- if ne .Release.Namespace \"kube-system\" }}}}\n---\n{quota}{{{{- end }}}}\n")))
 }
 
 fn deployment(deployment: &mut Document) -> Result<()> {

@@ -90,6 +90,7 @@ fn the_chart_installs_upgrades_its_crds_and_leaves_drivers_when_it_goes() {
     assert_eq!(world.get(&driver.node())["spec"]["updateStrategy"]["type"], "OnDelete");
     world.succeed(&["uninstall", "-n", "ops"]);
     assert_eq!(world.get(&driver.node())["spec"]["updateStrategy"]["type"], "RollingUpdate");
+    assert!(world.get("resourcequota csikeeper -n ops").is_object());
     assert_eq!(pods(&world, &driver), running);
     world.discard();
 }

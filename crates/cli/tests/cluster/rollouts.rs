@@ -1,5 +1,7 @@
 //! Rollouts on three real nodes, with a pod writing to a volume throughout.
 
+mod renames;
+
 use std::collections::BTreeMap;
 
 use csikeeper_testkit::sample::{self, Misbehave};

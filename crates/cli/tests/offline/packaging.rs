@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::command::csikeeper;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
+const KEPT: [&str; 2] = ["CustomResourceDefinition", "ResourceQuota"];
 
 fn objects(yaml: &str) -> Vec<Value> {
     let mut documents = manifest::read("the output", yaml.as_bytes()).unwrap();
@@ -21,9 +22,9 @@ fn installed(flags: &str) -> Vec<Value> {
     objects
 }
 
-/// Requires each CRD to have `mark`, and takes it away with its like.
+/// Requires what must outlast the operator to have `mark`, and takes it away with its like.
 fn without_keep(mut objects: Vec<Value>, mark: (&str, &str)) -> Vec<Value> {
-    for definition in objects.iter_mut().filter(|object| object["kind"] == "CustomResourceDefinition") {
+    for definition in objects.iter_mut().filter(|object| KEPT.iter().any(|kind| object["kind"] == *kind)) {
         let mut annotations = definition["metadata"].as_object_mut().unwrap().remove("annotations").unwrap();
         let annotations = annotations.as_object_mut().unwrap();
         assert_eq!(annotations.remove(mark.0).unwrap(), mark.1);
@@ -62,6 +63,12 @@ fn the_chart_and_the_base_give_what_install_applies() {
     assert_eq!(deployment["spec"].as_object_mut().unwrap().remove("replicas").unwrap(), 1);
     let flags = format!("-n 123 --image example.com:5000/own:{VERSION} --pmem --pmem-image self --pmem-namespace pmem");
     assert!(rendered == installed(&flags), "run `cargo xtask generate`");
+
+    let system = ["template", "any", "deploy/chart", "-n", "kube-system", "--set", "image.repository=own"];
+    let system = command::output(tools::helm().unwrap().args(system).current_dir(cargo::workspace())).unwrap();
+    for objects in [objects(&system), installed("-n kube-system --image own")] {
+        assert!(find(&objects, "ResourceQuota").is_null() && find(&objects, "Deployment").is_object());
+    }
 
     let lint = ["lint", "--strict", "deploy/chart", "--set", "image.repository=own"];
     command::output(tools::helm().unwrap().args(lint).current_dir(cargo::workspace())).unwrap();

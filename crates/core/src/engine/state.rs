@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::handover::Handover;
 use super::rollout::Record;
-use super::succession::Handover;
 use super::{Revision, is_create_only};
 use crate::api::{InventoryItem, TlsSpec};
 use crate::object::group_of;

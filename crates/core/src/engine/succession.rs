@@ -1,83 +1,11 @@
-//! One workload taking another's place: a rename, a selector that stays, or a driver that was running before us.
+//! One workload taking another's place: one in the way, a selector that stays, or a driver that ran before us.
 
-use std::collections::BTreeSet;
-
-use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::health::WorkloadView;
-use super::{Digest, OWNER_KEY, Revision};
-use crate::object::{items, remove};
-use crate::{Object, ObjectId, workload};
-
-/// A node plugin DaemonSet that is giving its pods to one of another name. The pods run on throughout: the old
-/// DaemonSet is deleted without them, they get the new one's labels, and the gate then replaces them node by node.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Handover {
-    pub from: ObjectId,
-    pub to: ObjectId,
-    /// Finds the pods once they have no owner.
-    pub selector: String,
-}
-
-/// Where a workload's pods live, which tells several node plugins apart when their names change.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Habitat {
-    host_paths: Digest,
-    nodes: Digest,
-}
-
-impl Habitat {
-    pub(crate) fn of(template: &Value) -> Self {
-        let pod = &template["spec"];
-        let paths: BTreeSet<&str> =
-            items(&pod["volumes"]).iter().filter_map(|volume| volume["hostPath"]["path"].as_str()).collect();
-        Self { host_paths: Digest::of(&paths), nodes: Digest::of(&[&pod["nodeSelector"], &pod["affinity"]]) }
-    }
-
-    /// The paths come first, because they name the driver.
-    fn differences(self, other: Self) -> (bool, bool) {
-        (self.host_paths != other.host_paths, self.nodes != other.nodes)
-    }
-}
-
-impl Handover {
-    /// Pairs live DaemonSets that are no longer wanted with node plugins that do not exist yet, the most alike first.
-    pub fn pair(old: &[(ObjectId, &WorkloadView)], new: &[&Object]) -> Vec<Self> {
-        let mut possible = Vec::new();
-        for new in new {
-            let habitat = new.pod_template().map(Habitat::of).unwrap_or_default();
-            for (id, old) in old.iter().filter(|(id, old)| Self::is_possible(id, old, new)) {
-                let handover = Self { from: id.clone(), to: new.id(), selector: old.label_selector() };
-                possible.push((old.habitat.differences(habitat), handover));
-            }
-        }
-        possible.sort_by_key(|(differences, _)| *differences);
-        let mut pairs: Vec<Self> = Vec::new();
-        for (_, handover) in possible {
-            if !pairs.iter().any(|taken| taken.from == handover.from || taken.to == handover.to) {
-                pairs.push(handover);
-            }
-        }
-        pairs
-    }
-
-    /// Whether `new` could take the pods of the workload `old`.
-    pub fn is_possible(id: &ObjectId, old: &WorkloadView, new: &Object) -> bool {
-        let same_system = new.pod_template().is_some_and(workload::is_windows) == old.windows;
-        let same_place = id.kind == new.kind() && id.namespace.as_deref() == new.namespace();
-        old.node_plugin && workload::is_node_plugin(new) && same_system && same_place && !old.selector.is_empty()
-    }
-
-    /// The merge patch that makes `new` adopt an orphaned pod as an outdated one; `None` if it needs none.
-    pub fn relabel(pod: &Object, new: &Object) -> Option<Value> {
-        let mut labels = new.pod_template()?["metadata"]["labels"].as_object()?.clone();
-        // The new DaemonSet counts its generations from one again, and would take a match for a current pod.
-        labels.insert("pod-template-generation".into(), Value::Null);
-        let done = labels.iter().all(|(key, value)| pod.label(key) == value.as_str());
-        (!done && pod.items("/metadata/ownerReferences").is_empty()).then(|| json!({"metadata": {"labels": labels}}))
-    }
-}
+use super::{OWNER_KEY, Revision};
+use crate::object::remove;
+use crate::{Object, workload};
 
 /// Whether a live workload that is no longer wanted must go before `new` can become ready. `is_new` if that does not
 /// exist yet.
@@ -144,40 +72,4 @@ fn as_manifest(mut object: Object) -> Object {
     json.pointer_mut("/metadata/labels").and_then(|labels| remove(labels, OWNER_KEY));
     json.get_mut("metadata").and_then(|metadata| remove(metadata, "ownerReferences"));
     object
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn plugin(name: &str, driver: &str, pool: &str, system: &str) -> Object {
-        let volumes = json!([{"hostPath": {"path": "/plugins_registry"}}, {"hostPath": {"path": driver}}]);
-        let pod =
-            json!({"containers": [{}], "volumes": volumes, "nodeSelector": {"pool": pool}, "os": {"name": system}});
-        let spec = json!({"selector": {"matchLabels": {"app": name}}, "template": {"spec": pod}});
-        let metadata = json!({"name": name, "uid": name});
-        json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": metadata, "spec": spec}).try_into().unwrap()
-    }
-
-    #[test]
-    fn each_renamed_plugin_goes_to_the_one_for_its_driver_its_nodes_and_its_system() {
-        let old = [
-            plugin("a", "file", "big", "linux"),
-            plugin("b", "block", "big", "linux"),
-            plugin("c", "block", "small", "linux"),
-            plugin("d", "block", "big", "windows"),
-        ];
-        let new = [
-            plugin("extra", "object", "big", "linux"),
-            plugin("new-c", "block", "small", "linux"),
-            plugin("new-d", "moved", "other", "windows"),
-            plugin("new-b", "block", "big", "linux"),
-            plugin("new-a", "file", "other", "linux"),
-        ];
-        let views = old.each_ref().map(|old| WorkloadView::of(old.json()).unwrap());
-        let old: Vec<_> = old.iter().map(Object::id).zip(&views).collect();
-        let pairs = Handover::pair(&old, &new.each_ref());
-        assert_eq!(pairs.len(), 4);
-        assert!(pairs.iter().all(|pair| pair.to.name == format!("new-{}", pair.from.name)), "{pairs:?}");
-    }
 }

@@ -40,6 +40,7 @@ impl Pass<'_> {
             return Ok(obstacles);
         }
 
+        self.redirect_handover(&[]).await?;
         // Pods use their accounts and roles to the end, to give up leases and to deregister.
         for entry in entries(self, &[Wave::Controller, Wave::Nodes]) {
             let id = entry.id();

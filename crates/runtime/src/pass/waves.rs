@@ -51,6 +51,9 @@ impl Pass<'_> {
                 self.await_controller(&mut trip).await?;
             }
             let objects = trip.plan.objects(wave, &self.state);
+            if wave == Wave::Nodes {
+                self.redirect_handover(&objects).await?;
+            }
             for object in &objects {
                 self.apply(object, &objects, &mut trip).await?;
                 trip.applied.push(object);
@@ -143,13 +146,12 @@ impl Pass<'_> {
 
     /// What must happen before the object can be applied. A rehearsal waits for nothing.
     async fn obstacle(&mut self, object: &Object, wave: &[&Object], trip: &Trip<'_>) -> Result<Option<Problem>, Error> {
-        if self.is_rehearsal() {
-            return Ok(None);
+        if !self.is_rehearsal()
+            && let Some(awaited) = self.awaited(object, &trip.applied, &trip.cluster).await?
+        {
+            return Ok(Some(awaited));
         }
-        match self.awaited(object, &trip.applied, &trip.cluster).await? {
-            None => self.make_way(object, wave, trip).await,
-            awaited => Ok(awaited),
-        }
+        self.make_way(object, wave, trip).await
     }
 
     async fn follow_selectors(&mut self, wanted: &mut Cow<'_, Object>, trip: &Trip<'_>) -> Result<(), Error> {

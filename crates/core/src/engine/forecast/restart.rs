@@ -8,8 +8,8 @@ use serde::Serialize;
 use super::Write;
 use crate::api::{RolloutSpec, RolloutStrategy};
 use crate::engine::content;
+use crate::engine::handover::Handover;
 use crate::engine::health::{PodView, WorkloadView};
-use crate::engine::succession::Handover;
 use crate::engine::usage::Usage;
 use crate::{Object, ObjectId};
 

@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use crate::cluster::kubelet::Distribution;
 use crate::engine::clock::seconds;
+use crate::engine::handover::Habitat;
 use crate::engine::rollout::strategy::OWN_STRATEGY;
-use crate::engine::succession::Habitat;
 use crate::engine::{Clock, Digest};
 use crate::object::items;
 use crate::workload::{host_ports, image_version, is_windows, main_container, registers};
