@@ -107,9 +107,9 @@ fn attach_required_is_held_while_the_driver_has_volumes() {
 }
 
 #[test]
-fn two_renamed_node_plugins_never_exist_beside_their_predecessors() {
+fn renamed_node_plugins_each_follow_their_own_predecessor_in_turn() {
     let world = world!(ControlPlane);
-    let with_pools = |prefix: &str, pools: [&str; 2]| {
+    let with_pools = |prefix: &str, pools: [&str; 3]| {
         let mut driver = Driver::new("pools");
         let plugin = driver.object("DaemonSet").clone();
         driver.manifests().retain(|object| object["kind"] != "DaemonSet");
@@ -119,14 +119,17 @@ fn two_renamed_node_plugins_never_exist_beside_their_predecessors() {
             set["spec"]["selector"]["matchLabels"] = json!({"app": name});
             set["spec"]["template"]["metadata"]["labels"] = json!({"app": name});
             set["spec"]["template"]["spec"]["nodeSelector"] = json!({"pool": pool});
+            if pool == "windows" {
+                set["spec"]["template"]["spec"]["nodeSelector"]["kubernetes.io/os"] = json!(pool);
+            }
             driver.manifests().push(set);
         }
         driver
     };
-    with_pools("old", ["big", "small"]).install(&world);
+    with_pools("old", ["big", "small", "windows"]).install(&world);
     let start = world.requests().len();
-    with_pools("new", ["small", "big"]).install(&world);
-    world.wait("daemonset new2-big -n pools", Value::is_object);
+    with_pools("new", ["small", "big", "windows"]).install(&world);
+    world.wait("daemonset new3-windows -n pools", Value::is_object);
 
     let written = || -> Vec<String> {
         let writes = world.requests().split_off(start).into_iter().filter(AuditEvent::is_write);
@@ -135,5 +138,6 @@ fn two_renamed_node_plugins_never_exist_beside_their_predecessors() {
         names.dedup();
         names
     };
-    assert_eq!(until(written, |names| names.len() >= 4)[..4], ["old2-small", "new1-small", "old1-big", "new2-big"]);
+    let order = ["old2-small", "new1-small", "old1-big", "new2-big", "old3-windows", "new3-windows"];
+    assert_eq!(until(written, |names| names.len() >= 6)[..6], order);
 }

@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::Digest;
 use super::health::WorkloadView;
+use super::placement::selects_labels;
 use crate::object::items;
 use crate::{Object, ObjectId, Problem, Reason, workload};
 
@@ -52,15 +53,26 @@ impl Handover {
 
     /// Whether `new` could take the pods of the workload `old`.
     pub fn is_possible(id: &ObjectId, old: &WorkloadView, new: &Object) -> bool {
-        old.node_plugin && !old.selector.is_empty() && can_succeed(id, old.windows, new)
+        let same_place = id.kind == new.kind() && id.namespace.as_deref() == new.namespace();
+        let same_system = new.pod_template().is_some_and(workload::is_windows) == old.windows;
+        old.node_plugin && workload::is_node_plugin(new) && same_place && same_system && !old.selector.is_empty()
     }
 
-    /// The handover to the likeliest of `new`, once its successor is no longer wanted. `pod` is one of its pods.
-    pub fn redirected(&self, pod: &Object, new: &[&Object]) -> Option<Self> {
-        let (habitat, windows) = (Habitat::of(pod.json()), workload::is_windows(pod.json()));
-        let heirs = new.iter().filter(|new| can_succeed(&self.from, windows, new));
-        let heir = heirs.min_by_key(|new| (new.id() != self.from, habitat.distance(&Habitat::of_workload(new))))?;
-        Some(self.clone().towards(heir))
+    /// The handover to the likeliest of `new`, once its successor is no longer wanted. `pod` is one of its pods, and
+    /// `others` may have a better claim.
+    pub fn redirected(&self, pod: &Object, others: &[(ObjectId, &WorkloadView)], new: &[&Object]) -> Option<Self> {
+        let own = WorkloadView {
+            node_plugin: true,
+            windows: workload::is_windows(pod.json()),
+            habitat: Habitat::of(pod.json()),
+            selector: [Default::default()].into(),
+            ..WorkloadView::default()
+        };
+        let others = others.iter().filter(|(id, _)| *id != self.from).cloned();
+        let old: Vec<_> = [(self.from.clone(), &own)].into_iter().chain(others).collect();
+        let paired = Self::pair(&old, new).into_iter().find(|pair| pair.from == self.from).map(|pair| pair.to);
+        let named = |id: &ObjectId| new.iter().find(|new| new.id() == *id);
+        Some(self.clone().towards(named(&self.from).or_else(|| named(&paired?))?))
     }
 
     /// Whether a pod that a selector has found is one of those on their way.
@@ -72,15 +84,12 @@ impl Handover {
     /// would adopt them as soon as they have no owner, and delete them all as misplaced.
     pub fn rival(&self, pods: &[Object], new: &Object, sets: &[Object]) -> Option<Problem> {
         let given = labels_of(new);
-        let selects = |selector: &Map<String, Value>, pod: &Object| {
-            let has = |key: &String, value: &Value| pod.label(key) == value.as_str();
-            selector.iter().all(|(key, value)| has(key, value))
-                || selector.iter().all(|(key, value)| given.get(key).map_or(has(key, value), |given| given == value))
+        let selects = |selector: &Value, pod: &Object| {
+            selects_labels(selector, |key| pod.label(key))
+                || selects_labels(selector, |key| given.get(key).map_or(pod.label(key), Value::as_str))
         };
-        let rival = sets.iter().filter(|set| set.id() != self.from).find(|set| {
-            let selector = set.json()["spec"]["selector"]["matchLabels"].as_object();
-            selector.is_some_and(|selector| pods.iter().any(|pod| selects(selector, pod)))
-        })?;
+        let mut others = sets.iter().filter(|set| set.id() != self.from && set.id() != self.to);
+        let rival = others.find(|set| pods.iter().any(|pod| selects(&set.json()["spec"]["selector"], pod)))?;
         let (from, to, rival) = (&self.from, &self.to, rival.id());
         let message = format!(
             "{to} cannot take over the pods of {from}: the selector of {rival} matches them too, and it would delete \
@@ -99,7 +108,9 @@ impl Handover {
         (!done && pod.items("/metadata/ownerReferences").is_empty()).then(|| json!({"metadata": {"labels": labels}}))
     }
 
-    fn towards(mut self, new: &Object) -> Self {
+    /// The handover to `new`, which may give the pods other labels than the last successor did.
+    #[must_use]
+    pub fn towards(mut self, new: &Object) -> Self {
         let pair = |(key, value): (String, Value)| format!("{key}={}", value.as_str().unwrap_or_default());
         let selector = labels_of(new).into_iter().map(pair).collect::<Vec<_>>().join(",");
         if !selector.is_empty() && !self.selectors.contains(&selector) {
@@ -129,11 +140,6 @@ impl Habitat {
         let lacking = |one: &Self, two: &Self| one.host_paths.iter().filter(|it| !two.host_paths.contains(it)).count();
         (lacking(self, other) + lacking(other, self), self.nodes != other.nodes)
     }
-}
-
-fn can_succeed(old: &ObjectId, windows: bool, new: &Object) -> bool {
-    let same_place = old.kind == new.kind() && old.namespace.as_deref() == new.namespace();
-    same_place && workload::is_node_plugin(new) && new.pod_template().is_some_and(workload::is_windows) == windows
 }
 
 fn labels_of(workload: &Object) -> Map<String, Value> {
@@ -187,9 +193,12 @@ mod tests {
         let (handover, pod) = handover(&old, &new);
         for (label, is_rival) in [("old", true), ("new", true), ("other", false)] {
             let mut sibling = plugin("sibling", "file", "big", "windows");
-            sibling.json_mut()["spec"]["selector"]["matchLabels"]["app"] = label.into();
-            let problem = handover.rival(std::slice::from_ref(&pod), &new, &[old.clone(), sibling]);
-            assert_eq!(problem.is_some(), is_rival, "{label}");
+            let expression = json!({"key": "app", "operator": "In", "values": [label]});
+            for selector in [json!({"matchLabels": {"app": label}}), json!({"matchExpressions": [expression]})] {
+                sibling.json_mut()["spec"]["selector"] = selector;
+                let problem = handover.rival(std::slice::from_ref(&pod), &new, &[old.clone(), sibling.clone()]);
+                assert_eq!(problem.is_some(), is_rival, "{label}");
+            }
         }
     }
 
@@ -198,10 +207,14 @@ mod tests {
         let [old, first, second] = ["old", "first", "second"].map(|name| plugin(name, "file", "big", "linux"));
         let (block, windows) = (plugin("block", "block", "big", "linux"), plugin("w", "file", "big", "windows"));
         let (handover, pod) = handover(&old, &first);
-        let redirected = handover.redirected(&pod, &[&block, &windows, &second]).unwrap();
+        let redirected = handover.redirected(&pod, &[], &[&block, &windows, &second]).unwrap();
         assert_eq!(redirected.to, second.id());
         assert_eq!(redirected.selectors, ["app=old", "app=first", "app=second"]);
-        assert_eq!(handover.redirected(&pod, &[&second, &old]).unwrap().to, old.id());
-        assert_eq!(handover.redirected(&pod, &[&windows]), None);
+        assert_eq!(handover.redirected(&pod, &[], &[&second, &old]).unwrap().to, old.id());
+        assert_eq!(handover.redirected(&pod, &[], &[&windows]), None);
+
+        let rightful = plugin("old-block", "block", "big", "linux");
+        let view = WorkloadView::of(rightful.json()).unwrap();
+        assert_eq!(handover.redirected(&pod, &[(rightful.id(), &view)], &[&block]), None);
     }
 }

@@ -58,6 +58,13 @@ pub(super) fn holds(rule: &Value, actual: Option<&str>) -> bool {
     }
 }
 
+/// Whether a label selector matches the labels that `label` looks up.
+pub(crate) fn selects_labels<'a>(selector: &Value, label: impl Fn(&str) -> Option<&'a str>) -> bool {
+    let expression_holds = |rule: &Value| holds(rule, label(rule["key"].as_str().unwrap_or_default()));
+    selector["matchLabels"].as_object().into_iter().flatten().all(|(key, value)| label(key) == value.as_str())
+        && items(&selector["matchExpressions"]).iter().all(expression_holds)
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;

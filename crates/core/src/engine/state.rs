@@ -167,9 +167,10 @@ impl State {
         self.inventory.retain(|entry| !entry.is(id));
     }
 
+    /// What a later owner of the objects needs. Pods that are being handed over are among those.
     #[must_use]
     pub fn inventory_alone(&self) -> Self {
-        Self { inventory: self.inventory.clone(), ..Self::new(&[]) }
+        Self { inventory: self.inventory.clone(), handover: self.handover.clone(), ..Self::new(&[]) }
     }
 
     /// Forgets the revisions, so that a later install is a first one.

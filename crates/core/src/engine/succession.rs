@@ -10,7 +10,7 @@ use crate::{Object, workload};
 /// Whether a live workload that is no longer wanted must go before `new` can become ready. `is_new` if that does not
 /// exist yet.
 pub fn is_in_the_way(old: &WorkloadView, new: &Object, is_new: bool) -> bool {
-    let Some(template) = new.pod_template() else { return false };
+    let Some(template) = new.pod_template().filter(|it| workload::is_windows(it) == old.windows) else { return false };
     let same_role = is_new && old.node_plugin == workload::is_node_plugin(new);
     // On the host's network a port can be taken without being declared. Two node plugins would share a socket.
     workload::host_ports(template).any(|port| old.host_ports.contains(&port))

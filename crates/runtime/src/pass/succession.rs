@@ -1,9 +1,10 @@
 //! Clearing the way for a workload that takes another's place.
 
 use csikeeper_core::engine::handover::Handover;
+use csikeeper_core::engine::health::WorkloadView;
 use csikeeper_core::engine::succession::is_in_the_way;
 use csikeeper_core::engine::{Entry, Wave};
-use csikeeper_core::{Object, Problem};
+use csikeeper_core::{Object, ObjectId, Problem};
 
 use super::Pass;
 use super::waves::Trip;
@@ -21,32 +22,42 @@ impl Pass<'_> {
             return Ok(None);
         }
         let is_new = self.workload(&object.id()).await?.is_none();
-        let takes_pods = is_new && Wave::of(object) == Wave::Nodes;
-        let wanted = |entry: &&Entry| wave.iter().any(|object| object.id() == entry.id());
+        let others = self.unwanted_workloads(wave).await?;
+        let is_plugin = Wave::of(object) == Wave::Nodes;
+        let heirs = if is_plugin && !others.is_empty() { self.missing(wave).await? } else { Vec::new() };
         // A rehearsal prunes at its end.
-        let dropped = if self.is_rehearsal() { Vec::new() } else { trip.plan.dropped(&self.state) };
-        // While the nodes are held, the DaemonSet to give way may be the target's.
-        let others = self.state.inventory.iter().filter(|entry| entry.id().group == "apps" && !wanted(entry));
-        let mut givers = Vec::new();
-        for entry in others.cloned().collect::<Vec<_>>() {
-            let (id, child) = (entry.id(), self.workload(&entry.id()).await?);
-            let Some(old) = child.as_ref().and_then(|child| child.workload.as_deref()) else { continue };
-            if takes_pods && Handover::is_possible(&id, old, object) {
-                givers.push((id, old.clone()));
-            } else if dropped.contains(&entry)
+        let dropped =
+            if self.is_rehearsal() || others.is_empty() { Vec::new() } else { trip.plan.dropped(&self.state) };
+        for (id, old) in &others {
+            if let Some(entry) = dropped.iter().find(|entry| entry.id() == *id)
+                && !heirs.iter().any(|heir| Handover::is_possible(id, old, heir))
                 && is_in_the_way(old, object, is_new)
                 && trip.plan.may_displace(old, object)
-                && let Some(problem) = self.prune(vec![entry]).await?.pop()
+                && let Some(problem) = self.prune(vec![entry.clone()]).await?.pop()
             {
                 return Ok(Some(problem));
             }
         }
         match self.state.handover.clone().filter(|_| !self.is_rehearsal()) {
-            Some(handover) if handover.to == object.id() => self.hand_over(&handover, object).await,
+            Some(handover) if handover.to == object.id() => self.hand_over(handover, object).await,
+            _ if !(is_new && is_plugin) => Ok(None),
             // One is stored at a time, and a new DaemonSet might adopt its pods.
-            Some(handover) if takes_pods => Ok(Some(super::handover::in_progress(&handover))),
-            _ if givers.is_empty() => Ok(None),
-            _ => self.start_handover(object, wave, &givers).await,
+            Some(handover) => Ok(Some(super::handover::in_progress(&handover))),
+            None => self.start_handover(object, &others, &heirs).await,
         }
+    }
+
+    /// The live workloads of the inventory that are not `wanted`. While the nodes are held, the target's are among them.
+    pub(super) async fn unwanted_workloads(
+        &mut self,
+        wanted: &[&Object],
+    ) -> Result<Vec<(ObjectId, WorkloadView)>, Error> {
+        let ids = self.state.inventory.iter().map(Entry::id).filter(|id| id.group == "apps");
+        let mut workloads = Vec::new();
+        for id in ids.filter(|id| wanted.iter().all(|object| object.id() != *id)).collect::<Vec<_>>() {
+            let live = self.workload(&id).await?.and_then(|child| child.workload.as_deref().cloned());
+            workloads.extend(live.map(|live| (id, live)));
+        }
+        Ok(workloads)
     }
 }

@@ -132,7 +132,6 @@ impl Pass<'_> {
             Ok(uid) => {
                 self.state.set_uid(&object.id(), uid.as_deref());
                 trip.written.push(object);
-                self.state.handover.take_if(|handover| handover.to == object.id());
                 trip.failures.extend(self.missing_bundle(&wanted).await?);
             }
             Err(problem) if is_waiting(&problem) => {

@@ -49,7 +49,7 @@ fn a_rename_that_is_reverted_redirected_refused_or_deleted_neither_leaks_nor_sto
         let set = world.get(&format!("daemonset {name} -n {NAMESPACE}"));
         let pods = running.pods(&world);
         assert!(pods.len() == 2 && pods.values().all(|pod| pod["metadata"]["ownerReferences"][0]["uid"] == *uid(&set)));
-        assert!(!world.get("configmaps -n csikeeper").to_string().contains("handover"));
+        world.wait("configmaps -n csikeeper", |stored| !stored.to_string().contains("handover"));
         pods
     };
 

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::sidecars::{self, Role, Sidecar};
 use super::{Check, Finding, Scene, Severity, Survey, kinds, references};
+use crate::engine::placement::selects_labels;
 use crate::object::items;
 use crate::snapshot::{GROUP as SNAPSHOTS, GROUP_OF_GROUPS};
 use crate::{Object, ObjectId};
@@ -219,16 +220,9 @@ fn rules<'a>(survey: &'a Survey, role: &'a Object) -> Vec<&'a Value> {
     while let Some(role) = queue.pop() {
         rules.extend(role.items("/rules"));
         for selector in role.items("/aggregationRule/clusterRoleSelectors") {
-            let parts = survey.all(kinds::CLUSTER_ROLE).filter(|part| selects(selector, part));
+            let parts = survey.all(kinds::CLUSTER_ROLE).filter(|part| selects_labels(selector, |key| part.label(key)));
             queue.extend(parts.filter(|part| seen.insert(part.name())));
         }
     }
     rules
-}
-
-fn selects(selector: &Value, object: &Object) -> bool {
-    let holds =
-        |rule: &Value| crate::engine::placement::holds(rule, object.label(rule["key"].as_str().unwrap_or_default()));
-    selector["matchLabels"].as_object().into_iter().flatten().all(|(key, value)| object.label(key) == value.as_str())
-        && items(&selector["matchExpressions"]).iter().all(holds)
 }
