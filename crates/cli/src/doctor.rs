@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use csikeeper_core::engine::diagnosis::Driver;
+use csikeeper_core::inspect::doctor::Driver;
 use csikeeper_runtime::diagnosis::{self, Check, Finding, Report, Severity};
 
 use self::archive::Archive;

@@ -1,6 +1,6 @@
 //! Findings as `plan` and `doctor` print them.
 
-use csikeeper_core::engine::diagnosis::{Finding, Severity};
+use csikeeper_core::inspect::doctor::{Finding, Severity};
 use csikeeper_core::manifest::printable;
 
 /// How many findings of one check and severity are shown.

@@ -1,7 +1,7 @@
 //! `csikeeper images`: what to copy to a mirror.
 
 use anyhow::Result;
-use csikeeper_core::engine::observation::{images, mirror_of};
+use csikeeper_core::render::settings::observation::{images, mirror_of};
 use serde_json::{Value, json};
 
 use crate::output::{self, Format, note};

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use csikeeper_core::api::{SnapshotStack, StorageDriver};
-use csikeeper_core::engine::prerequisite::Established;
+use csikeeper_core::reconcile::apply::prerequisite::Established;
 use csikeeper_core::{Installation, Object};
 use kube::Client;
 use kube::api::{Patch, PatchParams};

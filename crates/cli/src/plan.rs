@@ -8,8 +8,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use csikeeper_core::Object;
-use csikeeper_core::engine::diagnosis::{Finding, Severity};
-use csikeeper_core::engine::forecast::Forecast;
+use csikeeper_core::inspect::doctor::{Finding, Severity};
+use csikeeper_core::inspect::plan::Forecast;
 use csikeeper_runtime::diagnosis::{self, Change};
 use csikeeper_runtime::{Options, forecast};
 use serde::Serialize;

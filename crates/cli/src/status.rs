@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use csikeeper_core::engine::overview::{Outlook, Overview};
+use csikeeper_core::inspect::status::{Outlook, Overview};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 use tokio::time::{Instant, timeout_at};

@@ -19,7 +19,7 @@ pub use self::error::ImportError;
 pub use self::existing::{Upgraded, upgrade};
 pub use self::selector::{Selector, SelectorError};
 use crate::Object;
-use crate::engine::CREATE_ONLY;
+use crate::object::keys::CREATE_ONLY;
 use crate::manifest::{Bundle, Document, Origin, printable};
 use crate::object::{items, set};
 
@@ -111,7 +111,7 @@ fn driver_name(objects: &[Object], asked: Option<&str>) -> Result<String, Import
         }
         (Some(asked), _) => asked,
     };
-    if name.len() > 63 || !crate::names::is_subdomain(name) {
+    if name.len() > 63 || !crate::object::names::is_subdomain(name) {
         return Err(ImportError::BadName(name.to_owned()));
     }
     Ok(name.to_owned())
@@ -171,5 +171,5 @@ fn flag_value(object: &Object) -> String {
 
 /// The first few of `names`, for a message.
 fn listing(names: impl IntoIterator<Item = impl ToString>) -> String {
-    printable(&crate::names::first_of(names, 10))
+    printable(&crate::object::names::first_of(names, 10))
 }

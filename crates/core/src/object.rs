@@ -1,13 +1,26 @@
 //! A Kubernetes object held as JSON, so that fields which our types do not know survive.
 
+pub(crate) mod clock;
+pub(crate) mod decode;
+mod digest;
+pub mod keys;
+pub mod names;
+pub(crate) mod nulls;
+pub(crate) mod problem;
+pub mod redact;
+pub(crate) mod scope;
+
 use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-/// The annotation in which `kubectl apply` keeps a copy of the whole object.
-pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+pub use self::clock::Clock;
+pub use self::digest::Digest;
+pub use self::names::{is_label, is_subdomain};
+pub use self::scope::defines;
+
 
 /// A Kubernetes object that is known to have an `apiVersion`, a `kind` and a `metadata.name`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -253,7 +266,7 @@ pub(crate) fn items_mut<'a>(map: &'a mut Value, pointer: &str) -> impl Iterator<
 }
 
 /// The keys of those values that are maps.
-pub(crate) fn keys<'a>(maps: &[&'a Value]) -> BTreeSet<&'a str> {
+pub(crate) fn keys_of<'a>(maps: &[&'a Value]) -> BTreeSet<&'a str> {
     maps.iter().filter_map(|map| map.as_object()).flat_map(Map::keys).map(String::as_str).collect()
 }
 

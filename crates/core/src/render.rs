@@ -1,18 +1,27 @@
 //! From a resource to the objects that are applied for it.
 
-use crate::engine::{Digest, apply_order, tls};
-use crate::hook::Hook;
-use crate::object::{items_mut, remove};
-use crate::observer::ObservedConfig;
-use crate::{Context, Object, Operand, Problem, cluster, lint, nulls, scope};
+mod classes;
+pub(crate) mod context;
+pub mod conventions;
+mod driver;
+pub mod hook;
+pub(crate) mod installation;
+mod lint;
+pub mod observer;
+pub(crate) mod operand;
+mod plugin;
+pub mod settings;
+pub(crate) mod snapshot;
+pub(crate) mod template;
+pub mod tls;
 
-/// The annotations that ask another program to write `caBundle`.
-pub(crate) const INJECTORS: &[&str] = &[
-    "cert-manager.io/inject-ca-from",
-    "cert-manager.io/inject-ca-from-secret",
-    "cert-manager.io/inject-apiserver-ca",
-    "service.beta.openshift.io/inject-cabundle",
-];
+use crate::object::{Digest, items_mut, remove, nulls, scope};
+use crate::model::wave::apply_order;
+use self::hook::Hook;
+use self::observer::ObservedConfig;
+use crate::{Context, Object, Operand, Problem};
+use crate::object::keys::{INJECTORS, PLAIN_TEMPLATE};
+
 
 /// The objects that a resource gives, after its hooks, checked and in the order in which they are applied.
 ///
@@ -38,13 +47,13 @@ pub fn render_with<K: Operand>(resource: &K, hooks: &[Hook], context: &Context) 
 fn build<K: Operand>(resource: &K, hooks: &[Hook], context: &Context) -> Result<Vec<Object>, Problem> {
     let settings = resource.settings();
     let mut context = context.clone();
-    context.observed = cluster::without(&context.observed, &settings.ignore_cluster_settings);
+    context.observed = settings::without(&context.observed, &settings.ignore_cluster_settings);
     let mut objects = resource.objects(&context.restricted_to(&resource.inputs()))?;
     settings.rollout.batch_size(1)?;
 
     scope::assign_namespace(&mut objects, &context.namespace);
     let owner = format!("{}/{}", K::kind(&()), resource.meta().name.as_deref().unwrap_or_default());
-    cluster::apply(&mut objects, &owner, &settings, &context.observed)?;
+    settings::apply(&mut objects, &owner, &settings, &context.observed)?;
     let objects = finish(objects, hooks, &context)?;
     tls::check(settings.tls.map(|spec| tls::in_namespace(spec, &context.namespace)).as_ref(), &objects)?;
     Ok(objects)
@@ -61,7 +70,7 @@ fn finish(mut objects: Vec<Object>, hooks: &[Hook], context: &Context) -> Result
         hook.run(position, &mut objects, context)?;
     }
     complete(&mut objects);
-    cluster::rewrite(&mut objects, &context.observed)?;
+    settings::rewrite(&mut objects, &context.observed)?;
     lint::check(&objects)?;
     objects.sort_by_cached_key(|object| (apply_order(object), object.id()));
     Ok(objects)
@@ -71,7 +80,7 @@ fn finish(mut objects: Vec<Object>, hooks: &[Hook], context: &Context) -> Result
 fn mark_jobs(objects: &mut [Object], plain: &[Object]) {
     for job in objects.iter_mut().filter(|object| is_job(object)) {
         if let Some(template) = plain.iter().find(|other| other.id() == job.id()).and_then(Object::pod_template) {
-            job.set_annotation(cluster::PLAIN_TEMPLATE, &Digest::of(template).short(32));
+            job.set_annotation(PLAIN_TEMPLATE, &Digest::of(template).short(32));
         }
     }
 }

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::time::Duration;
 
-use csikeeper_core::engine::fields::MANAGER;
-use csikeeper_core::engine::group_of;
+use csikeeper_core::object::keys::MANAGER;
+use csikeeper_core::object::group_of;
 use csikeeper_core::{Object, ObjectError, ObjectId};
 use http::Method;
 use kube::core::Status;

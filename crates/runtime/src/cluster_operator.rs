@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use csikeeper_core::Object;
-use csikeeper_core::engine::cluster_operator::{self, Member};
+use csikeeper_core::reconcile::status::cluster_operator::{self, Member};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use serde_json::{Value, json};
@@ -12,8 +12,7 @@ use tokio::sync::{Notify, watch};
 use crate::client::{Error, Expect, Kind};
 use crate::controller::Controller;
 use crate::operator::Shared;
-use crate::pass::backoff;
-use crate::pass::clock;
+use crate::pass::{backoff, clock};
 use crate::watch::views::{self, Definition, Resource};
 use crate::watch::{Reads, Source};
 

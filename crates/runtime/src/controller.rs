@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use csikeeper_core::api::Status;
 use csikeeper_core::conventions::Conventions;
-use csikeeper_core::engine::{Owner, render_with};
+use csikeeper_core::model::ownership::Owner;
+use csikeeper_core::render::render_with;
 use csikeeper_core::hook::Hook;
 use csikeeper_core::{Context, Input, Object, Operand, Problem, Settings};
 use tokio::sync::{Notify, watch};

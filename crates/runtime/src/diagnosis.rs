@@ -8,10 +8,10 @@ mod bundle;
 mod reader;
 
 use csikeeper_core::ObjectId;
-use csikeeper_core::engine::OWNER_KEY;
-use csikeeper_core::engine::diagnosis::Survey;
-use csikeeper_core::engine::diagnosis::kinds::{self, Kind};
-pub use csikeeper_core::engine::diagnosis::{Change, Check, Finding, Report, Severity};
+use csikeeper_core::object::keys::OWNER_KEY;
+use csikeeper_core::inspect::doctor::Survey;
+use csikeeper_core::inspect::doctor::kinds::{self, Kind};
+pub use csikeeper_core::inspect::doctor::{Change, Check, Finding, Report, Severity};
 use futures::{StreamExt, stream};
 
 pub use self::bundle::Archive;

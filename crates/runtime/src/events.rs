@@ -2,7 +2,7 @@
 
 use csikeeper_core::api::{Component, Status};
 use csikeeper_core::conventions::Notice;
-use csikeeper_core::engine::status::OBJECTS;
+use csikeeper_core::object::keys::OBJECTS;
 use csikeeper_core::{Object, ObjectId};
 use http::Method;
 use jiff::Timestamp;

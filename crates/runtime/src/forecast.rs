@@ -7,10 +7,12 @@ mod submit;
 
 use std::sync::Arc;
 
-use csikeeper_core::engine::config_status::OBSERVATION_FAILED;
-use csikeeper_core::engine::forecast::{Forecast, Remark};
-use csikeeper_core::engine::observation::{self, Observers};
-use csikeeper_core::engine::{Owner, defines, refusal};
+use csikeeper_core::reconcile::status::config::OBSERVATION_FAILED;
+use csikeeper_core::inspect::plan::{Forecast, Remark};
+use csikeeper_core::render::settings::observation::{self, Observers};
+use csikeeper_core::model::ownership::Owner;
+use csikeeper_core::object::defines;
+use csikeeper_core::model::refusal;
 use csikeeper_core::{Object, ObjectId, Problem, Reason};
 
 use self::submit::submit;

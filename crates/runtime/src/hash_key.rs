@@ -3,8 +3,9 @@
 
 use std::sync::Arc;
 
-use csikeeper_core::engine::content::Content;
-use csikeeper_core::engine::{Digest, FORMAT};
+use csikeeper_core::reconcile::apply::content::Content;
+use csikeeper_core::object::Digest;
+use csikeeper_core::object::keys::FORMAT;
 use csikeeper_core::{Object, ObjectId};
 use k8s_openapi::ByteString;
 use ring::hmac;

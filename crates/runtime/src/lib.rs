@@ -32,8 +32,9 @@ pub use csikeeper_core::conventions;
 pub use csikeeper_core::observer;
 pub use csikeeper_core::{
     Context, Input, Installation, Object, ObjectError, ObjectId, Operand, Problem, Reason, Settings, Template, api,
-    hook, manifest, render,
+    hook, manifest,
 };
+pub use csikeeper_core::render::render;
 pub use operator::{Error, Operator, Options};
 pub use serving::Serving;
 pub use trigger::Trigger;

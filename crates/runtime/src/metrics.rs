@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use csikeeper_core::api::{Phase, ProbeReport, ProbeTiming, RolloutState, Status};
-use csikeeper_core::engine::Owner;
+use csikeeper_core::model::ownership::Owner;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
 use self::text::Histogram;

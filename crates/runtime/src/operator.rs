@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use csikeeper_core::Operand;
-use csikeeper_core::engine::observation::Observers;
+use csikeeper_core::render::settings::observation::Observers;
 use csikeeper_core::hook::Hook;
 use csikeeper_core::observer::{ObservedConfig, Observer};
 use tokio::sync::{Mutex, Notify, Semaphore};

@@ -28,9 +28,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use csikeeper_core::api::{DeletionPolicy, ManagementState, Status};
-use csikeeper_core::engine::rollout::Controls;
-use csikeeper_core::engine::status::{Findings, Reporter};
-use csikeeper_core::engine::{Clock, Owner, Revision, State};
+use csikeeper_core::reconcile::rollout::Controls;
+use csikeeper_core::reconcile::status::{Findings, Reporter};
+use csikeeper_core::object::Clock;
+use csikeeper_core::model::ownership::Owner;
+use csikeeper_core::state::{Revision, State};
 use csikeeper_core::{Object, ObjectId, Problem, Reason, Settings};
 use jiff::Timestamp;
 use serde::Deserialize;

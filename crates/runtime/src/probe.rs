@@ -11,16 +11,17 @@ use std::time::Duration;
 
 use csikeeper_core::Object;
 use csikeeper_core::api::{ProbeReport, ProbeSpec};
-use csikeeper_core::engine::Owner;
-pub use csikeeper_core::engine::probe::SUBCOMMAND;
-use csikeeper_core::engine::probe::{Origin, Piece, Run};
+use csikeeper_core::model::ownership::Owner;
+use csikeeper_core::reconcile::probe::{Origin, Piece};
+use csikeeper_core::state::ProbeRun;
+pub use csikeeper_core::reconcile::probe::SUBCOMMAND;
 use tokio::sync::Notify;
 
 use self::site::{Site, now};
-pub use self::volume::exercise;
 use crate::client::{self, Api};
 use crate::pass::clock;
 use crate::watch::{Reads, Watches};
+pub use self::volume::exercise;
 
 /// One probe of one resource's driver. It needs no running operator.
 #[doc(hidden)]
@@ -28,7 +29,7 @@ pub struct Probe {
     site: Site,
     spec: ProbeSpec,
     image: String,
-    run: Run,
+    run: ProbeRun,
     wake: Arc<Notify>,
     /// Holding the last reads keeps their watches running.
     reads: Option<Reads>,
@@ -53,7 +54,7 @@ impl Probe {
     ) -> Self {
         let api = Api { client };
         let owner = Owner { kind: resource.kind().into(), name: resource.name().into() };
-        let run = Run::new(&owner, Origin::Command, &spec, "", None, now());
+        let run = ProbeRun::new(&owner, Origin::Command, &spec, "", None, now());
         let listed = resource.items("/status/inventory").iter().filter(|item| item["kind"] == "CSIDriver");
         let drivers = listed.filter_map(|item| item["name"].as_str().map(Into::into)).collect();
         let (watches, operator, namespace) = (Watches::new(api.clone()), operator.into(), namespace.into());

@@ -9,8 +9,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use csikeeper_core::Object;
-use csikeeper_core::engine::forecast::Write;
-use csikeeper_core::engine::refusal;
+use csikeeper_core::inspect::plan::Write;
+use csikeeper_core::model::refusal;
 use http::{HeaderMap, Method};
 use kube::client::Body;
 use kube::core::Status;

@@ -6,7 +6,8 @@ mod report;
 use std::sync::Arc;
 use std::time::Duration;
 
-use csikeeper_core::engine::observation::{self, Observers, Record, Round};
+use csikeeper_core::render::settings::observation::{self, Observers, Round};
+use csikeeper_core::state::ObservedRecord;
 use csikeeper_core::observer::{Facts, ObservedConfig, Observer};
 use csikeeper_core::{Object, ObjectId, Problem, Reason};
 use serde_json::json;
@@ -42,7 +43,7 @@ pub(crate) struct Task {
     setup: Setup,
     wake: Arc<Notify>,
     /// The result of the last round, which is ahead of the stored one if that could not be written.
-    last: Option<Record>,
+    last: Option<ObservedRecord>,
     /// The failures that the log has been told of.
     logged: Vec<String>,
 }
@@ -106,7 +107,7 @@ impl Task {
             Err(error) => return Err(error),
         };
         let text = live.as_ref().map(|live| live.json()["data"][KEY].as_str().unwrap_or_default());
-        let stored = match text.map(Record::parse).transpose() {
+        let stored = match text.map(ObservedRecord::parse).transpose() {
             Ok(stored) => stored,
             // Going on without them could undo a setting in every driver.
             Err(cause) => {
@@ -133,7 +134,7 @@ impl Task {
             round.run(observer, gather(observer, facts.clone(), inputs, reads).await);
         }
         failures.append(&mut round.failures);
-        let record = Record { spec, values: round.values };
+        let record = ObservedRecord { spec, values: round.values };
         inputs.hurry();
         tracing::debug!(failures = failures.len(), "observed the cluster's settings");
 
@@ -154,7 +155,7 @@ impl Task {
         ObjectId::new("", "ConfigMap", Some(&self.shared.namespace), &format!("{}-observed", self.shared.name))
     }
 
-    async fn save(&self, record: &Record, live: Option<&Object>) -> Result<(), Error> {
+    async fn save(&self, record: &ObservedRecord, live: Option<&Object>) -> Result<(), Error> {
         let id = self.stored_id();
         let metadata = json!({"name": id.name, "namespace": id.namespace});
         let object =

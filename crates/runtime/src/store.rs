@@ -5,7 +5,9 @@ use std::io::Write;
 use std::sync::Arc;
 
 use csikeeper_core::api::InventoryItem;
-use csikeeper_core::engine::{FORMAT, Owner, Revision, State};
+use csikeeper_core::object::keys::FORMAT;
+use csikeeper_core::state::{Revision, State};
+use csikeeper_core::model::ownership::Owner;
 use csikeeper_core::{Object, ObjectId, Problem, Reason};
 use flate2::Compression;
 use flate2::read::GzDecoder;

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use csikeeper_core::api::{SnapshotStack, StorageConfig, StorageDriver};
-use csikeeper_core::engine::Wave;
+use csikeeper_core::model::wave::Wave;
 use csikeeper_core::manifest::Document;
 use csikeeper_core::{Object, Problem, decode_strictly};
 use csikeeper_pmem::PmemCsiDeployment;

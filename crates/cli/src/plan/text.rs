@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use csikeeper_core::engine::forecast::{Action, Change, Field, Forecast, Pace, Restart};
+use csikeeper_core::inspect::plan::{Action, Change, Field, Forecast, Pace, Restart};
 use csikeeper_core::manifest;
 use serde_json::Value;
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use csikeeper_core::Object;
-use csikeeper_core::engine::overview::{Census, Overview};
+use csikeeper_core::inspect::status::{Census, Overview};
 use futures::{StreamExt, future};
 use jiff::Timestamp;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, TypeMeta, WatchEvent, WatchParams};

@@ -1,7 +1,7 @@
 //! The text of `csikeeper status`.
 
 use csikeeper_core::api::{Nodes, Rollout, RolloutState};
-use csikeeper_core::engine::overview::{Component, Condition, NOT_OBSERVED, Outlook, Overview, State, Volumes};
+use csikeeper_core::inspect::status::{Component, Condition, NOT_OBSERVED, Outlook, Overview, State, Volumes};
 use csikeeper_core::manifest::printable;
 use jiff::Timestamp;
 

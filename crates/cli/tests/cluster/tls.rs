@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::process::Command;
 
-use csikeeper_core::engine::Owner;
+use csikeeper_core::model::ownership::Owner;
 use csikeeper_testkit::{command, sample};
 use k8s_openapi::ByteString;
 use serde::Deserialize;

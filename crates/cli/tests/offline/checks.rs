@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use csikeeper_core::engine::diagnosis::{Change, Finding, Severity, Survey};
+use csikeeper_core::inspect::doctor::{Change, Finding, Severity, Survey};
 use csikeeper_core::{Object, manifest};
 use csikeeper_testkit::corpus;
 use serde_json::json;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use csikeeper_core::engine::config_status::OBSERVATION_FAILED;
+use csikeeper_core::reconcile::status::config::OBSERVATION_FAILED;
 use csikeeper_testkit::manual::{self, Page};
 use csikeeper_testkit::{Tier, cargo, command, tools};
 
@@ -29,7 +29,7 @@ fn every_link_leads_to_a_file_and_a_heading() {
 #[test]
 fn every_reason_has_a_troubleshooting_entry_and_no_other_word_has() {
     // From the source, so that a new variant cannot be forgotten in a list.
-    let source = std::fs::read_to_string(cargo::workspace().join("crates/core/src/problem.rs")).unwrap();
+    let source = std::fs::read_to_string(cargo::workspace().join("crates/core/src/object/problem.rs")).unwrap();
     let variants = source.split_once("pub enum Reason {").unwrap().1.split_once("\n}").unwrap().0;
     let variants =
         variants.lines().filter(|line| !line.contains("//")).filter_map(|line| line.trim().strip_suffix(','));

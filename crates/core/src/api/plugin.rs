@@ -51,23 +51,6 @@ impl PluginSpec {
         Self { image: image.into(), ..Self::default() }
     }
 
-    /// The CSIDriver, the workloads and their RBAC for the driver `driver_name`, in `context.namespace`.
-    ///
-    /// A problem names the field by its path in a StorageDriver, `spec.plugin`.
-    ///
-    /// ```
-    /// use csikeeper_core::Context;
-    /// use csikeeper_core::api::{Capability, PluginSpec};
-    ///
-    /// let mut plugin = PluginSpec::new("example.com/disk:v1");
-    /// plugin.capabilities.push(Capability::Provision);
-    /// let objects = plugin.objects("disk.example.com", &Context::new("storage"))?;
-    /// assert!(objects.iter().any(|object| object.id().to_string() == "DaemonSet storage/disk-example-com-node"));
-    /// # Ok::<(), csikeeper_core::Problem>(())
-    /// ```
-    pub fn objects(&self, driver_name: &str, context: &Context) -> Result<Vec<Object>, Problem> {
-        crate::plugin::objects(self, driver_name, context)
-    }
 
     pub(crate) fn can(&self, capability: Capability) -> bool {
         self.capabilities.contains(&capability)

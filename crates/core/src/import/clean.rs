@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use crate::engine::{LAST_APPLIED, OWNER_KEY};
-use crate::object::{items_mut, remove};
-use crate::{Object, nulls};
+use crate::object::keys::{LAST_APPLIED, OWNER_KEY};
+use crate::object::{items_mut, remove, nulls};
+use crate::Object;
 
 const SERVER_METADATA: [&str; 9] = [
     "creationTimestamp",
@@ -23,7 +23,7 @@ const BOOKKEEPING: [&str; 15] = [
     "argocd.argoproj.io/tracking-id",
     "batch.kubernetes.io/controller-uid",
     "controller-uid",
-    crate::engine::takeover::ADOPTED_FROM,
+    crate::object::keys::ADOPTED_FROM,
     OWNER_KEY,
     "deployment.kubernetes.io/revision",
     "deprecated.daemonset.template.generation",

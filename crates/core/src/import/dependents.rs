@@ -110,7 +110,7 @@ fn omit(candidates: &mut [Candidate], need: impl Fn(&Object) -> Option<Need>) {
 /// The ServiceAccount and the ConfigMaps of a workload.
 fn pod_references(object: &Object) -> Vec<(&str, &str)> {
     let Some(pod) = omission::pod_spec(object) else { return Vec::new() };
-    let mut references = vec![("ServiceAccount", crate::workload::account(pod))];
+    let mut references = vec![("ServiceAccount", crate::model::workload::account(pod))];
     let mut pending = vec![pod];
     while let Some(value) = pending.pop() {
         let names = ["configMap", "configMapRef", "configMapKeyRef"].map(|field| value[field]["name"].as_str());

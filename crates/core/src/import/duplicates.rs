@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 use crate::object::{remove, set};
-use crate::{Object, workload};
+use crate::Object;
+use crate::model::workload;
 
 pub(super) fn resolve(object: &mut Object, notes: &mut Vec<String>) {
     let id = object.id();

@@ -5,8 +5,8 @@ use std::collections::{BTreeSet, HashSet};
 use serde_json::Value;
 
 use super::{ImportError, listing};
-use crate::object::set;
-use crate::{Object, scope};
+use crate::object::{set, scope};
+use crate::Object;
 
 /// The driver's namespace: `asked`, else the only one that `objects` name.
 pub(super) fn settle(
@@ -21,7 +21,7 @@ pub(super) fn settle(
         (None, Some(_)) => return Err(ImportError::SeveralNamespaces(listing(&named))),
         (None, None) => return Err(ImportError::NoNamespace),
     };
-    if !crate::names::is_label(namespace) {
+    if !crate::object::names::is_label(namespace) {
         return Err(ImportError::BadNamespace(namespace.to_owned()));
     }
     if !named.is_empty() && !named.contains(namespace) {

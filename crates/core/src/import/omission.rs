@@ -6,9 +6,12 @@ use serde_json::Value;
 
 use super::{GROUP, clean};
 use crate::object::items;
-use crate::{Object, snapshot, workload};
+use crate::Object;
+use crate::render::snapshot;
+use crate::model::workload;
+use crate::object::keys::{SNAPSHOT_GROUP, GROUP_SNAPSHOT_GROUP};
 
-const SNAPSHOT_GROUPS: [&str; 2] = [snapshot::GROUP, snapshot::GROUP_OF_GROUPS];
+const SNAPSHOT_GROUPS: [&str; 2] = [SNAPSHOT_GROUP, GROUP_SNAPSHOT_GROUP];
 
 /// How the images of the cluster-wide snapshot services end, whoever built or mirrored them.
 const SNAPSHOT_IMAGES: [&str; 3] =

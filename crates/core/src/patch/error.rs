@@ -108,7 +108,7 @@ impl std::error::Error for Error {}
 
 /// The names with commas between them, cut short where they would crowd out the rest of a condition's message.
 pub(super) fn listing(names: &[String]) -> String {
-    crate::names::first_of(names, 20)
+    crate::object::names::first_of(names, 20)
 }
 
 fn existing_items(noun: &str, names: &[String]) -> String {

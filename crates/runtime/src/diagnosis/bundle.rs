@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
-use csikeeper_core::engine::diagnosis::kinds::{self, Kind};
-use csikeeper_core::engine::diagnosis::{Report, bundle};
-use csikeeper_core::engine::redact::{self, Known};
+use csikeeper_core::inspect::doctor::kinds::{self, Kind};
+use csikeeper_core::inspect::doctor::{Report, bundle};
+use csikeeper_core::object::redact::{self, Known};
 use csikeeper_core::{Object, ObjectId, manifest};
 use futures::{StreamExt, stream};
 use serde_json::json;

@@ -1,6 +1,6 @@
 //! GET requests: lists a page at a time, single objects, and logs.
 
-use csikeeper_core::engine::diagnosis::kinds::Kind;
+use csikeeper_core::inspect::doctor::kinds::Kind;
 use csikeeper_core::{Object, ObjectId};
 use futures::AsyncReadExt;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use csikeeper_core::engine::forecast::Forecast;
-use csikeeper_core::engine::refusal;
+use csikeeper_core::inspect::plan::Forecast;
+use csikeeper_core::model::refusal;
 use csikeeper_core::{Problem, Reason};
 use http::Method;
 use serde_json::json;

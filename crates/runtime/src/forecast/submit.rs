@@ -1,6 +1,6 @@
 //! Applying an object of the file as its user would, in the rehearsal.
 
-use csikeeper_core::engine::forecast::Submission;
+use csikeeper_core::inspect::plan::Submission;
 use csikeeper_core::{Object, Problem, Reason};
 
 use crate::client::{Api, Error, Kind};

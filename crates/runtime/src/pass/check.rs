@@ -2,11 +2,16 @@
 
 use std::sync::Arc;
 
-use csikeeper_core::engine::usage::Volume;
-use csikeeper_core::engine::{
-    Claim, Digest, OWNER_KEY, Retention, Revision, content, fingerprint, fit, is_create_only, lineage, namespace_for,
-    refusal, same_content,
-};
+use csikeeper_core::model::storage::Volume;
+use csikeeper_core::model::ownership::{Claim, Retention, is_create_only};
+use csikeeper_core::object::keys::OWNER_KEY;
+use csikeeper_core::object::Digest;
+use csikeeper_core::state::Revision;
+use csikeeper_core::reconcile::apply::{content, owner_references};
+use csikeeper_core::model::managed::{fingerprint, same_content};
+use csikeeper_core::reconcile::apply::merge::fit;
+use csikeeper_core::reconcile::desired::namespace_for;
+use csikeeper_core::model::refusal;
 use csikeeper_core::{Object, ObjectId, Problem, Reason};
 
 use super::memo::Verdict;
@@ -293,7 +298,7 @@ impl Pass<'_> {
             return Ok(claim == Claim::Ours);
         }
         if self.conventions().owner_references && !owner_exists {
-            return Err(lineage::conflict(&self.resource, live).into());
+            return Err(owner_references::conflict(&self.resource, live).into());
         }
         Err(claim.conflict(live, owner_exists).into())
     }

@@ -4,9 +4,12 @@ use std::sync::Arc;
 
 use csikeeper_core::api::Status;
 use csikeeper_core::conventions::{Conventions, Fixed, Presentation, Report};
-use csikeeper_core::engine::lineage::{self, Dependent};
-use csikeeper_core::engine::usage::Volume;
-use csikeeper_core::engine::{Claim, Revision, fields, fixed};
+use csikeeper_core::reconcile::apply::owner_references::{self, Dependent};
+use csikeeper_core::model::storage::Volume;
+use csikeeper_core::model::ownership::Claim;
+use csikeeper_core::state::Revision;
+use csikeeper_core::reconcile::apply::fields;
+use csikeeper_core::reconcile::guard::fixed;
 use csikeeper_core::{Object, Problem, Reason};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -85,7 +88,7 @@ impl Pass<'_> {
             let mut reads = self.shared.watches.reads(&self.memory.wake);
             let found = reads.all::<Dependent>(&Source::all((*kind).clone())).await?;
             let found: Vec<&Dependent> = found.iter().map(|(_, object)| &**object).collect();
-            lineage::inherit(&mut state, &self.resource, (api_version, name), &found);
+            owner_references::inherit(&mut state, &self.resource, (api_version, name), &found);
         }
         self.state = state;
         Ok(())
@@ -93,21 +96,21 @@ impl Pass<'_> {
 
     pub(super) fn refer(&self, wanted: &mut Object) {
         if self.conventions().owner_references {
-            lineage::refer(wanted, &self.resource);
+            owner_references::refer(wanted, &self.resource);
         }
     }
 
     /// Whether `live` is ours by its owner reference.
     pub(super) fn controls(&self, live: &Object) -> bool {
-        self.conventions().owner_references && lineage::controls(&self.resource, live)
+        self.conventions().owner_references && owner_references::controls(&self.resource, live)
     }
 
     pub(super) fn is_orphaning(&self) -> bool {
-        self.conventions().owner_references && lineage::is_orphaning(&self.resource)
+        self.conventions().owner_references && owner_references::is_orphaning(&self.resource)
     }
 
     pub(super) fn is_orphaned(&self, live: &Object) -> bool {
-        self.conventions().owner_references && lineage::is_orphaned(&self.resource, live)
+        self.conventions().owner_references && owner_references::is_orphaned(&self.resource, live)
     }
 
     /// Whether the garbage collector has orphaned the workloads, while no operator was there to see it begin.
@@ -144,8 +147,8 @@ impl Pass<'_> {
 
     /// As [`fields::take_over`], with the fields of an earlier operator too.
     pub(super) fn fields_to_take(&self, body: &Object, live: &Object) -> Option<Value> {
-        if lineage::controls(&self.resource, live) {
-            return fields::take_over(body, &lineage::with_predecessor_retired(live, &self.resource));
+        if owner_references::controls(&self.resource, live) {
+            return fields::take_over(body, &owner_references::with_predecessor_retired(live, &self.resource));
         }
         fields::take_over(body, live)
     }

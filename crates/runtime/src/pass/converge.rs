@@ -2,8 +2,12 @@
 
 use std::sync::Arc;
 
-use csikeeper_core::engine::rollout::Standing;
-use csikeeper_core::engine::{Plan, Revision, Wave, content, tls};
+use csikeeper_core::reconcile::rollout::Standing;
+use csikeeper_core::reconcile::desired::Plan;
+use csikeeper_core::model::wave::Wave;
+use csikeeper_core::state::Revision;
+use csikeeper_core::reconcile::apply::content;
+use csikeeper_core::render::tls;
 use csikeeper_core::{Problem, Reason};
 
 use super::validate::Checks;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use csikeeper_core::engine::definition::{self, Migration};
+use csikeeper_core::reconcile::apply::definition::{self, Migration};
 use csikeeper_core::{Object, Problem, Reason};
 use serde_json::{Value, json};
 

@@ -1,6 +1,7 @@
 //! Writing one object.
 
-use csikeeper_core::engine::{Revision, content, default_class, fields};
+use csikeeper_core::state::Revision;
+use csikeeper_core::reconcile::apply::{content, default_class, fields};
 use csikeeper_core::{Object, Problem, Reason};
 use tokio::time::Instant;
 

@@ -1,10 +1,13 @@
 //! A pass in a rehearsal. It waits for no pod, so it goes all the way, and it ends in a forecast and not a status.
 
 use csikeeper_core::api::Status;
-use csikeeper_core::engine::forecast::{Forecast, Scene, Write};
-use csikeeper_core::engine::health::WorkloadView;
-use csikeeper_core::engine::usage::Usage;
-use csikeeper_core::engine::{Entry, OWNER_KEY, Retention, State, definition};
+use csikeeper_core::inspect::plan::{Forecast, Scene, Write};
+use csikeeper_core::model::health::WorkloadView;
+use csikeeper_core::model::storage::Usage;
+use csikeeper_core::state::{Entry, State};
+use csikeeper_core::object::keys::OWNER_KEY;
+use csikeeper_core::model::ownership::Retention;
+use csikeeper_core::reconcile::apply::definition;
 use csikeeper_core::{Object, Problem, Reason};
 
 use super::waves::Trip;

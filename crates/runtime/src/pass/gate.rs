@@ -3,10 +3,13 @@
 use std::collections::HashMap;
 
 use csikeeper_core::api::RolloutStrategy;
-use csikeeper_core::engine::health::{self, PodView};
-use csikeeper_core::engine::rollout::{self, Fault, NodePlugin, Policy, Progress, Slot, Standing, strategy};
-use csikeeper_core::engine::usage::listing;
-use csikeeper_core::engine::{Digest, Plan, Wave};
+use csikeeper_core::model::health::{self, PodView};
+use csikeeper_core::reconcile::rollout::{self, NodePlugin, Policy, Progress, Slot, Standing, strategy};
+use csikeeper_core::state::Fault;
+use csikeeper_core::model::storage::listing;
+use csikeeper_core::object::Digest;
+use csikeeper_core::reconcile::desired::Plan;
+use csikeeper_core::model::wave::Wave;
 use csikeeper_core::{Object, ObjectId, Problem, Reason};
 
 use super::Pass;
@@ -249,7 +252,7 @@ impl Pass<'_> {
     /// Gives each gated DaemonSet its own update strategy back. Returns those that must keep ours.
     pub(super) async fn hand_back(&mut self) -> Result<Vec<Problem>, Error> {
         let kind = views::daemon_sets().kind;
-        let ids = self.state.inventory.iter().map(csikeeper_core::engine::Entry::id);
+        let ids = self.state.inventory.iter().map(csikeeper_core::state::Entry::id);
         let mut kept = Vec::new();
         for id in ids.filter(|id| Wave::of_kind(id) == Wave::Nodes).collect::<Vec<_>>() {
             let child = self.workload(&id).await?;

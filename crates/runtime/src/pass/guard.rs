@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use csikeeper_core::engine::health::Cluster;
-use csikeeper_core::engine::usage::{self, Consumer, Loss, Usage, Volume, listing};
-use csikeeper_core::engine::{Revision, probe};
+use csikeeper_core::model::health::Cluster;
+use csikeeper_core::model::storage::{self, Consumer, Loss, Usage, Volume, listing};
+use csikeeper_core::state::Revision;
+use csikeeper_core::reconcile::probe;
 use csikeeper_core::{Input, ObjectId, Problem, Reason};
 
 use super::Pass;
@@ -63,7 +64,7 @@ impl Pass<'_> {
         }
         // A node that was found without the plugin and without users is not looked at again, so that no watch of all
         // pods runs for the sake of nodes that never had it.
-        let uncovered = usage::uncovered(trip.applied.iter().copied(), &trip.cluster);
+        let uncovered = storage::uncovered(trip.applied.iter().copied(), &trip.cluster);
         self.memory.unused_nodes.retain(|node| uncovered.contains(node));
         let suspects: BTreeSet<String> = &uncovered - &self.memory.unused_nodes;
         if suspects.is_empty() {
@@ -122,7 +123,7 @@ impl Pass<'_> {
             }
             Err(error) => return Err(error),
         };
-        Ok(Some(usage::held(what, &cause, &self.memory.owner, self.controls.generation)))
+        Ok(Some(storage::held(what, &cause, &self.memory.owner, self.controls.generation)))
     }
 
     async fn usage_with_dependents(&mut self) -> Result<Usage, Error> {

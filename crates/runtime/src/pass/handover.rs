@@ -1,8 +1,8 @@
 //! Carrying a renamed node plugin's pods to its successor, or to their end if the spec changes on the way.
 
-use csikeeper_core::engine::OWNER_KEY;
-use csikeeper_core::engine::handover::Handover;
-use csikeeper_core::engine::health::WorkloadView;
+use csikeeper_core::object::keys::OWNER_KEY;
+use csikeeper_core::state::Handover;
+use csikeeper_core::model::health::WorkloadView;
 use csikeeper_core::{Object, ObjectId, Problem, Reason};
 
 use super::Pass;

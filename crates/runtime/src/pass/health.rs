@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use csikeeper_core::engine::health::{self, Cluster, Health, PodView};
+use csikeeper_core::model::health::{self, Cluster, Health, PodView};
 use csikeeper_core::{Object, ObjectId};
 
 use super::Pass;

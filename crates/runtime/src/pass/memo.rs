@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use csikeeper_core::engine::Digest;
+use csikeeper_core::object::Digest;
 use csikeeper_core::{Object, Problem, Reason};
 use tokio::time::Instant;
 

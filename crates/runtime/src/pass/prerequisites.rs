@@ -1,7 +1,7 @@
 //! Holding an object back until what it names is ready.
 
-use csikeeper_core::engine::health::Cluster;
-use csikeeper_core::engine::prerequisite::{self, Established};
+use csikeeper_core::model::health::Cluster;
+use csikeeper_core::reconcile::apply::prerequisite::{self, Established};
 use csikeeper_core::{Object, Problem};
 use serde_json::Value;
 

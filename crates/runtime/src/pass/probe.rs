@@ -3,8 +3,9 @@
 
 use csikeeper_core::Problem;
 use csikeeper_core::api::ProbeSpec;
-use csikeeper_core::engine::probe::{self, COMPONENT, Origin, Piece, Run};
-use csikeeper_core::engine::status::Part;
+use csikeeper_core::reconcile::probe::{self, COMPONENT, Origin, Piece};
+use csikeeper_core::state::ProbeRun;
+use csikeeper_core::reconcile::status::Part;
 
 use super::Pass;
 use crate::client::Error;
@@ -31,7 +32,7 @@ impl Pass<'_> {
         // A plugin that restarts under a probe would fail it for no fault of the driver's.
         record.run.take_if(|run| run.canary.is_none() && (!settled || run.key != basis));
         if settled && record.run.is_none() && record.is_due(&spec, &basis, &self.clock) {
-            record.run = Some(Run::new(&self.memory.owner, Origin::Operator, &spec, &basis, None, now()));
+            record.run = Some(ProbeRun::new(&self.memory.owner, Origin::Operator, &spec, &basis, None, now()));
         }
         let part = match self.advance_probe(&spec, &image).await? {
             Ok(()) => self.state.probe.part(),
@@ -59,7 +60,7 @@ impl Pass<'_> {
                 self.memory.store.save(&self.state).await?;
                 return Ok(Some(Ok(())));
             }
-            self.state.probe.run = Some(Run::new(&self.memory.owner, Origin::Operator, &spec, key, Some(node), now()));
+            self.state.probe.run = Some(ProbeRun::new(&self.memory.owner, Origin::Operator, &spec, key, Some(node), now()));
         }
         // A refused request says nothing about the revision. The probe's component reports it, and it is sent again.
         let _ = self.advance_probe(&spec, &image).await?;

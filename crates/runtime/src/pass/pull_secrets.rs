@@ -6,7 +6,9 @@
 use std::collections::BTreeSet;
 
 use csikeeper_core::api::{ClusterSetting, PullSecret};
-use csikeeper_core::engine::{Claim, Revision, observation};
+use csikeeper_core::model::ownership::Claim;
+use csikeeper_core::state::Revision;
+use csikeeper_core::render::settings::observation;
 use csikeeper_core::{Object, ObjectId};
 use serde_json::json;
 

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use csikeeper_core::engine::content::{self, Content, Record};
-use csikeeper_core::engine::is_create_only;
+use csikeeper_core::reconcile::apply::content::{self, Content, Record};
+use csikeeper_core::model::ownership::is_create_only;
 use csikeeper_core::{Object, ObjectId, Reason};
 
 use super::Pass;

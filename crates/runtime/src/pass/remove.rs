@@ -1,6 +1,8 @@
 //! Deleting what is no longer wanted: objects that a revision dropped, or all of them.
 
-use csikeeper_core::engine::{Entry, Retention, Wave};
+use csikeeper_core::state::Entry;
+use csikeeper_core::model::ownership::Retention;
+use csikeeper_core::model::wave::Wave;
 use csikeeper_core::{Problem, Reason};
 
 use super::Pass;

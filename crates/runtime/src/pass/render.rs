@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use csikeeper_core::engine::{Digest, Revision, group_of};
+use csikeeper_core::object::{Digest, group_of};
+use csikeeper_core::state::Revision;
 use csikeeper_core::{Context, Input, Object, Problem, Reason};
 
 use super::{Failure, Pass};

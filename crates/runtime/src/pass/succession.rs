@@ -1,9 +1,9 @@
 //! Clearing the way for a workload that takes another's place.
 
-use csikeeper_core::engine::handover::Handover;
-use csikeeper_core::engine::health::WorkloadView;
-use csikeeper_core::engine::succession::is_in_the_way;
-use csikeeper_core::engine::{Entry, Wave};
+use csikeeper_core::state::{Handover, Entry};
+use csikeeper_core::model::health::WorkloadView;
+use csikeeper_core::reconcile::rollout::replacement::is_in_the_way;
+use csikeeper_core::model::wave::Wave;
 use csikeeper_core::{Object, ObjectId, Problem};
 
 use super::Pass;

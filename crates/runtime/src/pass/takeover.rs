@@ -1,8 +1,8 @@
 //! Warning of the Helm releases that adopted objects came from, for as long as Helm remembers them.
 
 use csikeeper_core::Object;
-use csikeeper_core::engine::status::OBJECTS;
-use csikeeper_core::engine::takeover::Release;
+use csikeeper_core::object::keys::OBJECTS;
+use csikeeper_core::state::Release;
 
 use super::Pass;
 use crate::client::{Error, Kind};

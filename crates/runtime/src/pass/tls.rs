@@ -7,8 +7,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use csikeeper_core::api::TlsSpec;
-use csikeeper_core::engine::status::Part;
-use csikeeper_core::engine::{Revision, tls};
+use csikeeper_core::reconcile::status::Part;
+use csikeeper_core::state::Revision;
+use csikeeper_core::render::tls;
 use csikeeper_core::{Object, ObjectId, Problem};
 use csikeeper_pki::{Config, Observed, Target};
 use jiff::Timestamp;
@@ -136,7 +137,7 @@ impl Pass<'_> {
                 self.events.push(Event::of(tls::COMPONENT, "CertificateWritten", format!("{id} was written")));
             }
         }
-        Ok((tls::part(&outcome, &self.authority()), outcome.next_check))
+        Ok((csikeeper_core::reconcile::status::certificates(&outcome, &self.authority()), outcome.next_check))
     }
 
     /// Of the certificates that pods are given, and of the generated CA.

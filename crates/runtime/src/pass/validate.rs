@@ -2,7 +2,11 @@
 
 use std::collections::HashMap;
 
-use csikeeper_core::engine::{Digest, Revision, Wave, defines, refusal, succession};
+use csikeeper_core::object::{Digest, defines};
+use csikeeper_core::state::Revision;
+use csikeeper_core::model::wave::Wave;
+use csikeeper_core::model::refusal;
+use csikeeper_core::reconcile::rollout::replacement;
 use csikeeper_core::{Problem, Reason};
 
 use super::Pass;
@@ -79,7 +83,7 @@ impl Pass<'_> {
             Checked::Known(Ok(_)) => Some(object.clone()),
             _ => None,
         });
-        if let Some(baseline) = succession::baseline(live.collect()) {
+        if let Some(baseline) = replacement::baseline(live.collect()) {
             self.memory.store.keep(&baseline).await?;
             self.state.good = Some(baseline.id);
             self.state.remember_good(&self.settings.rollout, &self.clock);

@@ -3,9 +3,13 @@
 use std::borrow::Cow;
 
 use csikeeper_core::api::RolloutStrategy;
-use csikeeper_core::engine::health::{self, Cluster, Health};
-use csikeeper_core::engine::rollout::{Standing, strategy};
-use csikeeper_core::engine::{Digest, Entry, Plan, Wave, succession, tls};
+use csikeeper_core::model::health::{self, Cluster, Health};
+use csikeeper_core::reconcile::rollout::{Standing, strategy, replacement};
+use csikeeper_core::object::Digest;
+use csikeeper_core::state::Entry;
+use csikeeper_core::reconcile::desired::Plan;
+use csikeeper_core::model::wave::Wave;
+use csikeeper_core::render::tls;
 use csikeeper_core::{Object, Problem, Reason};
 
 use super::Pass;
@@ -154,13 +158,13 @@ impl Pass<'_> {
     }
 
     async fn follow_selectors(&mut self, wanted: &mut Cow<'_, Object>, trip: &Trip<'_>) -> Result<(), Error> {
-        if !succession::selects_pods(wanted) {
+        if !replacement::selects_pods(wanted) {
             return Ok(());
         }
         for workload in trip.plan.target.objects.iter().filter(|object| object.group() == "apps") {
             let child = self.workload(&workload.id()).await?;
             let live = child.as_ref().and_then(|child| child.workload.as_deref());
-            if let Some(followed) = live.and_then(|live| succession::follow_selector(wanted, workload, live)) {
+            if let Some(followed) = live.and_then(|live| replacement::follow_selector(wanted, workload, live)) {
                 *wanted = Cow::Owned(followed);
             }
         }

@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use csikeeper_core::Object;
 use csikeeper_core::api::{ProbeReport, ProbeSpec, ProbeStep};
-use csikeeper_core::engine::probe::{self, Launch, Piece, Run, Seen, Volume, Warning};
-use csikeeper_core::engine::{Clock, Owner};
+use csikeeper_core::reconcile::probe::{self, Launch, Piece, Seen, Volume, Warning};
+use csikeeper_core::state::ProbeRun;
+use csikeeper_core::object::Clock;
+use csikeeper_core::model::ownership::Owner;
 use http::Method;
 use jiff::Timestamp;
 use serde_json::Value;
@@ -39,7 +41,7 @@ impl Site {
     /// Takes a probe as far as it can go now. Returns the report once it has ended.
     pub(crate) async fn advance(
         &self,
-        run: &mut Run,
+        run: &mut ProbeRun,
         spec: &ProbeSpec,
         image: &str,
         reads: &mut Reads,
@@ -93,7 +95,7 @@ impl Site {
     /// Creates the objects, and returns the name of the class that they try.
     async fn launch(
         &self,
-        run: &Run,
+        run: &ProbeRun,
         spec: &ProbeSpec,
         image: &str,
         reads: &mut Reads,

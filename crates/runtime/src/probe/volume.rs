@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use csikeeper_core::api::ProbeStep;
-use csikeeper_core::engine::probe::Exercise;
+use csikeeper_core::reconcile::probe::Exercise;
 use ring::rand::{SecureRandom, SystemRandom};
 use serde_json::json;
 

@@ -1,8 +1,8 @@
 //! Writes: what each would make of its object, kept for later reads and entered in the journal.
 
 use csikeeper_core::Object;
-use csikeeper_core::engine::forecast::{Write, as_applied};
-use csikeeper_core::engine::refusal;
+use csikeeper_core::inspect::plan::{Write, as_applied};
+use csikeeper_core::model::refusal;
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Method};
 use serde_json::{Value, json};

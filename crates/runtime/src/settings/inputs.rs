@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use csikeeper_core::engine::group_of;
+use csikeeper_core::object::group_of;
 use csikeeper_core::{Input, Object};
 use tokio::sync::Notify;
 use tokio::time::Instant;

@@ -1,8 +1,8 @@
 //! Telling people what was observed: StorageConfig's status, its events, and the log.
 
-use csikeeper_core::engine::config_status::{self, InTreeVolume, OBSERVATION_FAILED, Stranded};
-use csikeeper_core::engine::health::Registrations;
-use csikeeper_core::engine::observation;
+use csikeeper_core::reconcile::status::config::{self, InTreeVolume, OBSERVATION_FAILED, Stranded};
+use csikeeper_core::model::health::Registrations;
+use csikeeper_core::render::settings::observation;
 use csikeeper_core::observer::ObservedConfig;
 use csikeeper_core::{Input, Object};
 use serde_json::{Value, json};
@@ -52,8 +52,8 @@ impl Task {
             stranded => Ok(stranded?),
         };
         let clock = clock();
-        let previous = config_status::previous(config);
-        let status = config_status::report(config, values, &self.logged, &stranded, &clock);
+        let previous = config::previous(config);
+        let status = config::report(config, values, &self.logged, &stranded, &clock);
         self.shared.metrics.settings(&status.conditions);
         let source = inputs.source(&observation::storage_config()).await?;
         let Some(source) = source.filter(|_| status != previous) else { return Ok(()) };
@@ -80,7 +80,7 @@ async fn stranded(inputs: &mut Inputs, reads: &mut Reads) -> Result<Stranded, Er
     let mut stranded = Stranded::new();
     for (driver, volumes) in needed {
         let managed = inputs.read(&Input::object("csikeeper.io/v1alpha1", "StorageDriver", driver), reads).await?;
-        let available = if let Some(known) = managed.iter().flatten().next().and_then(config_status::is_available) {
+        let available = if let Some(known) = managed.iter().flatten().next().and_then(config::is_available) {
             known
         } else {
             let nodes = reads.all::<Registrations>(&views::registrations()).await?;

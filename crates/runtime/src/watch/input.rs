@@ -1,6 +1,6 @@
 //! Reading what an [`Input`] selects.
 
-use csikeeper_core::engine::running::Programs;
+use csikeeper_core::model::running::Programs;
 use csikeeper_core::{Input, Object};
 
 use super::views::Resource;

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use csikeeper_core::engine::content::Content;
-use csikeeper_core::engine::health::{NodeView, PodView, Registrations, WarningView, WorkloadView};
-use csikeeper_core::engine::running::Programs;
-use csikeeper_core::engine::usage::{Consumer, Dependent, Volume};
-use csikeeper_core::engine::{Digest, LAST_APPLIED, OWNER_KEY, fingerprint};
+use csikeeper_core::reconcile::apply::content::Content;
+use csikeeper_core::model::health::{NodeView, PodView, Registrations, WarningView, WorkloadView};
+use csikeeper_core::model::running::Programs;
+use csikeeper_core::model::storage::{Consumer, Dependent, Volume};
+use csikeeper_core::object::Digest;
+use csikeeper_core::object::keys::{LAST_APPLIED, OWNER_KEY};
+use csikeeper_core::model::managed::fingerprint;
 use csikeeper_core::{Object, ObjectId};
 use serde_json::Value;
 

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use csikeeper_core::admission::{PATH, Review, Verdict};
+use csikeeper_core::webhook::{PATH, Review, Verdict};
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::{BodyExt, LengthLimitError, Limited};

@@ -1,6 +1,6 @@
 //! The phases of a driver's life: what the user does to start each, and how it is known to be over.
 
-use csikeeper_core::engine::Owner;
+use csikeeper_core::model::ownership::Owner;
 use csikeeper_testkit::sample;
 use serde_json::{Value, json};
 

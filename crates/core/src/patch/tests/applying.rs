@@ -74,7 +74,7 @@ fn a_directive_at_the_top_drops_or_replaces_the_object() {
 
 #[test]
 fn only_a_patched_object_stops_being_create_only() {
-    let is_create_only = |patch| crate::engine::is_create_only(&patched(&[patch]).unwrap()[1]);
+    let is_create_only = |patch| crate::model::ownership::is_create_only(&patched(&[patch]).unwrap()[1]);
     assert!(is_create_only((NODE, "{}")));
     assert!(!is_create_only(("kind: ConfigMap", "data: {a: c}")));
     assert!(!is_create_only(("kind: ConfigMap", "[{op: remove, path: /data}]")));

@@ -1,7 +1,9 @@
 //! Who has loaded the certificates, and so has to be waited for in a rotation.
 
 use csikeeper_core::api::TlsSpec;
-use csikeeper_core::engine::{Revision, content, tls};
+use csikeeper_core::state::Revision;
+use csikeeper_core::reconcile::apply::content;
+use csikeeper_core::render::tls;
 use csikeeper_core::{Object, ObjectId};
 use csikeeper_pki::Consumer;
 use jiff::Timestamp;

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use csikeeper_core::engine::content::Content;
-use csikeeper_core::engine::{Claim, OWNER_KEY};
+use csikeeper_core::reconcile::apply::content::Content;
+use csikeeper_core::model::ownership::Claim;
+use csikeeper_core::object::keys::OWNER_KEY;
 use csikeeper_core::{Object, ObjectId, Problem};
 use csikeeper_pki::SecretData;
 use k8s_openapi::ByteString;
@@ -15,8 +16,7 @@ use tokio::time::Instant;
 use crate::client::{Error, Expect};
 use crate::pass::check::explain;
 use crate::pass::{Failure, Pass};
-use crate::watch::View;
-use crate::watch::views::{self};
+use crate::watch::{View, views};
 
 #[derive(PartialEq)]
 pub(super) struct Secret {

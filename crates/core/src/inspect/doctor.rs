@@ -1,0 +1,116 @@
+//! The checks of `plan` and `doctor`. The runtime fills a [`Survey`], and everything here is a function of that.
+//!
+//! A check says nothing about what could not be read, and `unreadable` says what that was.
+
+mod attachments;
+pub mod bundle;
+mod certificates;
+mod classes;
+mod disruption;
+mod drivers;
+mod finding;
+pub mod kinds;
+mod nodes;
+mod pod_security;
+mod ports;
+mod references;
+mod rights;
+mod snapshots;
+mod stalled;
+mod survey;
+#[cfg(test)]
+mod tests;
+
+use serde::Serialize;
+
+pub use self::drivers::Driver;
+pub use self::finding::{Check, Finding, Severity};
+pub use self::survey::Survey;
+use crate::object::Clock;
+use crate::{Object, ObjectId};
+
+/// What applying a resource would do.
+#[derive(Clone, Debug, Default)]
+pub struct Change {
+    /// The rendered objects.
+    pub wanted: Vec<Object>,
+    /// Those of them that exist and would change, as they are now, in any order.
+    pub live: Vec<Object>,
+    /// The live objects that would be deleted.
+    pub pruned: Vec<Object>,
+    /// Other objects that will exist by then. A Secret or ConfigMap with no data is taken to have every key.
+    pub provided: Vec<Object>,
+}
+
+/// What `doctor` has to say of a cluster.
+#[derive(Clone, Debug, Serialize)]
+pub struct Report {
+    pub drivers: Vec<Driver>,
+    pub findings: Vec<Finding>,
+}
+
+/// The workloads to check, and the cluster around them.
+struct Scene<'a> {
+    survey: &'a Survey,
+    workloads: Vec<&'a Object>,
+    /// Whether this is the cluster as it is, and not as a change would leave it.
+    is_live: bool,
+}
+
+impl Change {
+    /// The objects that the checks need read by name.
+    pub fn needs(&self) -> Vec<ObjectId> {
+        references::needs(self.workloads(), &self.wanted)
+    }
+
+    /// What is wrong with the cluster as the change would leave it, worst first. `survey` is the cluster as it is.
+    pub fn check(&self, mut survey: Survey) -> Vec<Finding> {
+        let mut findings = disruption::check(self);
+        findings.extend(classes::check_change(self, &survey));
+        survey.assume(self);
+        findings.extend(references::of_classes(&survey, &self.wanted));
+        findings.extend(Scene { survey: &survey, workloads: self.workloads().collect(), is_live: false }.check());
+        finding::sorted(findings)
+    }
+
+    fn workloads(&self) -> impl Iterator<Item = &Object> {
+        self.wanted.iter().filter(|object| object.pod_template().is_some())
+    }
+}
+
+impl Report {
+    /// The objects that the checks need read by name, once the lists are in.
+    pub fn needs(survey: &Survey) -> Vec<ObjectId> {
+        references::needs(survey.storage_workloads(), survey.classes())
+    }
+
+    /// `stuck_after` is how many seconds attaching or detaching may take.
+    pub fn of(survey: &Survey, clock: &Clock, stuck_after: i64) -> Self {
+        let scene = Scene { survey, workloads: survey.storage_workloads().collect(), is_live: true };
+        let drivers = drivers::all(survey);
+        let findings = [
+            scene.check(),
+            references::of_classes(survey, survey.classes()),
+            classes::check(survey),
+            drivers::check(survey, &drivers),
+            nodes::check(&scene, &drivers, clock),
+            attachments::check(survey, clock, stuck_after),
+            snapshots::controllers(&scene, clock),
+            certificates::check(&scene, clock),
+            survey.stalled.clone(),
+        ];
+        Self { drivers, findings: finding::sorted(findings.concat()) }
+    }
+}
+
+impl Scene<'_> {
+    fn check(&self) -> Vec<Finding> {
+        let checks = [rights::check, references::check, pod_security::check, ports::check, snapshots::definitions];
+        checks.iter().flat_map(|check| check(self)).chain(self.survey.gaps()).collect()
+    }
+
+    /// The severity of a fault that breaks a running driver, but that the operator would wait out in a change.
+    fn broken(&self) -> Severity {
+        if self.is_live { Severity::Error } else { Severity::Warning }
+    }
+}

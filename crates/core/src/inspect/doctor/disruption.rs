@@ -1,0 +1,97 @@
+//! `disruptive-change`: a change that the API server accepts, and that can break volumes which are in use.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::{Change, Check, Finding, Severity, kinds};
+use crate::model::{sidecars, workload};
+use crate::object::items;
+use crate::Object;
+
+const WHEN_IDLE: &str =
+    "if it is meant, set spec.rollout.strategy to WhenIdle and drain the nodes one by one, so that none has a mount";
+
+pub(super) fn check(change: &Change) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for new in &change.wanted {
+        let id = new.id();
+        let Some(old) = change.live.iter().find(|live| live.id() == id).or_else(|| renamed(change, new)) else {
+            continue;
+        };
+        let (changes, remedy) = if kinds::DRIVER.is_of(&id) {
+            (of_driver(old, new), "if it is meant, first stop the pods that use the driver")
+        } else if workload::is_node_plugin(old) {
+            (of_plugin(old, new), WHEN_IDLE)
+        } else {
+            continue;
+        };
+        let finding = |message| Finding::new(Severity::Warning, Check::DisruptiveChange, id.clone(), message, remedy);
+        findings.extend(changes.into_iter().map(finding));
+    }
+    findings
+}
+
+/// The one pruned node plugin, for the same system, that a new one takes the place of.
+fn renamed<'a>(change: &'a Change, new: &Object) -> Option<&'a Object> {
+    let is_windows = |plugin: &Object| plugin.pod_template().is_some_and(workload::is_windows);
+    let mut old =
+        change.pruned.iter().filter(|old| workload::is_node_plugin(old) && is_windows(old) == is_windows(new));
+    old.next().filter(|_| old.next().is_none() && workload::is_node_plugin(new))
+}
+
+fn of_plugin(old: &Object, new: &Object) -> Vec<String> {
+    let mut changes = Vec::new();
+    let namespaces = [
+        ("hostNetwork", "mounts that were made from the old network namespace, or through a proxy there, can hang"),
+        ("hostPID", "the new pods may not find the processes that serve the existing mounts"),
+        ("hostIPC", "the new pods may not reach the processes that serve the existing mounts"),
+    ];
+    for (field, effect) in namespaces {
+        let [was, is] = [old, new].map(|plugin| plugin.json()["spec"]["template"]["spec"][field] == true);
+        changes.extend((was != is).then(|| format!("{field} changes from {was} to {is}: {effect}")));
+    }
+    let [was, is] =
+        [old, new].map(|plugin| sidecars::containers(plugin).find_map(|c| c.flag("kubelet-registration-path")));
+    if let Some((was, is)) = was.zip(is).filter(|(was, is)| kubelet_dir(was) != kubelet_dir(is)) {
+        changes.push(format!(
+            "the socket moves from {was} to {is}, in another kubelet directory: existing mounts are not there"
+        ));
+    }
+    let [was, is] = [old, new].map(shared_paths);
+    for path in was.iter().filter(|path| !is.iter().any(|kept| path.starts_with(kept))) {
+        let path = path.trim_end_matches('/');
+        changes.push(format!(
+            "the host's {path} is no longer mounted Bidirectional: the driver cannot unmount volumes there"
+        ));
+    }
+    changes
+}
+
+fn kubelet_dir(socket: &str) -> Option<&str> {
+    socket.split_once("/plugins").map(|(directory, _)| directory.trim_end_matches('/'))
+}
+
+/// The host's folders in which the plugin's mounts reach the host, each with a closing slash.
+fn shared_paths(plugin: &Object) -> BTreeSet<String> {
+    let mounts = sidecars::containers(plugin).flat_map(|container| items(&container.json["volumeMounts"]));
+    let path = |mount: &Value| {
+        let volume =
+            plugin.items("/spec/template/spec/volumes").iter().find(|volume| volume["name"] == mount["name"])?;
+        Some(format!("{}/", volume["hostPath"]["path"].as_str()?.trim_end_matches('/')))
+    };
+    mounts.filter(|mount| mount["mountPropagation"] == "Bidirectional").filter_map(path).collect()
+}
+
+fn of_driver(old: &Object, new: &Object) -> Vec<String> {
+    let [was, is] = [old, new].map(|driver| driver.json()["spec"]["attachRequired"] != false);
+    let effect = if is { "volumes mount only once an attacher answers" } else { "volumes are no longer attached" };
+    let attach = (was != is).then(|| format!("attachRequired changes from {was} to {is}: {effect}"));
+    let [was, is] = [old, new].map(|driver| match driver.items("/spec/volumeLifecycleModes") {
+        [] => BTreeSet::from(["Persistent"]),
+        modes => modes.iter().filter_map(Value::as_str).collect(),
+    });
+    let lost =
+        was.difference(&is).map(|mode| format!("volumeLifecycleModes loses {mode}: such volumes no longer mount"));
+    attach.into_iter().chain(lost).collect()
+}

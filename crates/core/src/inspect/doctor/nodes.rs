@@ -1,0 +1,150 @@
+//! `pods-failing` and `not-registered`. A CSINode can outlast a killed plugin, so it takes both to trust a node.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Check, Driver, Finding, Scene, Severity, Survey, kinds};
+use crate::model::health::{PodView, Verdict, WorkloadView};
+use crate::model::placement::runs_on;
+use crate::model::storage::{Usage, listing};
+use crate::object::{Clock, redact};
+use crate::{Object, ObjectId};
+
+/// A workload with its pods.
+struct Running<'a> {
+    survey: &'a Survey,
+    clock: &'a Clock,
+    object: &'a Object,
+    view: WorkloadView,
+    pods: &'a [PodView],
+}
+
+pub(super) fn check(scene: &Scene, drivers: &[Driver], clock: &Clock) -> Vec<Finding> {
+    let survey = scene.survey;
+    let sees_nodes = survey.knows(&[kinds::NODE, kinds::CSI_NODE]);
+    let mut findings = Vec::new();
+    for object in &scene.workloads {
+        let (id, Some(view)) = (object.id(), WorkloadView::of(object.json())) else { continue };
+        let running = Running { survey, clock, object, view, pods: survey.pods.get(&id).map_or(&[], Vec::as_slice) };
+        findings.extend(running.cannot_create().into_iter().chain(running.failing()));
+        let own = drivers.iter().filter(|driver| driver.node_plugins.contains(&id));
+        let own: Vec<&str> = own.map(|driver| driver.name.as_str()).collect();
+        if sees_nodes && !own.is_empty() {
+            findings.extend(running.unregistered(&own));
+        }
+    }
+    if sees_nodes && survey.knows(&kinds::WORKLOAD_KINDS) {
+        findings
+            .extend(drivers.iter().filter(|driver| !driver.is_gone(survey)).filter_map(|one| unserved(survey, one)));
+    }
+    findings
+}
+
+impl Running<'_> {
+    /// Events outlast their cause, so they count only while pods are lacking.
+    fn cannot_create(&self) -> Option<Finding> {
+        let lacks_pods =
+            self.survey.knows(&[kinds::POD]) && usize::try_from(self.view.desired).ok() > Some(self.pods.len());
+        // A DaemonSet whose pods are all refused never gets a status.
+        let event = self.warning(&self.view.uid).filter(|_| lacks_pods || !self.view.observed);
+        let cause = self.view.cannot_create.as_deref().or(event)?;
+        let message = format!("its pods cannot be created: {}", redact::text(cause));
+        Some(Finding::new(Severity::Error, Check::PodsFailing, self.object.id(), message, describe(&self.object.id())))
+    }
+
+    fn failing(&self) -> Option<Finding> {
+        let on_live_node = |pod: &&PodView| {
+            pod.deadline.is_none()
+                && pod.node.as_ref().and_then(|name| self.survey.cluster.nodes.get(name)).is_none_or(|node| node.up)
+        };
+        let fault = |pod| match PodView::verdict(pod, self.clock) {
+            Verdict::Failing(_, detail) => Some((pod, detail)),
+            Verdict::Working | Verdict::Starting => None,
+        };
+        let faults: Vec<(&PodView, String)> = self.pods.iter().filter(on_live_node).filter_map(fault).collect();
+        let (pod, detail) = faults.first()?;
+        let node = pod.node.as_ref().map(|node| format!(" on {node}")).unwrap_or_default();
+        let event = self.warning(&pod.uid).filter(|_| pod.is_stuck(self.clock));
+        let detail = redact::text(&event.map_or_else(|| detail.clone(), |event| format!("{detail}: {event}")));
+        let message = format!("{} of {} pods fail; {}{node} {detail}", faults.len(), self.pods.len(), pod.name);
+        // A controller needs only one pod that works.
+        let has_spare =
+            self.object.kind() != "DaemonSet" && self.view.has_ready_pods() && faults.len() < self.pods.len();
+        let remedy = describe(&kinds::POD.id(self.object.namespace(), &pod.name));
+        Some(Finding::new(Severity::error_if(!has_spare), Check::PodsFailing, self.object.id(), message, remedy))
+    }
+
+    /// One of `drivers` must be on each of its nodes.
+    fn unregistered(&self, drivers: &[&str]) -> Vec<Finding> {
+        let mut by_node: BTreeMap<&str, Vec<&PodView>> = BTreeMap::new();
+        for pod in self.pods {
+            by_node.entry(pod.node.as_deref().unwrap_or_default()).or_default().push(pod);
+        }
+        let mut causes: BTreeMap<(&str, &str), Vec<&str>> = BTreeMap::new();
+        for (name, node) in &self.survey.cluster.nodes {
+            let pods = by_node.get(name.as_str()).map_or(&[][..], Vec::as_slice);
+            let is_due = !pods.is_empty() || (self.object.kind() == "DaemonSet" && runs_on(self.object, name, node));
+            let is_joining = node.is_joining(&self.view, self.clock);
+            let is_replaced = pods.iter().any(|pod| pod.deadline.is_some() && pod.lingers(self.clock));
+            if !is_due || !node.up || is_joining || is_replaced || is_registered(self.survey, name, drivers) {
+                continue;
+            }
+            let cause = match pods.first().map(|pod| pod.verdict(self.clock)) {
+                Some(Verdict::Starting) => continue,
+                Some(Verdict::Working) => (
+                    ", though its pod there is ready",
+                    "see the registrar's log, and that its --kubelet-registration-path and the plugins_registry volume \
+                     are in the kubelet's own directory",
+                ),
+                Some(Verdict::Failing(..)) => (", where its pod fails", "mend the pod"),
+                None if self.survey.knows(&[kinds::POD]) => (", where it has no pod", "see the workload's events"),
+                None => ("", "see its pods there"),
+            };
+            causes.entry(cause).or_default().push(name);
+        }
+        let finding = |((cause, remedy), nodes): ((&str, &str), Vec<&str>)| {
+            let message = format!("{} is not registered on {}{cause}", drivers.join(" or "), listing(&nodes));
+            Finding::new(Severity::Error, Check::NotRegistered, self.object.id(), message, remedy)
+        };
+        causes.into_iter().map(finding).collect()
+    }
+
+    fn warning(&self, uid: &str) -> Option<&str> {
+        self.survey.warnings.get(uid).map(|(_, warning)| warning.message.as_str())
+    }
+}
+
+/// Leaving a node out is a fault only once a pod there needs the driver.
+fn unserved(survey: &Survey, driver: &Driver) -> Option<Finding> {
+    let name = &driver.name;
+    let volumes = survey.volumes.iter().filter(|volume| volume.driver == *name).cloned().collect();
+    let usage =
+        Usage { drivers: vec![name.clone()], volumes, dependents: Vec::new(), consumers: survey.consumers.clone() };
+    let sets = driver.node_plugins.iter().filter(|id| kinds::DAEMON_SET.is_of(id)).filter_map(|id| survey.get(id));
+    let sets: Vec<&Object> = sets.collect();
+    let pods = driver.node_plugins.iter().filter_map(|id| survey.pods.get(id)).flatten();
+    let with_pod: BTreeSet<&str> = pods.filter_map(|pod| pod.node.as_deref()).collect();
+    let is_left_out = |node: &str| {
+        let view = survey.cluster.nodes.get(node).filter(|view| view.up);
+        !(with_pod.contains(node) || is_registered(survey, node, &[name]))
+            && view.is_some_and(|view| !sets.iter().any(|set| runs_on(set, node, view)))
+    };
+    let (nodes, pods): (Vec<&str>, Vec<Vec<&str>>) =
+        usage.pods_by_node().into_iter().filter(|(node, _)| is_left_out(node)).unzip();
+    let object = driver.node_plugins.first().cloned().unwrap_or_else(|| kinds::DRIVER.id(None, name));
+    (!nodes.is_empty()).then(|| {
+        let (nodes, pods) = (listing(&nodes), listing(&pods.concat()));
+        let message =
+            format!("{name} is not registered on {nodes}, where no node plugin runs and these pods need it: {pods}");
+        let remedy = "widen the node plugin's nodeSelector, affinity or tolerations, or move the pods";
+        Finding::new(Severity::Error, Check::NotRegistered, object, message, remedy)
+    })
+}
+
+fn is_registered(survey: &Survey, node: &str, drivers: &[&str]) -> bool {
+    survey.cluster.registrations.get(node).is_some_and(|on| drivers.iter().any(|driver| on.has(driver)))
+}
+
+fn describe(id: &ObjectId) -> String {
+    let namespace = id.namespace.as_deref().unwrap_or_default();
+    format!("see `kubectl -n {namespace} describe {} {}`", id.kind.to_lowercase(), id.name)
+}

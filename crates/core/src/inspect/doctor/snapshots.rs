@@ -1,0 +1,68 @@
+//! `snapshot-crds` and `snapshot-controller`.
+
+use crate::model::sidecars::{self, Role};
+use super::{Check, Finding, Scene, Severity, kinds};
+use crate::object::Clock;
+use crate::object::clock::seconds;
+use crate::object::keys::{SNAPSHOT_GROUP, GROUP_SNAPSHOT_GROUP};
+use crate::{Object, ObjectId};
+
+/// How old the last renewal of a controller's Lease may be.
+const LEASE_SECONDS: i64 = 300;
+
+pub(super) fn definitions(scene: &Scene) -> Vec<Finding> {
+    let missing = |stem: &str, group: &str| -> Vec<String> {
+        let names = ["s", "contents", "classes"].map(|end| format!("{stem}{end}.{group}"));
+        names.into_iter().filter(|name| !scene.survey.served.contains(name)).collect()
+    };
+    let mut findings = Vec::new();
+    for workload in &scene.workloads {
+        let sidecars =
+            sidecars::of(workload).filter(|one| matches!(one.role, Role::Snapshotter | Role::SnapshotController));
+        for container in sidecars.map(|sidecar| sidecar.container).filter(|one| one.flag("kubeconfig").is_none()) {
+            let mut absent = missing("volumesnapshot", SNAPSHOT_GROUP);
+            let mut stack = "a SnapshotStack";
+            if container.takes_group_snapshots() {
+                absent.extend(missing("volumegroupsnapshot", GROUP_SNAPSHOT_GROUP));
+                stack = "a SnapshotStack with groupSnapshots: true";
+            }
+            if !absent.is_empty() {
+                let name = container.name();
+                let message = format!(
+                    "container {name} takes no snapshot, and logs errors, without the CRDs {}",
+                    absent.join(", ")
+                );
+                let remedy = format!("install them and their controller, as {stack} does, or remove the container");
+                findings.push(Finding::new(Severity::Warning, Check::SnapshotCrds, workload.id(), message, remedy));
+            }
+        }
+    }
+    findings
+}
+
+pub(super) fn controllers(scene: &Scene, clock: &Clock) -> Vec<Finding> {
+    let survey = scene.survey;
+    let running: Vec<&Object> =
+        scene.workloads.iter().copied().filter(|one| sidecars::is_snapshot_controller(one)).collect();
+    if let [first, others @ ..] = &running[..] {
+        let second = |other: &&Object| {
+            let message =
+                format!("it and {} are both snapshot controllers, which can undo each other's work", first.id());
+            let remedy = "a cluster needs one; remove the other, which a driver's chart has often brought along";
+            Finding::new(Severity::Warning, Check::SnapshotController, other.id(), message, remedy)
+        };
+        return others.iter().map(second).collect();
+    }
+    // Some clouds run it with the control plane, where only its Lease shows.
+    let mut renewals = survey.all(kinds::LEASE).filter_map(|lease| seconds(&lease.json()["spec"]["renewTime"]));
+    let definition = format!("volumesnapshots.{SNAPSHOT_GROUP}");
+    let is_needed = survey.served.contains(&definition) && survey.knows(&kinds::WORKLOAD_KINDS);
+    if !is_needed || renewals.any(|time| clock.within(time, LEASE_SECONDS)) {
+        return Vec::new();
+    }
+    let object = ObjectId::new("apiextensions.k8s.io", "CustomResourceDefinition", None, &definition);
+    let message = "no snapshot controller runs, so no VolumeSnapshot becomes ready or is deleted";
+    let has_classes = survey.all(kinds::SNAPSHOT_CLASS).next().is_some();
+    let severity = Severity::error_if(has_classes && survey.knows(&[kinds::LEASE]));
+    vec![Finding::new(severity, Check::SnapshotController, object, message, "install one, as a SnapshotStack does")]
+}

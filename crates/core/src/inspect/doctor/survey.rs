@@ -1,0 +1,244 @@
+//! What was read of a cluster. Objects are cut down as they arrive, and no value of a Secret is kept.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::certificates::{self, Certificate};
+use super::kinds::{self, Kind};
+use super::{Change, Check, Finding, Severity, drivers, ports};
+use crate::model::{sidecars, workload};
+use crate::object::keys::{LAST_APPLIED, OWNER_KEY};
+use crate::object::{group_of, items, remove};
+use crate::model::health::{Cluster, NodeView, PodView, Registrations, WarningView};
+use crate::model::storage::{Consumer, Volume};
+use crate::model::ownership::{Retention, is_create_only};
+use crate::{Object, ObjectId};
+
+/// Add drivers, classes and volumes before workloads, and those before pods: the earlier say which of the later matter.
+#[derive(Default)]
+pub struct Survey {
+    objects: BTreeMap<ObjectId, Object>,
+    absent: BTreeSet<ObjectId>,
+    /// The kinds that could not be read, each with the server's first answer.
+    unreadable: BTreeMap<Kind, String>,
+    /// The workloads that are part of a driver or of the snapshot stack.
+    storage: BTreeSet<ObjectId>,
+    /// The names that anything gives as a driver.
+    pub(super) driver_names: BTreeSet<String>,
+    /// Those of them that a workload with no CSI sidecar names, as a provisioner that is no CSI driver does.
+    pub(super) named_by_others: BTreeSet<String>,
+    /// The snapshot resources, and our own, that are served, as `plural.group`.
+    pub(super) served: BTreeSet<String>,
+    pub(super) contents: BTreeMap<ObjectId, Content>,
+    pub(super) stalled: Vec<Finding>,
+    pub(super) cluster: Cluster,
+    pub(super) volumes: Vec<Arc<Volume>>,
+    /// The names of the volumes that are bound.
+    pub(super) bound: BTreeSet<String>,
+    pub(super) consumers: Vec<Arc<Consumer>>,
+    /// The drivers of inline volumes, each with the pods that have one.
+    pub(super) inline: BTreeMap<String, BTreeSet<ObjectId>>,
+    pub(super) pods: BTreeMap<ObjectId, Vec<PodView>>,
+    /// The latest of each object, by its UID.
+    pub(super) warnings: BTreeMap<String, (Option<String>, WarningView)>,
+}
+
+/// What is kept of a Secret or ConfigMap.
+pub(super) struct Content {
+    /// `None` for one that is yet to be made.
+    pub(super) keys: Option<BTreeSet<String>>,
+    pub(super) certificates: Vec<Certificate>,
+}
+
+impl Survey {
+    pub fn add(&mut self, object: Object) {
+        let (id, json) = (object.id(), object.json());
+        let is = |kind: Kind| kind.is_of(&id);
+        self.absent.remove(&id);
+        if is(kinds::NODE) {
+            self.cluster.nodes.insert(id.name, Arc::new(NodeView::of(json)));
+        } else if is(kinds::CSI_NODE) {
+            let registrations = Registrations::of(json);
+            self.driver_names.extend(registrations.0.iter().cloned());
+            self.cluster.registrations.insert(id.name, Arc::new(registrations));
+        } else if is(kinds::VOLUME) {
+            self.add_volume(json);
+        } else if is(kinds::POD) {
+            self.add_pod(&object);
+        } else if kinds::OWN_KINDS.into_iter().any(is) {
+            self.stalled.extend(super::stalled::check(&object));
+        } else if is(kinds::EVENT) {
+            self.add_event(json);
+        } else if is(kinds::SECRET) || is(kinds::CONFIG_MAP) {
+            let maps = ["data", "binaryData", "stringData"].into_iter().filter_map(|field| json[field].as_object());
+            let keys = Some(maps.flat_map(|map| map.keys().cloned()).collect());
+            self.contents.insert(id, Content { keys, certificates: certificates::held_by(&object) });
+        } else if !workload::is_workload(&object) || self.note_workload(&object) {
+            self.driver_names.extend(drivers::named_by(&object).map(Into::into));
+            self.objects.insert(id, trimmed(object));
+        }
+    }
+
+    /// Records that an object which was asked for by name does not exist.
+    pub fn add_absent(&mut self, id: ObjectId) {
+        self.objects.remove(&id);
+        self.contents.remove(&id);
+        self.absent.insert(id);
+    }
+
+    pub fn add_unreadable(&mut self, kind: Kind, cause: &str) {
+        self.unreadable.entry(kind).or_insert_with(|| cause.to_owned());
+    }
+
+    /// Records the discovery document of [`kinds::OWN_API`], or of one of [`kinds::SNAPSHOT_APIS`].
+    pub fn add_served(&mut self, list: &Value) {
+        let group = group_of(list["groupVersion"].as_str().unwrap_or_default());
+        let plurals = items(&list["resources"]).iter().filter_map(|resource| resource["name"].as_str());
+        self.served.extend(plurals.map(|plural| format!("{plural}.{group}")));
+    }
+
+    /// Rights are checked before existence, so a kind that is not installed could pass for a forbidden one.
+    pub fn may_serve(&self, kind: Kind) -> bool {
+        !(kind == kinds::SNAPSHOT_CLASS || kinds::OWN_KINDS.contains(&kind))
+            || self.served.contains(&format!("{}.{}", kind.plural, kind.group()))
+    }
+
+    pub(super) fn storage_workloads(&self) -> impl Iterator<Item = &Object> {
+        self.storage.iter().filter_map(|id| self.objects.get(id))
+    }
+
+    /// The namespaces that drivers have to themselves, as far as one can tell.
+    pub fn driver_namespaces(&self) -> BTreeSet<&str> {
+        let all = self.storage_workloads().filter_map(Object::namespace);
+        all.filter(|namespace| !["default", "kube-system"].contains(namespace)).collect()
+    }
+
+    /// The Secrets that have been read.
+    pub fn secrets(&self) -> impl Iterator<Item = &ObjectId> {
+        self.contents.keys().filter(|id| kinds::SECRET.is_of(id))
+    }
+
+    pub fn knows(&self, kinds: &[Kind]) -> bool {
+        !kinds.iter().any(|kind| self.unreadable.contains_key(kind))
+    }
+
+    pub(super) fn get(&self, id: &ObjectId) -> Option<&Object> {
+        self.objects.get(id)
+    }
+
+    pub(super) fn lacks(&self, id: &ObjectId) -> bool {
+        self.absent.contains(id)
+    }
+
+    pub(super) fn is_storage(&self, id: &ObjectId) -> bool {
+        self.storage.contains(id)
+    }
+
+    pub(super) fn all(&self, kind: Kind) -> impl Iterator<Item = &Object> {
+        self.objects.range(kind.id(None, "")..).take_while(move |(id, _)| kind.is_of(id)).map(|(_, object)| object)
+    }
+
+    pub(super) fn classes(&self) -> impl Iterator<Item = &Object> {
+        self.all(kinds::CLASS).chain(self.all(kinds::SNAPSHOT_CLASS))
+    }
+
+    /// Makes this the cluster as the change would leave it.
+    pub(super) fn assume(&mut self, change: &Change) {
+        for id in change.pruned.iter().map(Object::id).filter(|id| Retention::of(id) == Retention::Delete) {
+            self.add_absent(id);
+        }
+        for object in &change.provided {
+            self.assume_object(object);
+            if let Some(content) = self.contents.get_mut(&object.id()) {
+                content.keys.take_if(|keys| keys.is_empty());
+            }
+        }
+        for object in &change.wanted {
+            let id = object.id();
+            let is_others = self.get(&id).is_some_and(|live| live.annotation(OWNER_KEY).is_none());
+            let stays = (is_others && Retention::of(&id) == Retention::Shared)
+                || (is_create_only(object) && (self.contents.contains_key(&id) || self.get(&id).is_some()));
+            if !stays {
+                self.assume_object(object);
+            }
+        }
+    }
+
+    pub(super) fn gaps(&self) -> impl Iterator<Item = Finding> {
+        self.unreadable.iter().map(|(kind, cause)| {
+            let message = format!("{cause}; so these are incomplete: {}", kind.serves);
+            let remedy = format!("run this as a user who may get and list {} in all namespaces", kind.plural);
+            Finding::new(Severity::Warning, Check::Unreadable, kind.id(None, "*"), message, remedy)
+        })
+    }
+
+    fn assume_object(&mut self, object: &Object) {
+        if object.is("apiextensions.k8s.io", "CustomResourceDefinition") {
+            self.served.insert(object.name().to_owned());
+        } else {
+            self.objects.remove(&object.id());
+            self.add(object.clone());
+        }
+    }
+
+    fn add_volume(&mut self, json: &Value) {
+        let Some(volume) = Volume::of(json).filter(|volume| !volume.driver.is_empty()) else { return };
+        self.driver_names.insert(volume.driver.clone());
+        self.bound.extend((json["status"]["phase"] == "Bound").then(|| volume.name.clone()));
+        self.volumes.push(Arc::new(volume));
+    }
+
+    fn add_pod(&mut self, pod: &Object) {
+        if let Some(consumer) = Consumer::of(pod.json()) {
+            self.consumers.push(Arc::new(consumer));
+            for driver in pod.items("/spec/volumes").iter().filter_map(|volume| volume["csi"]["driver"].as_str()) {
+                self.driver_names.insert(driver.to_owned());
+                self.inline.entry(driver.to_owned()).or_default().insert(pod.id());
+            }
+        }
+        if let Some(view) = PodView::of(pod.json())
+            && let Some((kind, name)) = view.workload.split_once('/')
+            && let owner = ObjectId::new("apps", kind, pod.namespace(), name)
+            && self.storage.contains(&owner)
+        {
+            self.pods.entry(owner).or_default().push(view);
+        }
+    }
+
+    fn add_event(&mut self, event: &Value) {
+        let time = event["lastTimestamp"].as_str().map(Into::into);
+        if let Some(warning) = WarningView::of(event)
+            && self.warnings.get(&warning.subject).is_none_or(|(latest, _)| *latest <= time)
+        {
+            self.warnings.insert(warning.subject.clone(), (time, warning));
+        }
+    }
+
+    /// Returns whether the workload is worth keeping.
+    fn note_workload(&mut self, workload: &Object) -> bool {
+        let named = crate::model::workload::mentioned(workload, &self.driver_names);
+        // Other kubelet plugins, such as those for devices, register in the same folder.
+        let is_storage = workload.annotation(OWNER_KEY).is_some()
+            || sidecars::of(workload).next().is_some()
+            || sidecars::is_snapshot_controller(workload)
+            || (workload::is_node_plugin(workload) && !named.is_empty());
+        if is_storage {
+            self.storage.insert(workload.id());
+        } else {
+            self.named_by_others.extend(named);
+        }
+        is_storage || !ports::of(workload, false).is_empty()
+    }
+}
+
+fn trimmed(mut object: Object) -> Object {
+    if let Some(metadata) = object.json_mut().get_mut("metadata") {
+        remove(metadata, "managedFields");
+        if let Some(annotations) = metadata.get_mut("annotations") {
+            remove(annotations, LAST_APPLIED);
+        }
+    }
+    object
+}

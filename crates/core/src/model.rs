@@ -1,0 +1,13 @@
+//! Typed views of a cluster: what is there. The guard, the rollout, `plan` and `doctor` all judge from these.
+
+pub mod health;
+pub(crate) mod input;
+pub mod managed;
+pub mod ownership;
+pub(crate) mod placement;
+pub mod refusal;
+pub mod running;
+pub(crate) mod sidecars;
+pub mod storage;
+pub mod wave;
+pub(crate) mod workload;

@@ -1,0 +1,105 @@
+//! Whose an object is, and what may be done to it.
+
+use std::fmt;
+
+use crate::reconcile::apply::fields;
+use crate::{Object, ObjectId, Problem, Reason};
+use crate::object::names;
+use crate::object::keys::{OWNER_KEY, CREATE_ONLY};
+
+
+/// A managing resource. It goes by kind and name, not UID, so that a cluster restored from backup is still managed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Owner {
+    pub kind: String,
+    pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Claim {
+    Ours,
+    /// Marked by another resource, which may no longer exist.
+    Other(Owner),
+    Unmarked,
+}
+
+/// What happens to an object that is no longer wanted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Retention {
+    Delete,
+    /// Deleting it would delete users' data.
+    Keep,
+    /// Kept, and several drivers may need it, so that one made by someone else is used as it is.
+    Shared,
+}
+
+impl Owner {
+    pub fn mark(&self, object: &mut Object) {
+        object.set_label(OWNER_KEY, &self.label());
+        object.set_annotation(OWNER_KEY, &self.to_string());
+    }
+
+    pub fn label(&self) -> String {
+        names::label_value(&self.name)
+    }
+
+    /// A prefix for the names of this owner's stored objects.
+    pub fn storage_name(&self) -> String {
+        format!("csikeeper-{}", names::hashed(&self.to_string(), 80))
+    }
+
+    /// Whose `live` is. `recorded_uid` is what the inventory holds for its identity.
+    pub fn claim(&self, live: &Object, recorded_uid: Option<&str>) -> Claim {
+        match live.annotation(OWNER_KEY).and_then(|owner| owner.split_once('/')) {
+            Some((kind, name)) if kind == self.kind && name == self.name => Claim::Ours,
+            Some((kind, name)) => Claim::Other(Self { kind: kind.into(), name: name.into() }),
+            None if recorded_uid.is_some() && recorded_uid == live.text("/metadata/uid") => Claim::Ours,
+            None => Claim::Unmarked,
+        }
+    }
+
+    /// Whether an unwanted object may be deleted. A create-only one is the user's once they have changed it.
+    pub fn may_delete(&self, live: &Object, recorded_uid: Option<&str>, create_only: bool) -> bool {
+        self.claim(live, recorded_uid) == Claim::Ours
+            && Retention::of(&live.id()) == Retention::Delete
+            && (!(create_only || is_create_only(live)) || fields::only_ours(live))
+    }
+}
+
+impl fmt::Display for Owner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.kind, self.name)
+    }
+}
+
+impl Claim {
+    /// The problem of needing `live` when it is not ours. `owner_exists` is about the other owner.
+    pub fn conflict(&self, live: &Object, owner_exists: bool) -> Problem {
+        let cause = match self {
+            Self::Other(Owner { kind, name }) if owner_exists => {
+                format!("belongs to {kind} {name}; rename it in one of the two, or delete that resource")
+            }
+            Self::Other(Owner { kind, name }) => {
+                format!("was left by {kind} {name}; set spec.adopt to take it over, or delete it")
+            }
+            _ => "exists and is not managed by csikeeper; set spec.adopt to take it over, or delete it".to_owned(),
+        };
+        Problem::new(Reason::Conflict, format!("{} {cause}", live.id()))
+    }
+}
+
+impl Retention {
+    pub fn of(id: &ObjectId) -> Self {
+        match (id.group.as_str(), id.kind.as_str()) {
+            ("", "Namespace") | ("apiextensions.k8s.io", "CustomResourceDefinition") => Self::Shared,
+            ("", "PersistentVolume" | "PersistentVolumeClaim")
+            | ("snapshot.storage.k8s.io", "VolumeSnapshot" | "VolumeSnapshotContent")
+            | ("groupsnapshot.storage.k8s.io", "VolumeGroupSnapshot" | "VolumeGroupSnapshotContent") => Self::Keep,
+            _ => Self::Delete,
+        }
+    }
+}
+
+pub fn is_create_only(object: &Object) -> bool {
+    object.annotation(CREATE_ONLY) == Some("true")
+}

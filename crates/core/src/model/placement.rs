@@ -1,0 +1,136 @@
+//! Which nodes a pod template, or a volume, can be on.
+
+use serde_json::Value;
+
+use super::health::NodeView;
+use crate::Object;
+use crate::object::{items, Digest};
+
+/// Whether the workload's pods may be scheduled to the node, by selector, required affinity and taints.
+pub(crate) fn runs_on(workload: &Object, name: &str, node: &NodeView) -> bool {
+    fits(workload, name, node, &["NoSchedule", "NoExecute"])
+}
+
+/// Whether a DaemonSet's pod that is on the node already may stay there.
+pub(crate) fn stays_on(workload: &Object, name: &str, node: &NodeView) -> bool {
+    fits(workload, name, node, &["NoExecute"])
+}
+
+fn fits(workload: &Object, name: &str, node: &NodeView, effects: &[&str]) -> bool {
+    let Some(pod) = workload.pod_template().map(|template| &template["spec"]) else { return false };
+    let mut selector = pod["nodeSelector"].as_object().into_iter().flatten();
+    let tolerated = |[key, value, effect]: &[String; 3]| {
+        items(&pod["tolerations"]).iter().any(|toleration| {
+            let field = |name: &str| toleration[name].as_str().unwrap_or_default();
+            ["", effect].contains(&field("effect"))
+                && ["", key].contains(&field("key"))
+                && (field("operator") == "Exists" || field("value") == value)
+        })
+    };
+    selector.all(|(key, value)| node.label(key) == value.as_str())
+        && selects(&pod["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"], name, node)
+        && node.taints.iter().filter(|[_, _, effect]| effects.contains(&effect.as_str())).all(tolerated)
+}
+
+/// Whether a `NodeSelector`, which may be absent, admits the node.
+pub(crate) fn selects(selector: &Value, name: &str, node: &NodeView) -> bool {
+    selector.is_null()
+        || items(&selector["nodeSelectorTerms"]).iter().any(|term| {
+            let (labels, fields) = (items(&term["matchExpressions"]), items(&term["matchFields"]));
+            !(labels.is_empty() && fields.is_empty())
+                && labels.iter().all(|rule| holds(rule, node.label(rule["key"].as_str().unwrap_or_default())))
+                && fields.iter().all(|rule| holds(rule, Some(name)))
+        })
+}
+
+pub(crate) fn holds(rule: &Value, actual: Option<&str>) -> bool {
+    let listed = actual.is_some_and(|actual| items(&rule["values"]).iter().any(|value| value == actual));
+    let number = |text: Option<&str>| text?.parse::<i64>().ok();
+    let pair = number(actual).zip(number(rule["values"][0].as_str()));
+    match rule["operator"].as_str() {
+        Some("In") => listed,
+        Some("NotIn") => !listed,
+        Some("Exists") => actual.is_some(),
+        Some("DoesNotExist") => actual.is_none(),
+        Some("Gt") => pair.is_some_and(|(actual, bound)| actual > bound),
+        Some("Lt") => pair.is_some_and(|(actual, bound)| actual < bound),
+        _ => false,
+    }
+}
+
+/// Whether a label selector matches the labels that `label` looks up.
+pub(crate) fn selects_labels<'a>(selector: &Value, label: impl Fn(&str) -> Option<&'a str>) -> bool {
+    let expression_holds = |rule: &Value| holds(rule, label(rule["key"].as_str().unwrap_or_default()));
+    selector["matchLabels"].as_object().into_iter().flatten().all(|(key, value)| label(key) == value.as_str())
+        && items(&selector["matchExpressions"]).iter().all(expression_holds)
+}
+
+
+/// Where a workload's pods live, which tells several node plugins apart when their names change.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Habitat {
+    host_paths: Box<[Digest]>,
+    nodes: Digest,
+}
+
+
+impl Habitat {
+    /// Of a pod or a pod template.
+    pub(crate) fn of(template: &Value) -> Self {
+        let pod = &template["spec"];
+        let paths = items(&pod["volumes"]).iter().filter_map(|volume| volume["hostPath"]["path"].as_str());
+        Self {
+            host_paths: paths.map(|path| Digest::of(&path.trim_end_matches('/'))).collect(),
+            nodes: Digest::of(&[&pod["nodeSelector"], &pod["affinity"]]),
+        }
+    }
+
+    pub(crate) fn of_workload(workload: &Object) -> Self {
+        workload.pod_template().map(Self::of).unwrap_or_default()
+    }
+
+    /// The paths that only one has come first, because they name the driver.
+    pub(crate) fn distance(&self, other: &Self) -> (usize, bool) {
+        let lacking = |one: &Self, two: &Self| one.host_paths.iter().filter(|it| !two.host_paths.contains(it)).count();
+        (lacking(self, other) + lacking(other, self), self.nodes != other.nodes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn selector_affinity_and_taints_all_count() {
+        let node = NodeView::of(&json!({
+            "metadata": {"labels": {"disk": "ssd", "cores": "8"}},
+            "spec": {"taints": [
+                {"key": "team", "value": "db", "effect": "NoSchedule"},
+                {"key": "soft", "effect": "PreferNoSchedule"},
+                {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"},
+            ]},
+        }));
+        let rule = |key: &str, operator: &str, value: &str| {
+            let terms = json!([{"matchExpressions": [{"key": key, "operator": operator, "values": [value]}]}]);
+            json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}})
+        };
+        let any = json!([{"operator": "Exists"}]);
+        let cases = [
+            (json!({}), false),
+            (json!({"tolerations": [{"key": "team", "value": "web"}]}), false),
+            (json!({"tolerations": [{"key": "team", "value": "db", "effect": "NoExecute"}]}), false),
+            (json!({"tolerations": [{"key": "team", "value": "db"}]}), true),
+            (json!({"tolerations": any, "nodeSelector": {"disk": "ssd"}}), true),
+            (json!({"tolerations": any, "nodeSelector": {"disk": "hdd"}}), false),
+            (json!({"tolerations": any, "affinity": rule("zone", "NotIn", "a")}), true),
+            (json!({"tolerations": any, "affinity": rule("zone", "In", "a")}), false),
+            (json!({"tolerations": any, "affinity": rule("cores", "Gt", "8")}), false),
+        ];
+        for (pod, expected) in cases {
+            let set = json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": "d"}, "spec": {"template": {"spec": pod}}});
+            assert_eq!(runs_on(&set.try_into().unwrap(), "n", &node), expected, "{pod}");
+        }
+    }
+}

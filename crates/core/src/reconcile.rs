@@ -1,0 +1,8 @@
+//! The decisions of a reconcile.
+
+pub mod apply;
+pub mod desired;
+pub mod guard;
+pub mod probe;
+pub mod rollout;
+pub mod status;

@@ -1,0 +1,167 @@
+//! Restarting a workload when a Secret or ConfigMap that its pods use has changed.
+//!
+//! A hash of each is recorded in an annotation on the workload, which restarts nothing. Only when one differs from the
+//! record does a stamp go into the pod template. So adopting a driver, or upgrading the operator, restarts no pod.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use crate::object::{Digest, child, items, set};
+use crate::{Object, ObjectId, Problem, Reason};
+use crate::model::workload;
+
+/// On the workload: `key=ID,Kind/name=HASH,...`. Hashes can be compared only under one key.
+const RECORD: &str = "csikeeper.io/content-hashes";
+/// In the pod template.
+const STAMP: &str = "csikeeper.io/content-change";
+const KEY: &str = "key";
+/// The hash of an optional object that does not exist.
+const ABSENT: &str = "absent";
+/// These two are never applied: they tell `fit` to keep a recorded hash, and the check to keep the pods.
+const MISSING: &str = "missing";
+const HOLD: &str = "hold";
+
+/// A Secret or ConfigMap that a pod template refers to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reference {
+    pub id: ObjectId,
+    pub(crate) required: bool,
+    pub(crate) required_keys: BTreeSet<String>,
+}
+
+/// What is kept of a Secret or ConfigMap. The digest is not keyed, so it must not leave the process.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Content {
+    pub digest: Digest,
+    keys: BTreeSet<String>,
+}
+
+/// The hashes of what one workload uses.
+#[derive(Default)]
+pub struct Record(BTreeMap<String, String>);
+
+/// Everything that a workload's pods take from Secrets and ConfigMaps: env, envFrom, volumes and projections.
+pub fn references(object: &Object) -> Vec<Reference> {
+    let Some(template) = object.pod_template().filter(|_| workload::is_workload(object)) else { return Vec::new() };
+    let mut sources: Vec<(&str, &Value)> = Vec::new();
+    for container in workload::containers(template) {
+        for from in items(&container["env"]).iter().map(|variable| &variable["valueFrom"]) {
+            sources.extend([("Secret", &from["secretKeyRef"]), ("ConfigMap", &from["configMapKeyRef"])]);
+        }
+        for from in items(&container["envFrom"]) {
+            sources.extend([("Secret", &from["secretRef"]), ("ConfigMap", &from["configMapRef"])]);
+        }
+    }
+    for volume in items(&template["spec"]["volumes"]) {
+        for source in items(&volume["projected"]["sources"]).iter().chain([volume]) {
+            sources.extend([("Secret", &source["secret"]), ("ConfigMap", &source["configMap"])]);
+        }
+    }
+
+    let mut references: BTreeMap<ObjectId, Reference> = BTreeMap::new();
+    for (kind, source) in sources {
+        let name = source["name"].as_str().or(source["secretName"].as_str());
+        let Some(name) = name.filter(|name| !name.is_empty()) else { continue };
+        let id = ObjectId::new("", kind, object.namespace(), name);
+        let reference =
+            references.entry(id.clone()).or_insert(Reference { id, required: false, required_keys: BTreeSet::new() });
+        if source["optional"] != true {
+            reference.required = true;
+            let keys = items(&source["items"]).iter().chain([source]).filter_map(|item| item["key"].as_str());
+            reference.required_keys.extend(keys.map(Into::into));
+        }
+    }
+    references.into_values().collect()
+}
+
+impl Reference {
+    /// Why pods of `workload` could not start with this content.
+    pub fn lack(&self, workload: &ObjectId, content: Option<&Content>) -> Option<Problem> {
+        let id = &self.id;
+        let what = match content {
+            None => self.required.then(|| format!("{id}, which does not exist; create it"))?,
+            Some(content) => {
+                let key = self.required_keys.difference(&content.keys).next()?;
+                format!("the key {key} of {id}, which has no such key; add it")
+            }
+        };
+        Some(Problem::new(Reason::MissingReference, format!("{workload} needs {what}")))
+    }
+}
+
+impl Content {
+    pub fn of(object: &Value) -> Self {
+        // The server drops an empty map, so a manifest's must hash like none.
+        let maps = ["data", "binaryData"].map(|field| object[field].as_object().filter(|map| !map.is_empty()));
+        Self {
+            digest: Digest::of(&maps),
+            keys: maps.into_iter().flatten().flat_map(|map| map.keys().cloned()).collect(),
+        }
+    }
+}
+
+impl Record {
+    /// `hash` is `None` for an object that does not exist. One that is `lacking` restarts nothing, as no new pod could
+    /// start.
+    pub fn add(&mut self, key_id: &str, id: &ObjectId, hash: Option<String>, lacking: bool) {
+        let hash = if lacking { MISSING.to_owned() } else { hash.unwrap_or_else(|| ABSENT.to_owned()) };
+        self.0.extend([(KEY.to_owned(), key_id.to_owned()), (format!("{}/{}", id.kind, id.name), hash)]);
+    }
+
+    /// Asks that the workload's pods be left as they are.
+    pub fn hold(&mut self) {
+        self.0.insert(HOLD.to_owned(), String::new());
+    }
+
+    pub fn attach(&self, workload: &mut Object) {
+        if self.0.is_empty() {
+            workload.put_annotation(RECORD, None);
+        } else {
+            let entries: Vec<String> = self.0.iter().map(|(name, hash)| format!("{name}={hash}")).collect();
+            workload.set_annotation(RECORD, &entries.join(","));
+        }
+    }
+
+    fn of(workload: &Object) -> Self {
+        let entries =
+            workload.annotation(RECORD).unwrap_or_default().split(',').filter_map(|entry| entry.split_once('='));
+        Self(entries.map(|(name, hash)| (name.to_owned(), hash.to_owned())).collect())
+    }
+
+    /// The live record, if its hashes were made with this one's key.
+    fn comparable(&self, live: Option<&Object>) -> Self {
+        live.map(Self::of).filter(|old| old.0.get(KEY) == self.0.get(KEY)).unwrap_or_default()
+    }
+}
+
+/// Whether `result`, a dry run of `wanted`, would replace pods that are to be left as they are.
+pub fn is_held(wanted: &Object, live: &Object, result: &Object) -> bool {
+    Record::of(wanted).0.contains_key(HOLD) && live.pod_template() != result.pod_template()
+}
+
+/// The objects, as `Kind/name`, whose content differs from what the live workload has recorded.
+pub fn changed(wanted: &Object, live: Option<&Object>) -> Vec<String> {
+    let new = Record::of(wanted);
+    let old = new.comparable(live);
+    let differs = |(name, hash): &(String, String)| hash != MISSING && old.0.get(name).is_some_and(|old| old != hash);
+    new.0.into_iter().filter(differs).map(|(name, _)| name).collect()
+}
+
+pub(crate) fn fit(body: &mut Object, live: Option<&Object>) {
+    let restart = !changed(body, live).is_empty();
+    let mut record = Record::of(body);
+    let old = record.comparable(live);
+    record.0.remove(HOLD);
+    for (name, hash) in record.0.iter_mut().filter(|(_, hash)| *hash == MISSING) {
+        old.0.get(name).map_or(ABSENT, String::as_str).clone_into(hash);
+    }
+    record.attach(body);
+
+    let kept = live.and_then(Object::pod_template).and_then(|live| live["metadata"]["annotations"].get(STAMP));
+    // The old stamp goes into the new one, so that a return to earlier content is a change too.
+    let stamp = if restart { Some(Digest::of(&(kept, &record.0)).short(16).into()) } else { kept.cloned() };
+    if let (Some(stamp), Some(template)) = (stamp, body.pod_template_mut()) {
+        set(child(child(template, "metadata"), "annotations"), STAMP, stamp);
+    }
+}

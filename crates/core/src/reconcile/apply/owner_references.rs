@@ -1,0 +1,154 @@
+//! Owner references, and the objects that an earlier operator has left with one.
+
+use serde_json::{Value, json};
+
+use crate::object::keys::{MANAGER, OWNER_KEY};
+use crate::model::ownership::{Owner, Retention, is_create_only};
+use crate::state::State;
+use crate::object::{group_of, child, items, set};
+use crate::{Object, ObjectId, Problem, Reason};
+
+/// An object that has a controller, or our mark.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Dependent {
+    namespace: Option<String>,
+    name: String,
+    uid: String,
+    created: String,
+    controller: Option<String>,
+    mark: Option<String>,
+}
+
+impl Dependent {
+    pub fn of(object: &Value) -> Option<Self> {
+        let metadata = &object["metadata"];
+        let text = |value: &Value| value.as_str().map(str::to_owned);
+        let (controller, mark) = (controller(object).map(Into::into), text(&metadata["annotations"][OWNER_KEY]));
+        (controller.is_some() || mark.is_some()).then_some(Self {
+            namespace: text(&metadata["namespace"]),
+            name: text(&metadata["name"])?,
+            uid: text(&metadata["uid"])?,
+            created: text(&metadata["creationTimestamp"])?,
+            controller,
+            mark,
+        })
+    }
+}
+
+/// Records those of one kind's objects that `resource` controls, and fixes the namespace if they show it.
+pub fn inherit(state: &mut State, resource: &Object, (api_version, kind): (&str, &str), found: &[&Dependent]) {
+    let owner = Owner { kind: resource.kind().into(), name: resource.name().into() }.to_string();
+    let controlled = |object: &Dependent| object.controller.is_some() && object.controller.as_deref() == uid(resource);
+    for object in found.iter().filter(|object| controlled(object)) {
+        let id = ObjectId::new(group_of(api_version), kind, object.namespace.as_deref(), &object.name);
+        let entry = state.list(api_version, &id);
+        (entry.uid, entry.create_only) = (Some(object.uid.clone()), false);
+    }
+    // The mark finds the objects of a namesake that was deleted with `--cascade=orphan`.
+    let ours = found.iter().filter(|object| controlled(object) || object.mark.as_ref() == Some(&owner));
+    if state.namespace.is_none() {
+        state.namespace = ours.max_by_key(|object| &object.created).and_then(|object| object.namespace.clone());
+    }
+}
+
+/// Makes `resource` the controller of an object that may be deleted with it.
+pub fn refer(object: &mut Object, resource: &Object) {
+    if !takes_reference(object) {
+        return;
+    }
+    let reference = json!({
+        "apiVersion": resource.api_version(),
+        "kind": resource.kind(),
+        "name": resource.name(),
+        "uid": uid(resource),
+        "controller": true,
+        "blockOwnerDeletion": true,
+    });
+    let references = object.items("/metadata/ownerReferences").iter().cloned().chain([reference]).collect();
+    set(child(object.json_mut(), "metadata"), "ownerReferences", references);
+}
+
+pub fn controls(resource: &Object, live: &Object) -> bool {
+    controller(live.json()).is_some_and(|controller| Some(controller) == uid(resource))
+}
+
+/// Whether the resource is being deleted with `--cascade=orphan`, and the garbage collector has yet to finish.
+pub fn is_orphaning(resource: &Object) -> bool {
+    resource.items("/metadata/finalizers").iter().any(|finalizer| finalizer == "orphan")
+}
+
+/// Whether the garbage collector has cut `live` loose from a resource that is being deleted.
+pub fn is_orphaned(resource: &Object, live: &Object) -> bool {
+    resource.text("/metadata/deletionTimestamp").is_some() && takes_reference(live) && !controls(resource, live)
+}
+
+/// `live`, with the fields of whoever else wrote its owner reference shown as ones to take over. While an earlier
+/// operator still owned them, a field that the spec drops would stay.
+pub fn with_predecessor_retired(live: &Object, resource: &Object) -> Object {
+    let key = format!("k:{}", json!({"uid": uid(resource)}));
+    let wrote_reference = |entry: &&Value| entry["fieldsV1"]["f:metadata"]["f:ownerReferences"][&key].is_object();
+    let entries = live.items("/metadata/managedFields").iter().filter(wrote_reference);
+    let managers: Vec<&Value> = entries.map(|entry| &entry["manager"]).filter(|name| *name != MANAGER).collect();
+
+    let mut retired = live.clone();
+    let entries = retired.json_mut().pointer_mut("/metadata/managedFields").and_then(Value::as_array_mut);
+    for entry in entries.into_iter().flatten() {
+        if managers.contains(&&entry["manager"]) && entry["subresource"].is_null() {
+            // The API server's own name for fields that were written before anyone applied.
+            set(entry, "manager", "before-first-apply".into());
+        }
+    }
+    retired
+}
+
+/// The problem of needing an object that the resource does not control.
+pub fn conflict(resource: &Object, live: &Object) -> Problem {
+    let (id, owner) = (live.id(), resource.id());
+    Problem::new(Reason::Conflict, format!("{id} exists and does not belong to {owner}; delete one of the two"))
+}
+
+fn takes_reference(object: &Object) -> bool {
+    Retention::of(&object.id()) == Retention::Delete && !is_create_only(object)
+}
+
+fn controller(object: &Value) -> Option<&str> {
+    items(&object["metadata"]["ownerReferences"]).iter().find(|owner| owner["controller"] == true)?["uid"].as_str()
+}
+
+fn uid(resource: &Object) -> Option<&str> {
+    resource.text("/metadata/uid")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn object(kind: &str, metadata: &Value) -> Object {
+        json!({"apiVersion": "v1", "kind": kind, "metadata": metadata}).try_into().unwrap()
+    }
+
+    #[test]
+    fn only_what_the_resource_controls_is_inherited_and_the_newest_gives_the_namespace() {
+        let dependent = |namespace: &str, created: &str, owner: &str| {
+            let owners = json!([{"uid": owner, "controller": true}]);
+            let metadata = json!({"name": "n", "namespace": namespace, "uid": namespace, "creationTimestamp": created,
+                "ownerReferences": owners});
+            Dependent::of(&json!({"metadata": metadata})).unwrap()
+        };
+        let found = [dependent("old", "2021", "1"), dependent("new", "2022", "1"), dependent("other", "2023", "2")];
+        let mut state = State::new(&[]);
+        inherit(&mut state, &object("Array", &json!({"name": "a", "uid": "1"})), ("v1", "Service"), &found.each_ref());
+        assert_eq!(state.namespace.as_deref(), Some("new"));
+        assert_eq!(state.inventory.iter().flat_map(|entry| &entry.uid).collect::<Vec<_>>(), ["new", "old"]);
+    }
+
+    #[test]
+    fn what_is_never_deleted_gets_no_reference() {
+        let resource = object("Array", &json!({"name": "a", "uid": "1"}));
+        for (kind, referred) in [("Service", true), ("Namespace", false), ("PersistentVolumeClaim", false)] {
+            let mut object = object(kind, &json!({"name": "n"}));
+            refer(&mut object, &resource);
+            assert_eq!(controls(&resource, &object), referred, "{kind}");
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! What is in the cluster of one resource's probes, and which of it is to be deleted.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{LIFETIME, family_of, is_the_operators};
+use crate::ObjectId;
+use crate::object::clock::seconds;
+use crate::object::{Clock, redact};
+
+/// An error that the driver has repeated for this long is taken as its last word.
+const LASTING_SECONDS: i64 = 10;
+
+#[derive(Debug, Default)]
+pub struct Seen {
+    pub pieces: Vec<Arc<Piece>>,
+    pub volumes: Vec<Arc<Volume>>,
+    /// About the running probe.
+    pub warnings: Vec<Arc<Warning>>,
+}
+
+/// A probe's pod, claim or class.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Piece {
+    pub id: ObjectId,
+    pub uid: String,
+    pub(super) deleting: bool,
+    /// When a command's probe counts as abandoned.
+    expires: Option<i64>,
+    pub(super) node: Option<String>,
+    pub(super) status: Value,
+}
+
+/// A PersistentVolume that is a probe's, or that any claim of its class could take.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Volume {
+    pub name: String,
+    pub class: String,
+    pub claim: Option<String>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Warning {
+    /// The name of the object that it is about.
+    pub subject: String,
+    pub(super) reason: String,
+    pub(super) text: String,
+    pub(super) time: i64,
+    /// Whether waiting longer is of no use.
+    pub(super) clear: bool,
+}
+
+impl Seen {
+    /// What to delete now of the probes that `over` names.
+    pub fn litter(&self, over: impl Fn(&Piece) -> bool) -> Vec<&Piece> {
+        // A provisioner may read the class to delete the volume.
+        let needed =
+            |piece: &Piece| piece.id.kind == "StorageClass" && self.remains(|it| it == piece.id.name).len() > 1;
+        self.pieces.iter().map(AsRef::as_ref).filter(|piece| over(piece) && !piece.deleting && !needed(piece)).collect()
+    }
+
+    /// What still exists of the probes whose names are `wanted`, in the order in which it goes.
+    pub fn remains(&self, wanted: impl Fn(&str) -> bool) -> Vec<String> {
+        let wanted = &wanted;
+        let of_kind = |kind: &'static str| {
+            let pieces = self.pieces.iter().filter(move |piece| piece.id.kind == kind && wanted(&piece.id.name));
+            pieces.map(|piece| piece.id.to_string())
+        };
+        let volumes = self.volumes.iter().filter(|volume| volume.claim.as_deref().is_some_and(wanted));
+        let volumes = volumes.map(|volume| format!("PersistentVolume {}", volume.name));
+        of_kind("Pod").chain(of_kind("PersistentVolumeClaim")).chain(volumes).chain(of_kind("StorageClass")).collect()
+    }
+
+    pub(super) fn piece(&self, kind: &str, name: &str) -> Option<&Piece> {
+        self.pieces.iter().map(AsRef::as_ref).find(|piece| piece.id.kind == kind && piece.id.name == name)
+    }
+}
+
+impl Piece {
+    pub fn of(object: &Value) -> Option<Self> {
+        let metadata = &object["metadata"];
+        let (kind, name) = (object["kind"].as_str()?, metadata["name"].as_str()?);
+        family_of(name)?;
+        let group = if kind == "StorageClass" { "storage.k8s.io" } else { "" };
+        let lifetime = metadata["annotations"][LIFETIME].as_str().and_then(|text| text.parse::<u32>().ok());
+        Some(Self {
+            id: ObjectId::new(group, kind, metadata["namespace"].as_str(), name),
+            uid: metadata["uid"].as_str()?.to_owned(),
+            deleting: metadata["deletionTimestamp"].is_string(),
+            expires: seconds(&metadata["creationTimestamp"]).zip(lifetime).map(|(start, life)| start + i64::from(life)),
+            node: object["spec"]["nodeName"].as_str().map(Into::into),
+            status: object["status"].clone(),
+        })
+    }
+
+    pub fn family(&self) -> &str {
+        family_of(&self.id.name).unwrap_or_default()
+    }
+
+    pub fn is_the_operators(&self) -> bool {
+        is_the_operators(&self.id.name)
+    }
+
+    /// Whether it is of a command that would have deleted it by now if it were alive.
+    pub fn is_abandoned(&self, clock: &Clock) -> bool {
+        self.expires.is_some_and(|end| !clock.before(end))
+    }
+}
+
+impl Volume {
+    pub fn of(object: &Value) -> Option<Self> {
+        let claim = object["spec"]["claimRef"]["name"].as_str();
+        claim.is_none_or(super::is_probe_claim).then_some(())?;
+        Some(Self {
+            name: object["metadata"]["name"].as_str()?.to_owned(),
+            class: object["spec"]["storageClassName"].as_str().unwrap_or_default().to_owned(),
+            claim: claim.map(Into::into),
+        })
+    }
+
+    /// Empty for a volume with no claim.
+    pub fn family(&self) -> &str {
+        self.claim.as_deref().and_then(family_of).unwrap_or_default()
+    }
+}
+
+impl Warning {
+    pub fn of(event: &Value) -> Option<Self> {
+        let (kind, subject) = (event["involvedObject"]["kind"].as_str()?, event["involvedObject"]["name"].as_str()?);
+        (kind == "PersistentVolume" || super::is_probe_claim(subject)).then_some(())?;
+        let (reason, message) = (event["reason"].as_str()?, event["message"].as_str()?);
+        let first = seconds(&event["firstTimestamp"]).or_else(|| seconds(&event["eventTime"])).unwrap_or(0);
+        let time = seconds(&event["lastTimestamp"]).unwrap_or(first);
+        let code = message.rsplit_once("code = ").and_then(|(_, rest)| rest.split(' ').next());
+        let clear = match code {
+            // With these a driver says that it is still at work, or the call did not reach it.
+            None | Some("DeadlineExceeded" | "Aborted" | "Unavailable" | "Canceled") => false,
+            Some("InvalidArgument") => true,
+            // A volume cannot be deleted until it is detached, which drivers report with any code.
+            Some(_) => kind != "PersistentVolume" && time - first >= LASTING_SECONDS,
+        };
+        let text = format!("event {reason} on {kind} {subject}: {}", redact::text(message));
+        Some(Self { subject: subject.to_owned(), reason: reason.to_owned(), text, time, clear })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_password_in_a_drivers_error_is_masked() {
+        let event = serde_json::json!({"involvedObject": {"kind": "PersistentVolume", "name": "v"},
+            "reason": "VolumeFailedDelete", "message": "mount -o password=hunter2 failed"});
+        assert!(Warning::of(&event).unwrap().text.ends_with("mount -o password=<redacted> failed"));
+    }
+}

@@ -1,0 +1,239 @@
+//! Which node plugin pods to delete now: a pure function of the nodes, the policy and the gate's own small record.
+//!
+//! The DaemonSet's strategy is `OnDelete`, so a pod is replaced only when it is deleted, and only after it has gone.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Condition, Plugin, Slot};
+use crate::state::{Fault, Gate};
+use crate::api::RolloutSpec;
+use crate::object::Clock;
+use crate::state::rollout::BatchEntry;
+
+
+
+#[derive(Clone, Copy, Debug)]
+pub struct Policy {
+    pub(crate) batch_size: usize,
+    pub(crate) settle: i64,
+    pub(crate) timeout: i64,
+    pub(crate) paused: bool,
+    /// Whether there is a good revision to protect. If not, every pod is replaced at once.
+    pub(crate) protects: bool,
+    /// Whether broken pods are replaced. A pause stops that too, except to undo a failed rollout.
+    pub mends: bool,
+}
+
+#[derive(Debug)]
+pub struct Decision {
+    pub delete: Vec<Plugin>,
+    pub progress: Progress,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Progress {
+    Done,
+    /// With a word on where it stands.
+    Rolling(String),
+    /// The canary on this node has settled, and is to be probed. [`Gate::prove`] lets the rollout go on.
+    Proving(String),
+    /// With the pods that it waits for.
+    WaitingForIdle(Vec<String>),
+    Paused,
+    Failed(Fault),
+}
+
+impl Policy {
+    pub fn new(spec: &RolloutSpec, nodes: usize, paused: bool, protects: bool) -> Self {
+        let batch_size = spec.batch_size(nodes).unwrap_or(1);
+        Self { batch_size, settle: spec.settle(), timeout: spec.timeout(), paused, protects, mends: !paused }
+    }
+}
+
+impl Gate {
+    pub fn key(&self) -> &str {
+        &self.key
+    }
+
+    /// Starts over if the templates have changed. Nodes whose pod is on its way get the new ones, and go first.
+    pub fn follow(&mut self, key: &str, slots: &[Slot]) {
+        if self.key != key {
+            let mut batch = std::mem::take(&mut self.batch);
+            let nodes = by_node(slots);
+            batch.retain(|step| nodes.get(step.node.as_str()).is_some_and(|slot| slot.incomplete));
+            let broken = slots.iter().filter(|slot| slot.plugins.iter().any(Plugin::is_broken));
+            let excused = broken.map(|slot| slot.node.clone()).collect();
+            *self = Self { key: key.to_owned(), canary: None, proven: false, batch, excused };
+        }
+    }
+
+    /// Whether [`step`](Self::step) would look at which pods use the driver.
+    pub fn needs_users(&self, slots: &[Slot], protects: bool) -> bool {
+        let choosing = protects && !self.proven && self.batch.is_empty();
+        slots.iter().flat_map(|slot| &slot.plugins).any(|plugin| !plugin.current && (choosing || plugin.when_idle))
+    }
+
+    pub fn step(&mut self, slots: &[Slot], policy: Policy, clock: &Clock) -> Decision {
+        let mut delete = Vec::new();
+        let progress = self.advance(slots, policy, clock, &mut delete);
+        if matches!(progress, Progress::Failed(_)) {
+            delete.clear();
+        }
+        Decision { delete, progress }
+    }
+
+    /// Whether a canary has passed, and this node's failure says nothing of the new template.
+    pub fn excuses(&self, node: &str) -> bool {
+        self.proven && self.excused.contains(node)
+    }
+
+    /// Records that the canary has passed.
+    pub fn prove(&mut self) {
+        (self.proven, self.canary) = (true, None);
+    }
+
+    /// Goes on as if the present batch had passed.
+    pub(super) fn promote(&mut self, failed: Option<&String>) {
+        self.proven |= !self.batch.is_empty();
+        self.canary = None;
+        self.excused.extend(self.batch.drain(..).map(|step| step.node).chain(failed.cloned()));
+    }
+
+    /// Gives the batch its time again, and the failed node a new pod.
+    pub(super) fn retry(&mut self, failed: Option<&String>, now: i64) {
+        self.batch.retain(|step| Some(&step.node) != failed);
+        self.batch.iter_mut().for_each(|step| step.since = now);
+        self.batch.extend(failed.map(|node| BatchEntry { node: node.clone(), since: now, again: true }));
+    }
+
+    fn advance(&mut self, slots: &[Slot], policy: Policy, clock: &Clock, delete: &mut Vec<Plugin>) -> Progress {
+        // A pod that is broken serves nobody, so it goes first, busy or not, and outside the budget.
+        for slot in slots.iter().filter(|_| policy.mends) {
+            let free = !policy.protects && !slot.is_busy();
+            let doomed = slot.plugins.iter().filter(|plugin| !plugin.current && (free || plugin.is_broken()));
+            let before = delete.len();
+            delete.extend(doomed.cloned());
+            if delete.len() > before {
+                self.excused.insert(slot.node.clone());
+            }
+        }
+        let going: HashSet<(&str, &str)> = delete.iter().map(|plugin| (&*plugin.name, &*plugin.uid)).collect();
+        let stays = |plugin: &Plugin| !going.contains(&(&*plugin.name, &*plugin.uid));
+        let waiting = |slot: &&Slot| slot.plugins.iter().any(|plugin| !plugin.current && stays(plugin));
+        let outdated: Vec<&Slot> = slots.iter().filter(waiting).collect();
+
+        if !policy.protects {
+            self.batch.clear();
+        }
+        if let Some(progress) = self.judge_batch(slots, policy, clock, delete) {
+            return progress;
+        }
+        if outdated.is_empty() {
+            return if delete.is_empty() { Progress::Done } else { Progress::Rolling("replacing pods".into()) };
+        }
+        if let Some(fault) = self.late_fault(slots).filter(|_| policy.protects) {
+            return Progress::Failed(fault);
+        }
+        if policy.paused {
+            return Progress::Paused;
+        }
+        self.start_batch(outdated, policy, clock, delete)
+    }
+
+    /// `None` once the whole batch has passed.
+    fn judge_batch(
+        &mut self,
+        slots: &[Slot],
+        policy: Policy,
+        clock: &Clock,
+        delete: &mut Vec<Plugin>,
+    ) -> Option<Progress> {
+        let nodes = by_node(slots);
+        let find = |node: &str| nodes.get(node).copied();
+        // A node that has gone or is down leaves the batch. So does one whose pod may no longer be deleted.
+        self.batch.retain(|step| {
+            find(&step.node).is_some_and(|slot| !(slot.is_outdated() && (policy.paused || slot.is_busy())))
+        });
+        if !self.proven && !self.batch.iter().any(|step| Some(&step.node) == self.canary.as_ref()) {
+            self.canary = self.batch.first().map(|step| step.node.clone());
+        }
+
+        let mut unsettled = Vec::new();
+        for step in &mut self.batch {
+            let Some(slot) = find(&step.node) else { continue };
+            let again = std::mem::take(&mut step.again) && !slot.plugins.iter().any(|p| p.when_idle && !p.is_broken());
+            if again || slot.is_outdated() {
+                let due = slot.plugins.iter().filter(|plugin| (again || !plugin.current) && !delete.contains(plugin));
+                delete.extend(due.cloned().collect::<Vec<_>>());
+                step.since = clock.now();
+            } else if let Some(cause) = slot.fault(true) {
+                return Some(Progress::Failed(Fault::on(&step.node, cause)));
+            } else if slot.is_serving() {
+                let settling = |plugin: &Plugin| match plugin.condition {
+                    // A node's clock may be behind, but the pod cannot be older than the old one's deletion.
+                    Condition::Working { since } => clock.within(since.max(step.since), policy.settle),
+                    _ => true,
+                };
+                if !slot.plugins.iter().any(settling) {
+                    continue;
+                }
+                // One that restarts more often than it takes to settle must not keep the rollout waiting for ever.
+                if !clock.within(step.since, policy.timeout + policy.settle) {
+                    return Some(Progress::Failed(Fault::on(&step.node, "its new pod keeps restarting")));
+                }
+            } else if !clock.within(step.since, policy.timeout) {
+                let lack = if slot.incomplete { "its pod was not replaced" } else { "its new pod is not ready" };
+                let cause = format!("after {} seconds, {}", policy.timeout, slot.fault(false).unwrap_or(lack));
+                return Some(Progress::Failed(Fault::on(&step.node, &cause)));
+            }
+            unsettled.push(step.node.as_str());
+        }
+
+        let progress = match (unsettled.as_slice(), &self.canary) {
+            ([], None) => {
+                self.batch.clear();
+                return None;
+            }
+            ([], Some(canary)) => Progress::Proving(canary.clone()),
+            (_, Some(canary)) => Progress::Rolling(format!("waiting for the canary, {canary}")),
+            (_, None) => Progress::Rolling(format!("waiting for a batch of {} nodes", self.batch.len())),
+        };
+        Some(self.late_fault(slots).map_or(progress, Progress::Failed))
+    }
+
+    /// A node that has passed, or got the new template by itself, and fails while the rollout goes on.
+    fn late_fault(&self, slots: &[Slot]) -> Option<Fault> {
+        let batch: HashSet<&String> = self.batch.iter().map(|step| &step.node).collect();
+        let mut watched = slots
+            .iter()
+            .filter(|slot| !slot.joining && !self.excused.contains(&slot.node) && !batch.contains(&slot.node));
+        watched.find_map(|slot| Some(Fault::on(&slot.node, slot.fault(true)?)))
+    }
+
+    fn start_batch(
+        &mut self,
+        outdated: Vec<&Slot>,
+        policy: Policy,
+        clock: &Clock,
+        delete: &mut Vec<Plugin>,
+    ) -> Progress {
+        let (busy, mut free): (Vec<&Slot>, Vec<&Slot>) = outdated.into_iter().partition(|slot| slot.is_busy());
+        if free.is_empty() {
+            let users = busy.iter().flat_map(|slot| slot.users.iter().map(|pod| format!("{pod} on {}", slot.node)));
+            return Progress::WaitingForIdle(users.collect());
+        }
+        // Nodes that are not serving go first, as they count against the budget and cost nothing more.
+        free.sort_by_key(|slot| (slot.is_serving(), !slot.preferred, !slot.telling, !slot.lasting, slot.users.len()));
+        free.truncate(if self.proven { policy.batch_size } else { 1 });
+        self.batch =
+            free.iter().map(|slot| BatchEntry { node: slot.node.clone(), since: clock.now(), again: false }).collect();
+        self.judge_batch(&free.into_iter().cloned().collect::<Vec<_>>(), policy, clock, delete)
+            .unwrap_or(Progress::Done)
+    }
+}
+
+fn by_node(slots: &[Slot]) -> HashMap<&str, &Slot> {
+    slots.iter().map(|slot| (slot.node.as_str(), slot)).collect()
+}

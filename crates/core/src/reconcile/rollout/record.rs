@@ -1,0 +1,193 @@
+//! What a resource's rollouts have come to: failures, the history, and what people have asked for.
+
+use serde::{Deserialize, Serialize};
+
+use crate::state::{Gate, State, Fault};
+use crate::api::{OnFailure, PastRevision, RolloutSpec, RolloutState, annotations};
+use crate::model::health::PodView;
+use crate::object::Clock;
+use crate::{Object, Problem, Reason};
+use crate::state::rollout::Failure;
+
+
+
+
+/// What the resource's annotations ask for.
+#[derive(Clone, Debug, Default)]
+pub struct Controls {
+    pub generation: i64,
+    pub paused: bool,
+    /// Whether the in-use guard is overridden.
+    pub forced: bool,
+    promote: Option<String>,
+    retry: Option<String>,
+    pin: Option<String>,
+}
+
+/// How a rollout stands, beyond what the stored state says.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Standing {
+    #[default]
+    Settled,
+    Rolling,
+    Paused,
+    WaitingForIdle,
+}
+
+impl Controls {
+    pub fn of(resource: &Object) -> Self {
+        let generation = resource.json()["metadata"]["generation"].as_i64().unwrap_or_default();
+        let text = |key| resource.annotation(key).map(str::to_owned);
+        Self {
+            generation,
+            paused: resource.annotation(annotations::PAUSED).is_some_and(|value| value != "false"),
+            forced: text(annotations::FORCE_REMOVE) == Some(generation.to_string()),
+            promote: text(annotations::PROMOTE),
+            retry: text(annotations::RETRY),
+            pin: text(annotations::PIN_REVISION),
+        }
+    }
+}
+
+
+impl State {
+    /// Acts once on each new value of `promote` and `retry`. Returns whether a promotion was asked for.
+    pub fn obey(&mut self, controls: &Controls, clock: &Clock) -> bool {
+        let record = &mut self.rollout;
+        let is_new = |asked: &Option<String>, done: &mut Option<String>| {
+            std::mem::replace(done, asked.clone()) != *asked && asked.is_some()
+        };
+        let (promote, retry) =
+            (is_new(&controls.promote, &mut record.promoted), is_new(&controls.retry, &mut record.retried));
+        let halt = record.halt.take_if(|_| promote || retry);
+        let failed = halt.as_ref().and_then(|halt| halt.fault.node.as_ref());
+        if promote {
+            record.gate.promote(failed);
+            self.release_nodes();
+        } else if retry {
+            record.gate.retry(failed, clock.now());
+            self.probe.forget_canary();
+            (record.rejected, record.controller_since) = (None, None);
+        }
+        promote
+    }
+
+    /// The revision that stands in for the spec's. A pin ends with the generation at which it was set.
+    pub fn pinned(&mut self, controls: &Controls) -> Option<String> {
+        let pin = &mut self.rollout.pin;
+        let Some(asked) = &controls.pin else { return pin.take().and(None) };
+        let (revision, generation) = asked.split_once('@').map_or((&**asked, None), |(id, at)| (id, at.parse().ok()));
+        if pin.as_ref().is_none_or(|(known, _)| known != asked) {
+            *pin = Some((asked.clone(), generation.unwrap_or(controls.generation)));
+        }
+        pin.as_ref().filter(|(_, generation)| *generation == controls.generation).map(|_| revision.to_owned())
+    }
+
+    /// Whether this revision was rolled back. Any other is tried, so a fix always gets through.
+    pub fn rejects(&self, revision: &str) -> bool {
+        self.rollout.rejected.as_ref().is_some_and(|rejected| rejected.revision == revision)
+    }
+
+    pub fn forget_rejection(&mut self) {
+        self.rollout.rejected = None;
+    }
+
+    pub fn is_rolled_back(&self) -> bool {
+        self.rollout.rejected.is_some()
+    }
+
+    /// Whether a failure has stopped the rollout. One that left the templates in place ends when they change.
+    pub fn is_halted(&mut self, templates: Option<&str>) -> bool {
+        let changed = self.nodes_held_at.is_none() && templates.is_some_and(|key| key != self.rollout.gate.key());
+        self.rollout.halt.take_if(|_| changed);
+        self.rollout.halt.is_some()
+    }
+
+    /// Rolls back if the spec allows and going back is `reversible`: safe, and a possible cure. Otherwise it stops.
+    pub fn fail(&mut self, fault: Fault, spec: &RolloutSpec, reversible: bool) {
+        let failure = Failure { revision: self.target.clone().unwrap_or_default(), fault };
+
+        self.rollout.controller_since = None;
+        if reversible && spec.on_failure != Some(OnFailure::Pause) {
+            (self.rollout.rejected, self.nodes_held_at) = (Some(failure), None);
+            self.target.clone_from(&self.good);
+        } else {
+            self.rollout.halt = Some(failure);
+            // The failed pod stays as it is, and nodes that join get the good template.
+            if reversible {
+                self.nodes_held_at.clone_from(&self.good);
+            }
+        }
+    }
+
+    /// Why the changed controller has failed, if it has. `pending` is what it still waits for, if it is to be timed.
+    pub fn controller_fault(
+        &mut self,
+        pending: Option<&Problem>,
+        pods: &[&PodView],
+        spec: &RolloutSpec,
+        clock: &Clock,
+    ) -> Option<Fault> {
+        let since = pending.map(|_| self.rollout.controller_since.unwrap_or(clock.now()));
+        self.rollout.controller_since = since;
+        let (pending, since) = pending.zip(since)?;
+        let cause = match pods.iter().find_map(|pod| pod.hopeless_since(since)) {
+            Some(cause) => cause,
+            None if clock.within(since, spec.timeout()) => return None,
+            None => format!("after {} seconds, {pending}", spec.timeout()),
+        };
+        Some(Fault { node: None, cause })
+    }
+
+    /// Ends the wait for the controller.
+    pub fn release_nodes(&mut self) {
+        (self.nodes_held_at, self.rollout.controller_since) = (None, None);
+    }
+
+    /// Makes the target the good revision.
+    pub fn succeed(&mut self, spec: &RolloutSpec, clock: &Clock) {
+        self.good.clone_from(&self.target);
+        self.was_ready = true;
+        self.remember_good(spec, clock);
+    }
+
+    /// Puts the good revision at the end of the history, and drops what is beyond the limit.
+    pub fn remember_good(&mut self, spec: &RolloutSpec, clock: &Clock) {
+        let history = &mut self.rollout.history;
+        if let Some(good) = self.good.clone().filter(|good| history.last().is_none_or(|last| last.revision != *good)) {
+            history.retain(|past| past.revision != good);
+            history.push(PastRevision { revision: good, time: clock.time() });
+        }
+        history.drain(..history.len().saturating_sub(usize::from(spec.revision_history_limit.unwrap_or(5)) + 1));
+    }
+
+    /// The failures, for status.
+    pub fn failures(&self, name: &str) -> Vec<Problem> {
+        let explain = |Failure { revision, fault }: &Failure| {
+            let place = fault.node.as_ref().map_or("in the controller".into(), |node| format!("on {node}"));
+            format!("revision {revision} failed {place}: {}", fault.cause)
+        };
+        let rejected = self.rollout.rejected.iter().map(|failure| {
+            let remedy = format!("it was rolled back; correct the spec, or run `csikeeper rollout retry {name}`");
+            Problem::new(Reason::RolledBack, format!("{}; {remedy}", explain(failure)))
+        });
+        let halted = self.rollout.halt.iter().map(|failure| {
+            let remedy = format!(
+                "the rollout is paused; correct the cause, and if it stays paused, run `csikeeper rollout retry {name}`"
+            );
+            Problem::new(Reason::RolloutPaused, format!("{}; {remedy}", explain(failure)))
+        });
+        rejected.chain(halted).collect()
+    }
+
+    pub(crate) fn rollout_state(&self, standing: Standing) -> RolloutState {
+        match standing {
+            _ if self.rollout.halt.is_some() => RolloutState::Paused,
+            _ if self.is_rolled_back() => RolloutState::RolledBack,
+            Standing::Paused => RolloutState::Paused,
+            Standing::WaitingForIdle => RolloutState::WaitingForIdleNodes,
+            Standing::Settled if self.good == self.target => RolloutState::Complete,
+            Standing::Settled | Standing::Rolling => RolloutState::Progressing,
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! One workload taking another's place: one in the way, a selector that stays, or a driver that ran before us.
+
+use serde_json::{Map, Value, json};
+
+use crate::model::health::WorkloadView;
+use crate::object::keys::OWNER_KEY;
+use crate::state::Revision;
+use crate::object::remove;
+use crate::Object;
+use crate::model::workload;
+
+/// Whether a live workload that is no longer wanted must go before `new` can become ready. `is_new` if that does not
+/// exist yet.
+pub fn is_in_the_way(old: &WorkloadView, new: &Object, is_new: bool) -> bool {
+    let Some(template) = new.pod_template().filter(|it| workload::is_windows(it) == old.windows) else { return false };
+    let same_role = is_new && old.node_plugin == workload::is_node_plugin(new);
+    // On the host's network a port can be taken without being declared. Two node plugins would share a socket.
+    workload::host_ports(template).any(|port| old.host_ports.contains(&port))
+        || (same_role && (old.node_plugin || (old.host_network && template["spec"]["hostNetwork"] == true)))
+}
+
+/// Makes a Service, disruption budget or network policy that selects `workload`'s pods go on selecting them, where the
+/// live selector keeps a label at a value other than the spec's. Returns the changed object.
+pub fn follow_selector(object: &Object, workload: &Object, live: &WorkloadView) -> Option<Object> {
+    let pointer = selector_pointer(object)?;
+    let (labels, selector) =
+        (&workload.pod_template()?["metadata"]["labels"], object.json().pointer(pointer)?.as_object()?);
+    let selects =
+        object.namespace() == workload.namespace() && selector.iter().all(|(key, value)| labels[key] == *value);
+    let kept = |(key, value): (&String, &Value)| {
+        (key.clone(), live.selector.get(key).map_or(value.clone(), |kept| json!(kept)))
+    };
+    let followed: Map<String, Value> = selector.iter().map(kept).collect();
+    (selects && followed != *selector).then(|| {
+        let mut object = object.clone();
+        object.json_mut().pointer_mut(pointer).into_iter().for_each(|selector| *selector = followed.clone().into());
+        object
+    })
+}
+
+pub fn selects_pods(object: &Object) -> bool {
+    selector_pointer(object).is_some()
+}
+
+fn selector_pointer(object: &Object) -> Option<&'static str> {
+    match object.kind() {
+        "Service" => Some("/spec/selector"),
+        "PodDisruptionBudget" => Some("/spec/selector/matchLabels"),
+        "NetworkPolicy" => Some("/spec/podSelector/matchLabels"),
+        _ => None,
+    }
+}
+
+/// The live objects of a driver that works, as a revision to roll back to. `None` if no node plugin pod is ready.
+pub fn baseline(live: Vec<Object>) -> Option<Revision> {
+    let works =
+        |object: &Object| WorkloadView::of(object.json()).is_some_and(|view| view.node_plugin && view.has_ready_pods());
+    live.iter().any(works).then(|| Revision::new(live.into_iter().map(as_manifest).collect()))
+}
+
+fn as_manifest(mut object: Object) -> Object {
+    let own_strategy =
+        object.annotation(crate::object::keys::OWN_STRATEGY).and_then(|own| serde_json::from_str(own).ok());
+    crate::render::leave_to_others(&mut object);
+    let json = object.json_mut();
+    if let Some((strategy, own)) = json.pointer_mut("/spec/updateStrategy").zip(own_strategy) {
+        *strategy = own;
+    }
+    if let Some(annotations) = json.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) {
+        let bookkeeping =
+            ["csikeeper.io/", "kubectl.kubernetes.io/", "deployment.kubernetes.io/", "deprecated.daemonset."];
+        annotations.retain(|key, _| !bookkeeping.iter().any(|prefix| key.starts_with(prefix)));
+    }
+    json.pointer_mut("/metadata/labels").and_then(|labels| remove(labels, OWNER_KEY));
+    json.get_mut("metadata").and_then(|metadata| remove(metadata, "ownerReferences"));
+    object
+}

@@ -1,0 +1,98 @@
+//! How a StorageDriver becomes objects.
+
+use kube::ResourceExt;
+use serde_json::Value;
+
+use super::classes;
+use super::hook::Hook;
+use crate::api::{PluginSpec, StorageDriver};
+use crate::{Context, Object, Operand, Problem, Settings};
+
+impl Operand for StorageDriver {
+    fn settings(&self) -> Settings {
+        let spec = &self.spec;
+        Settings {
+            management_state: spec.management_state,
+            deletion_policy: spec.deletion_policy,
+            namespace: spec.namespace.clone(),
+            adopt: spec.adopt,
+            probe: spec.probe.clone(),
+            restart_on_change: spec.restart_on_change.clone().unwrap_or_default(),
+            tls: spec.tls.clone(),
+            rollout: spec.rollout.clone().unwrap_or_default(),
+            ignore_cluster_settings: spec.ignore_cluster_settings.clone(),
+            cloud_config: spec.cloud_config.clone(),
+        }
+    }
+
+    fn hooks(&self) -> Vec<Hook> {
+        vec![Hook::log_level(self.spec.log_level), Hook::patches(&self.spec.patches)]
+    }
+
+    fn objects(&self, context: &Context) -> Result<Vec<Object>, Problem> {
+        let (spec, name) = (&self.spec, self.name_any());
+        let mut objects = match (&spec.plugin, spec.manifests.as_slice()) {
+            (Some(plugin), []) => plugin.objects(&name, context)?,
+            (Some(_), _) => {
+                return Err(Problem::invalid(
+                    "spec.manifests and spec.plugin are both set; keep one, and put objects of your own in \
+                     spec.extraManifests",
+                ));
+            }
+            (None, []) => {
+                return Err(Problem::invalid(
+                    "spec.manifests is empty and spec.plugin is unset; fill the first with `csikeeper import` or \
+                     describe the driver in the second. To uninstall, keep it and set managementState: Removed",
+                ));
+            }
+            (None, manifests) => parse("manifests", manifests)?,
+        };
+        check_driver_name(&name, &objects)?;
+        objects.extend(parse("extraManifests", &spec.extra_manifests)?);
+        objects.extend(classes::storage(&spec.storage_classes, &name, spec.plugin.as_ref())?);
+        objects.extend(classes::snapshot(&spec.volume_snapshot_classes, &name)?);
+        Ok(objects)
+    }
+}
+
+
+impl PluginSpec {
+    /// The CSIDriver, the workloads and their RBAC for the driver `driver_name`, in `context.namespace`.
+    ///
+    /// A problem names the field by its path in a StorageDriver, `spec.plugin`.
+    ///
+    /// ```
+    /// use csikeeper_core::Context;
+    /// use csikeeper_core::api::{Capability, PluginSpec};
+    ///
+    /// let mut plugin = PluginSpec::new("example.com/disk:v1");
+    /// plugin.capabilities.push(Capability::Provision);
+    /// let objects = plugin.objects("disk.example.com", &Context::new("storage"))?;
+    /// assert!(objects.iter().any(|object| object.id().to_string() == "DaemonSet storage/disk-example-com-node"));
+    /// # Ok::<(), csikeeper_core::Problem>(())
+    /// ```
+    pub fn objects(&self, driver_name: &str, context: &Context) -> Result<Vec<Object>, Problem> {
+        crate::render::plugin::objects(self, driver_name, context)
+    }
+}
+
+
+fn parse(field: &str, values: &[Value]) -> Result<Vec<Object>, Problem> {
+    let parse = |(index, value): (usize, &Value)| {
+        Object::try_from(value.clone()).map_err(|error| Problem::invalid(format!("spec.{field}[{index}]: {error}")))
+    };
+    values.iter().enumerate().map(parse).collect()
+}
+
+
+fn check_driver_name(name: &str, objects: &[Object]) -> Result<(), Problem> {
+    let drivers = crate::model::workload::driver_names(objects);
+    if drivers.is_empty() || drivers.contains(&name) {
+        return Ok(());
+    }
+    Err(Problem::invalid(format!(
+        "metadata.name is {name}, but spec.manifests holds CSIDriver {}; name this resource after the driver",
+        drivers.join(" and ")
+    )))
+}
+

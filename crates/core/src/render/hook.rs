@@ -1,0 +1,186 @@
+//! Changes to workloads, made after rendering and before anything is applied.
+
+mod container;
+mod log_level;
+mod typed;
+
+use std::fmt;
+use std::sync::Arc;
+
+use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
+use k8s_openapi::api::core::v1::PodTemplateSpec;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub use self::container::{container, set_env, set_flag};
+use crate::api::{LogLevel, Patch};
+use crate::{Context, Input, Object, Problem, Reason, patch};
+use crate::model::workload;
+
+/// Why a hook has failed. Its text goes into status, so it must hold no secret value.
+pub type Error = Box<dyn std::error::Error + Send + Sync>;
+
+/// A named change to the rendered objects. Hooks run in order, each on the result of those before.
+///
+/// If one fails, nothing is written, and status is `HookFailed` with its position, its name and the cause.
+///
+/// A typed hook sees the workload as its Kubernetes type, and only what it changes is written back, so fields that the
+/// type does not know survive. It must be idempotent: it is run a second time on its own result, and fails if that
+/// changes anything. This also catches one that reads a clock, which would otherwise restart pods for ever.
+///
+/// ```
+/// use csikeeper_core::hook::{self, Hook, Role};
+/// use csikeeper_core::Input;
+///
+/// let site = Input::object("v1", "ConfigMap", "site");
+/// let hook = Hook::pod_template("region", {
+///     let site = site.clone();
+///     move |template, context| {
+///         let region = context.get(&site)?.and_then(|map| map.text("/data/region")).ok_or("no region is set")?;
+///         hook::set_env(hook::container(template, "driver")?, "REGION", region);
+///         Ok(())
+///     }
+/// })
+/// .on(Role::Node)
+/// .reads(site);
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Hook {
+    name: String,
+    role: Option<Role>,
+    inputs: Vec<Input>,
+    change: Change,
+}
+
+/// What a workload is to a driver.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Role {
+    /// Any workload that is not a node plugin.
+    Controller,
+    /// A workload that mounts the kubelet's `plugins_registry`.
+    Node,
+}
+
+type ChangeOne = dyn Fn(&mut Object, &Context) -> Result<(), Error> + Send + Sync;
+
+#[derive(Clone)]
+enum Change {
+    Each(Arc<ChangeOne>),
+    Patches(Arc<[Patch]>),
+}
+
+impl Hook {
+    /// Changes each Deployment.
+    pub fn deployment<F>(name: impl Into<String>, change: F) -> Self
+    where
+        F: Fn(&mut Deployment, &Context) -> Result<(), Error> + Send + Sync + 'static,
+    {
+        Self::typed(name, |object| object.is("apps", "Deployment").then_some(""), change)
+    }
+
+    /// Changes each DaemonSet.
+    pub fn daemon_set<F>(name: impl Into<String>, change: F) -> Self
+    where
+        F: Fn(&mut DaemonSet, &Context) -> Result<(), Error> + Send + Sync + 'static,
+    {
+        Self::typed(name, |object| object.is("apps", "DaemonSet").then_some(""), change)
+    }
+
+    /// Changes each StatefulSet.
+    pub fn stateful_set<F>(name: impl Into<String>, change: F) -> Self
+    where
+        F: Fn(&mut StatefulSet, &Context) -> Result<(), Error> + Send + Sync + 'static,
+    {
+        Self::typed(name, |object| object.is("apps", "StatefulSet").then_some(""), change)
+    }
+
+    /// Changes each pod template, in jobs too.
+    pub fn pod_template<F>(name: impl Into<String>, change: F) -> Self
+    where
+        F: Fn(&mut PodTemplateSpec, &Context) -> Result<(), Error> + Send + Sync + 'static,
+    {
+        Self::typed(name, Object::pod_template_pointer, change)
+    }
+
+    /// Sets every `-v` flag and numeric `LOG_LEVEL` variable, and gives the flag to sidecars that lack it. With `None`
+    /// it changes nothing.
+    pub fn log_level(level: Option<LogLevel>) -> Self {
+        let change = move |object: &mut Object, _: &Context| {
+            if let (Some(level), Some(template)) = (level, object.pod_template_mut()) {
+                log_level::set(template, level.verbosity());
+            }
+            Ok(())
+        };
+        Self::new("logLevel", Change::Each(Arc::new(change)))
+    }
+
+    /// Applies a user's patches, to objects of any kind and whatever their [`Role`]. Put it last, so that the user has
+    /// the last word.
+    pub fn patches(patches: &[Patch]) -> Self {
+        Self::new("patches", Change::Patches(patches.into()))
+    }
+
+    /// Changes only the workloads of one role.
+    pub fn on(self, role: Role) -> Self {
+        Self { role: Some(role), ..self }
+    }
+
+    /// Declares something that the hook reads from its [`Context`].
+    pub fn reads(mut self, input: Input) -> Self {
+        self.inputs.push(input);
+        self
+    }
+
+    /// What the hook has declared that it reads.
+    #[doc(hidden)]
+    pub fn inputs(&self) -> &[Input] {
+        &self.inputs
+    }
+
+    /// `position` counts from 1.
+    pub(crate) fn run(&self, position: usize, objects: &mut Vec<Object>, context: &Context) -> Result<(), Problem> {
+        let failed =
+            |cause: String| Problem::new(Reason::HookFailed, format!("hook {position} ({}): {cause}", self.name));
+        match &self.change {
+            Change::Patches(patches) => patch::apply(patches, objects).map_err(|error| failed(error.to_string())),
+            Change::Each(change) => {
+                let context = context.restricted_to(&self.inputs);
+                let mut chosen = objects.iter_mut().filter(|object| self.role.is_none_or(|role| role.fits(object)));
+                chosen.try_for_each(|object| {
+                    change(object, &context).map_err(|error| failed(format!("{}: {error}", object.id())))
+                })
+            }
+        }
+    }
+
+    fn new(name: impl Into<String>, change: Change) -> Self {
+        Self { name: name.into(), role: None, inputs: Vec::new(), change }
+    }
+
+    /// `locate` gives the JSON pointer of the part to change, in the objects that have one.
+    fn typed<T, F>(name: impl Into<String>, locate: fn(&Object) -> Option<&'static str>, change: F) -> Self
+    where
+        T: Serialize + DeserializeOwned,
+        F: Fn(&mut T, &Context) -> Result<(), Error> + Send + Sync + 'static,
+    {
+        let each = move |object: &mut Object, context: &Context| match locate(object) {
+            Some(pointer) => typed::edit(object, pointer, |value| change(value, context)),
+            None => Ok(()),
+        };
+        Self::new(name, Change::Each(Arc::new(each)))
+    }
+}
+
+impl fmt::Debug for Hook {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Hook").field("name", &self.name).field("role", &self.role).finish_non_exhaustive()
+    }
+}
+
+impl Role {
+    fn fits(self, object: &Object) -> bool {
+        workload::is_workload(object) && workload::is_node_plugin(object) == (self == Self::Node)
+    }
+}

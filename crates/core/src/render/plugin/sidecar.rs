@@ -1,0 +1,213 @@
+//! The table of sidecars: for each its image, where it runs, its flags and its rights.
+//!
+//! The rights are the requests that the named release makes with these flags, which are fewer than its example RBAC
+//! grants. When an image changes, read its clients and informers again.
+
+use self::Need::{Cluster, Env, Flag, Local};
+use self::When::{Always, In, With, WithIn};
+use super::role::Role::{self, Controller, Node};
+use crate::api::Capability::{self, Attach, Capacity, HealthMonitor, Provision, Resize, Snapshot};
+use crate::api::{PluginSpec, Provisioning, SidecarSpec, Sidecars};
+use crate::object::keys::SNAPSHOT_GROUP as SNAPSHOTS;
+
+pub(super) const ALL: [&Sidecar; 7] =
+    [&PROVISIONER, &ATTACHER, &RESIZER, &SNAPSHOTTER, &HEALTH_MONITOR, &REGISTRAR, &LIVENESS_PROBE];
+
+pub(super) struct Sidecar {
+    /// Its field under `sidecars`.
+    pub(super) field: &'static str,
+    pub(super) settings: fn(&Sidecars) -> &SidecarSpec,
+    pub(super) container: &'static str,
+    pub(super) image: &'static str,
+    place: Place,
+    needs: &'static [(When, Need)],
+}
+
+/// Something that a sidecar must be given.
+#[derive(Clone, Copy)]
+pub(super) enum Need {
+    Flag(&'static str),
+    /// A variable, and the field of the pod that it holds.
+    Env(&'static str, &'static str),
+    /// An API group, a resource and verbs, in the whole cluster.
+    Cluster(&'static str, &'static str, &'static [&'static str]),
+    /// The same, in the driver's namespace.
+    Local(&'static str, &'static str, &'static [&'static str]),
+}
+
+#[derive(Clone, Copy)]
+enum Place {
+    Controller(Capability),
+    /// It has a mode in which each copy serves the volumes of one node.
+    WithProvisioning(Capability),
+    Node,
+    Both,
+}
+
+#[derive(Clone, Copy)]
+enum When {
+    Always,
+    In(Role),
+    With(Capability),
+    WithIn(Capability, Role),
+}
+
+impl Sidecar {
+    pub(super) fn capability(&self) -> Option<Capability> {
+        match self.place {
+            Place::Controller(capability) | Place::WithProvisioning(capability) => Some(capability),
+            Place::Node | Place::Both => None,
+        }
+    }
+
+    /// Whether its work is done in this role, by itself or, if it is disabled, by the driver.
+    pub(super) fn belongs_in(&self, role: Role, spec: &PluginSpec) -> bool {
+        let home = match self.place {
+            Place::WithProvisioning(_) if spec.provisioning == Provisioning::PerNode => Node,
+            Place::Controller(_) | Place::WithProvisioning(_) => Controller,
+            Place::Node => Node,
+            Place::Both => role,
+        };
+        home == role && self.capability().is_none_or(|capability| spec.can(capability))
+    }
+
+    pub(super) fn needs(&self, role: Role, spec: &PluginSpec) -> Vec<Need> {
+        let elects = self.capability().is_some() && role == Controller;
+        let applies = |when| match when {
+            Always => true,
+            In(only) => role == only,
+            With(capability) => spec.can(capability),
+            WithIn(capability, only) => spec.can(capability) && role == only,
+        };
+        let own = self.needs.iter().filter(|(when, _)| applies(*when)).map(|(_, need)| *need);
+        LEADER_ELECTION.into_iter().filter(|_| elects).chain(own).collect()
+    }
+}
+
+/// The name in `-name`, `--name` or `--name=value`, which Go reads alike.
+pub(super) fn flag_name(arg: &str) -> Option<&str> {
+    arg.strip_prefix('-')?.trim_start_matches('-').split('=').next()
+}
+
+const CORE: &str = "";
+const STORAGE: &str = "storage.k8s.io";
+const READ: &[&str] = &["get", "list", "watch"];
+const RECORD_EVENTS: Need = Cluster(CORE, "events", &["create", "patch"]);
+const NODE_NAME: Need = Env("NODE_NAME", "spec.nodeName");
+const LEADER_ELECTION: [Need; 3] =
+    [Flag("--leader-election"), Local("coordination.k8s.io", "leases", &["get", "create", "update"]), RECORD_EVENTS];
+
+const PROVISIONER: Sidecar = Sidecar {
+    field: "provisioner",
+    settings: |all| &all.provisioner,
+    container: "csi-provisioner",
+    image: "registry.k8s.io/sig-storage/csi-provisioner:v6.3.0",
+    place: Place::WithProvisioning(Provision),
+    needs: &[
+        (Always, Cluster(CORE, "persistentvolumes", &["get", "list", "watch", "create", "patch", "delete"])),
+        (Always, Cluster(CORE, "persistentvolumeclaims", &["get", "list", "watch", "update"])),
+        (Always, Cluster(STORAGE, "storageclasses", READ)),
+        (Always, Cluster(STORAGE, "volumeattributesclasses", &["get"])),
+        (Always, RECORD_EVENTS),
+        // On a node it asks the driver for the topology instead.
+        (In(Controller), Cluster(CORE, "nodes", READ)),
+        (In(Controller), Cluster(STORAGE, "csinodes", READ)),
+        (In(Node), Flag("--node-deployment")),
+        (In(Node), Flag("--strict-topology")),
+        (In(Node), Flag("--immediate-topology=false")),
+        (In(Node), NODE_NAME),
+        (With(Attach), Cluster(STORAGE, "volumeattachments", READ)),
+        // It holds a finalizer on a snapshot while restoring from it.
+        (With(Snapshot), Cluster(SNAPSHOTS, "volumesnapshots", &["get", "list", "watch", "update"])),
+        (With(Snapshot), Cluster(SNAPSHOTS, "volumesnapshotcontents", &["get"])),
+        (With(Capacity), Flag("--enable-capacity")),
+        (With(Capacity), Env("NAMESPACE", "metadata.namespace")),
+        (With(Capacity), Env("POD_NAME", "metadata.name")),
+        (
+            With(Capacity),
+            Local(STORAGE, "csistoragecapacities", &["get", "list", "watch", "create", "update", "delete"]),
+        ),
+        (With(Capacity), Local(CORE, "pods", &["get"])),
+        // The Deployment owns the capacity objects, so they outlast a rollout.
+        (WithIn(Capacity, Controller), Flag("--capacity-ownerref-level=2")),
+        (WithIn(Capacity, Controller), Local("apps", "replicasets", &["get"])),
+        // The pod owns them, since nothing else would delete those of a node that has gone.
+        (WithIn(Capacity, Node), Flag("--capacity-ownerref-level=0")),
+    ],
+};
+
+const ATTACHER: Sidecar = Sidecar {
+    field: "attacher",
+    settings: |all| &all.attacher,
+    container: "csi-attacher",
+    image: "registry.k8s.io/sig-storage/csi-attacher:v4.12.0",
+    place: Place::Controller(Attach),
+    needs: &[
+        (Always, Cluster(CORE, "persistentvolumes", &["get", "list", "watch", "patch"])),
+        (Always, Cluster(STORAGE, "csinodes", READ)),
+        (Always, Cluster(STORAGE, "volumeattachments", &["get", "list", "watch", "patch"])),
+        (Always, Cluster(STORAGE, "volumeattachments/status", &["patch"])),
+    ],
+};
+
+const RESIZER: Sidecar = Sidecar {
+    field: "resizer",
+    settings: |all| &all.resizer,
+    container: "csi-resizer",
+    image: "registry.k8s.io/sig-storage/csi-resizer:v2.2.1",
+    place: Place::Controller(Resize),
+    needs: &[
+        (Always, Cluster(CORE, "persistentvolumes", &["get", "list", "watch", "patch"])),
+        (Always, Cluster(CORE, "persistentvolumeclaims", READ)),
+        (Always, Cluster(CORE, "persistentvolumeclaims/status", &["patch"])),
+        (Always, Cluster(CORE, "pods", READ)),
+        (Always, Cluster(STORAGE, "volumeattributesclasses", READ)),
+    ],
+};
+
+const SNAPSHOTTER: Sidecar = Sidecar {
+    field: "snapshotter",
+    settings: |all| &all.snapshotter,
+    container: "csi-snapshotter",
+    image: "registry.k8s.io/sig-storage/csi-snapshotter:v8.6.0",
+    place: Place::WithProvisioning(Snapshot),
+    needs: &[
+        (Always, Cluster(SNAPSHOTS, "volumesnapshotclasses", READ)),
+        (Always, Cluster(SNAPSHOTS, "volumesnapshotcontents", &["get", "list", "watch", "update", "patch"])),
+        (Always, Cluster(SNAPSHOTS, "volumesnapshotcontents/status", &["update", "patch"])),
+        (Always, RECORD_EVENTS),
+        (In(Node), Flag("--node-deployment")),
+        (In(Node), NODE_NAME),
+    ],
+};
+
+const HEALTH_MONITOR: Sidecar = Sidecar {
+    field: "healthMonitor",
+    settings: |all| &all.health_monitor,
+    container: "csi-external-health-monitor-controller",
+    image: "registry.k8s.io/sig-storage/csi-external-health-monitor-controller:v0.18.0",
+    place: Place::Controller(HealthMonitor),
+    needs: &[
+        (Always, Cluster(CORE, "persistentvolumes", READ)),
+        (Always, Cluster(CORE, "persistentvolumeclaims", READ)),
+        (Always, Cluster(CORE, "events", READ)),
+    ],
+};
+
+pub(super) const REGISTRAR: Sidecar = Sidecar {
+    field: "registrar",
+    settings: |all| &all.registrar,
+    container: "node-driver-registrar",
+    image: "registry.k8s.io/sig-storage/csi-node-driver-registrar:v2.17.0",
+    place: Place::Node,
+    needs: &[],
+};
+
+pub(super) const LIVENESS_PROBE: Sidecar = Sidecar {
+    field: "livenessProbe",
+    settings: |all| &all.liveness_probe,
+    container: "liveness-probe",
+    image: "registry.k8s.io/sig-storage/livenessprobe:v2.19.0",
+    place: Place::Both,
+    needs: &[(Always, Flag("--probe-timeout=3s"))],
+};

@@ -1,0 +1,84 @@
+//! What is stored of probes: the one that runs, and the last results.
+
+use serde::{Deserialize, Serialize};
+
+use crate::api::{ProbeReport, ProbeTiming};
+
+/// What the operator remembers of its probes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ProbeRecord {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<ProbeRun>,
+    /// The last scheduled probe.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) last: Option<Finished>,
+    /// Scheduled probes in a row that failed.
+    pub(crate) failures: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) canary: Option<Canary>,
+    /// When removal began to wait for the probe's objects.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clearing_since: Option<i64>,
+}
+
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Finished {
+    pub(crate) key: String,
+    pub(crate) report: ProbeReport,
+}
+
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Canary {
+    pub(crate) key: String,
+    pub(crate) failure: Option<String>,
+}
+
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ProbeRun {
+    pub name: String,
+    /// What the result is remembered under.
+    pub key: String,
+    /// The node that it must run on.
+    pub canary: Option<String>,
+    /// Set once its objects have been created.
+    pub class: Option<String>,
+    pub(crate) node: Option<String>,
+    pub(crate) steps: Vec<ProbeTiming>,
+    /// When the current step began.
+    pub(crate) since: i64,
+    /// In Unix seconds.
+    pub(crate) deadline: i64,
+    pub(crate) timeout_seconds: u32,
+}
+
+
+impl ProbeRecord {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// Forgets every probe and result.
+    pub fn forget(&mut self) {
+        *self = Self { clearing_since: self.clearing_since, ..Self::default() };
+    }
+
+    /// Lets the same templates be probed again.
+    pub(crate) fn forget_canary(&mut self) {
+        self.canary = None;
+    }
+
+    pub fn skip_canary(&mut self, key: &str) {
+        self.canary = Some(Canary { key: key.to_owned(), failure: None });
+    }
+
+    /// The last scheduled probe.
+    pub fn last(&self) -> Option<&ProbeReport> {
+        self.last.as_ref().map(|last| &last.report)
+    }
+}
+

@@ -1,0 +1,103 @@
+//! What is stored of rollouts: the gate, failures, the history, and a handover of pods.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::ObjectId;
+use crate::api::PastRevision;
+
+/// The rollout's part of the stored state.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RolloutRecord {
+    pub gate: Gate,
+    /// When the wait for a changed controller began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) controller_since: Option<i64>,
+    /// A revision that was rolled back, and is not tried again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) rejected: Option<Failure>,
+    /// A failure that has stopped the rollout where it is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) halt: Option<Failure>,
+    /// The revisions that have rolled out, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) history: Vec<PastRevision>,
+    /// The values of the `promote` and `retry` annotations that have been acted on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) promoted: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) retried: Option<String>,
+    /// The value of the `pin-revision` annotation, and the generation that it holds for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) pin: Option<(String, i64)>,
+}
+
+
+/// Where and why a rollout failed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fault {
+    /// `None` for the controller.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
+    pub cause: String,
+}
+
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Failure {
+    pub(crate) revision: String,
+    #[serde(flatten)]
+    pub(crate) fault: Fault,
+}
+
+
+/// What must be remembered of one rollout. It is stored before any pod is deleted.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Gate {
+    /// The templates that this is about.
+    pub(crate) key: String,
+    /// The first node, until it has passed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) canary: Option<String>,
+    /// Whether a canary has passed.
+    pub(crate) proven: bool,
+    /// The nodes whose pods have been deleted, and that have yet to pass.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) batch: Vec<BatchEntry>,
+    /// Nodes whose failure says nothing of the new template: they were broken before, or a person said so.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) excused: BTreeSet<String>,
+}
+
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct BatchEntry {
+    pub(crate) node: String,
+    /// When its pod was deleted.
+    pub(crate) since: i64,
+    /// Whether to delete its pod again, current though it is.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) again: bool,
+}
+
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Handover {
+    pub from: ObjectId,
+    /// That of `from`, which a return to the earlier spec creates anew.
+    pub uid: String,
+    pub to: ObjectId,
+    /// Together they find the pods while those have no owner, whichever labels they have been given.
+    pub selectors: Vec<String>,
+}
+
+
+impl Fault {
+    pub fn on(node: &str, cause: &str) -> Self {
+        Self { node: Some(node.to_owned()), cause: cause.to_owned() }
+    }
+}
+
