@@ -5,8 +5,10 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
+use csikeeper_core::Object;
 use csikeeper_core::manifest::printable;
-use csikeeper_core::{Object, engine};
+use csikeeper_core::model::refusal;
+use csikeeper_core::object::names;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config};
@@ -96,7 +98,7 @@ pub(crate) fn explain(error: kube::Error) -> anyhow::Error {
     let message = printable(&status.message.split_whitespace().collect::<Vec<_>>().join(" "));
     match status.code {
         401 => anyhow!("the cluster does not accept your credentials; log in again, or {CHECK}"),
-        _ if engine::refusal::lacks_rights(&status) => {
+        _ if refusal::lacks_rights(&status) => {
             anyhow!("a right is missing: {message}; ask for it, or use another --context")
         }
         _ => anyhow!("{message}"),
@@ -109,13 +111,13 @@ fn unreachable(cause: &dyn std::fmt::Display) -> anyhow::Error {
 
 /// Parses a `--namespace`.
 pub(crate) fn namespace(text: &str) -> Result<String, &'static str> {
-    let valid = engine::is_label(text);
+    let valid = names::is_label(text);
     valid.then(|| text.to_owned()).ok_or("a namespace has 1 to 63 lower-case letters, digits and inner dashes")
 }
 
 /// Parses the name of a resource.
 pub(crate) fn name(text: &str) -> Result<String, &'static str> {
-    let valid = engine::is_subdomain(text);
+    let valid = names::is_subdomain(text);
     valid.then(|| text.to_owned()).ok_or("a name has lower-case letters, digits, and inner dashes and dots")
 }
 

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use csikeeper_core::inspect::doctor::Driver;
-use csikeeper_runtime::diagnosis::{self, Check, Finding, Report, Severity};
+use csikeeper_runtime::inspect::doctor::{self, Check, Finding, Report, Severity};
 
 use self::archive::Archive;
 use crate::input::shown;
@@ -46,7 +46,7 @@ async fn examine(args: Args, cluster: &cluster::Args) -> Result<u8> {
     if let Some(path) = &args.bundle {
         Archive::check(path)?;
     }
-    let examination = diagnosis::examine(cluster.connect().await?, args.stuck_after).await.map_err(explain)?;
+    let examination = doctor::examine(cluster.connect().await?, args.stuck_after).await.map_err(explain)?;
     let report = &examination.report;
     match args.output {
         Some(format) => output::report(report, format)?,
@@ -72,9 +72,9 @@ async fn examine(args: Args, cluster: &cluster::Args) -> Result<u8> {
     })
 }
 
-fn explain(error: diagnosis::Error) -> anyhow::Error {
+fn explain(error: doctor::Error) -> anyhow::Error {
     match error {
-        diagnosis::Error::Unreachable(cause) => cluster::explain(kube::Error::Service(cause.into())),
+        doctor::Error::Unreachable(cause) => cluster::explain(kube::Error::Service(cause.into())),
         error => error.into(),
     }
 }

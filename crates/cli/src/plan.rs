@@ -10,8 +10,9 @@ use anyhow::Result;
 use csikeeper_core::Object;
 use csikeeper_core::inspect::doctor::{Finding, Severity};
 use csikeeper_core::inspect::plan::Forecast;
-use csikeeper_runtime::diagnosis::{self, Change};
-use csikeeper_runtime::{Options, forecast};
+use csikeeper_runtime::Options;
+use csikeeper_runtime::inspect::doctor::{self, Change};
+use csikeeper_runtime::inspect::plan;
 use serde::Serialize;
 
 use self::proposal::Installed;
@@ -83,7 +84,7 @@ async fn plan(args: Args, cluster: &cluster::Args) -> Result<Verdict> {
     options.image = args.image.or_else(|| installed.image());
     let defaults = args.pmem.or_flags(&installed.flags());
     options.namespace = Some(installed.namespace);
-    let outlook = forecast::forecast(run::operator(client.clone(), options, &defaults), &proposal).await?;
+    let outlook = plan::forecast(run::operator(client.clone(), options, &defaults), &proposal).await?;
     for text in &outlook.notes {
         note(text);
     }
@@ -96,7 +97,7 @@ async fn plan(args: Args, cluster: &cluster::Args) -> Result<Verdict> {
         let findings = if forecast.wanted.is_empty() {
             Vec::new()
         } else {
-            diagnosis::check_change(client.clone(), &change(&forecast, &provided)).await?
+            doctor::check_change(client.clone(), &change(&forecast, &provided)).await?
         };
         resources.push(Planned { forecast, findings });
     }

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, ensure};
 use csikeeper_core::api::{SnapshotStack, StorageDriver};
-use csikeeper_core::render::settings::observation;
 use csikeeper_core::manifest::Document;
 use csikeeper_core::observer::ObservedConfig;
+use csikeeper_core::render::settings::observation;
 use csikeeper_core::{Context, Object, Operand, Problem};
 use csikeeper_pmem::PmemCsiDeployment;
 use serde_json::Value;

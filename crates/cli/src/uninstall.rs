@@ -4,16 +4,16 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use csikeeper_core::Object;
-use csikeeper_core::reconcile::rollout::strategy;
 use csikeeper_core::object::keys::OWNER_KEY;
-use csikeeper_core::reconcile::apply::fields;
+use csikeeper_core::reconcile::rollout::strategy;
 use kube::api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams, TypeMeta};
 use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 
 use crate::cluster::{self, api_of, request};
+use crate::install::{self, MANAGER};
 use crate::output::{self, note};
-use crate::{NAME, install, pmem};
+use crate::{NAME, pmem};
 
 const STOP_TIMEOUT: Duration = Duration::from_secs(45);
 
@@ -65,7 +65,7 @@ async fn hand_back(client: &Client) -> Result<()> {
         }
         match strategy::hand_back(&live) {
             Ok(Some(patch)) => {
-                let params = PatchParams { field_manager: Some(fields::MANAGER.into()), ..PatchParams::default() };
+                let params = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
                 request(api_of(client, &live).patch(live.name(), &params, &Patch::Merge(patch))).await?;
                 output::write(&format!("{} has its own update strategy back\n", live.id()))?;
             }

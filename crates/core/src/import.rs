@@ -19,8 +19,8 @@ pub use self::error::ImportError;
 pub use self::existing::{Upgraded, upgrade};
 pub use self::selector::{Selector, SelectorError};
 use crate::Object;
-use crate::object::keys::CREATE_ONLY;
 use crate::manifest::{Bundle, Document, Origin, printable};
+use crate::object::keys::CREATE_ONLY;
 use crate::object::{items, set};
 
 const GROUP: &str = "csikeeper.io";

@@ -21,7 +21,6 @@ pub use self::digest::Digest;
 pub use self::names::{is_label, is_subdomain};
 pub use self::scope::defines;
 
-
 /// A Kubernetes object that is known to have an `apiVersion`, a `kind` and a `metadata.name`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "Value")]

@@ -12,15 +12,15 @@ mod tests;
 use serde_json::Value;
 
 use self::error::Cause;
+pub(crate) use self::error::Error;
 use self::merge::{Directive, Place};
 use self::operations::Operations;
+pub(crate) use self::shape::Shape;
 use self::target::Target;
 use crate::api::Patch;
 use crate::object::keys::CREATE_ONLY;
 use crate::object::{child, remove, set};
 use crate::{Object, manifest};
-pub(crate) use self::error::Error;
-pub(crate) use self::shape::Shape;
 
 /// What the text of a patch says to do.
 enum Change {

@@ -15,13 +15,12 @@ pub(crate) mod snapshot;
 pub(crate) mod template;
 pub mod tls;
 
-use crate::object::{Digest, items_mut, remove, nulls, scope};
-use crate::model::wave::apply_order;
 use self::hook::Hook;
 use self::observer::ObservedConfig;
-use crate::{Context, Object, Operand, Problem};
+use crate::model::wave::apply_order;
 use crate::object::keys::{INJECTORS, PLAIN_TEMPLATE};
-
+use crate::object::{Digest, items_mut, nulls, remove, scope};
+use crate::{Context, Object, Operand, Problem};
 
 /// The objects that a resource gives, after its hooks, checked and in the order in which they are applied.
 ///

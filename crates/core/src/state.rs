@@ -16,12 +16,11 @@ pub use self::probe::{ProbeRecord, ProbeRun};
 pub use self::release::Release;
 pub use self::revision::Revision;
 pub use self::rollout::{Fault, Gate, Handover, RolloutRecord};
-use crate::model::ownership::is_create_only;
 use crate::api::{InventoryItem, TlsSpec};
+use crate::model::ownership::is_create_only;
 use crate::object::group_of;
-use crate::{ObjectId, Problem, Reason};
 use crate::object::keys::FORMAT;
-
+use crate::{ObjectId, Problem, Reason};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

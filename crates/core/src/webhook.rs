@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::manifest::printable;
 use crate::object::group_of;
-use crate::object::keys::{SNAPSHOT_GROUP, GROUP_SNAPSHOT_GROUP};
+use crate::object::keys::{GROUP_SNAPSHOT_GROUP, SNAPSHOT_GROUP};
 
 /// The port on which the webhook's pods listen.
 pub const PORT: u16 = 8443;

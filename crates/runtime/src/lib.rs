@@ -3,40 +3,26 @@
 //! An [`Operator`] keeps the objects of every resource of an [`Operand`] kind: it validates, applies, repairs, prunes
 //! and removes them, and reports their status. `examples/vendor.rs` is a complete operator.
 
-mod client;
-mod cluster_operator;
-mod controller;
+mod cluster;
 #[doc(hidden)]
-pub mod diagnosis;
-mod discovery;
-mod events;
-#[doc(hidden)]
-pub mod forecast;
-mod hash_key;
-mod lease;
+pub mod inspect;
 mod metrics;
-mod operator;
-mod own_pod;
-mod pass;
 pub mod probe;
-mod probes;
-mod rehearsal;
-mod serving;
-mod settings;
+mod process;
+mod reconciler;
 mod store;
-mod trigger;
-mod watch;
+mod tasks;
 mod webhook;
 
 pub use csikeeper_core::conventions;
 pub use csikeeper_core::observer;
+pub use csikeeper_core::render::render;
 pub use csikeeper_core::{
     Context, Input, Installation, Object, ObjectError, ObjectId, Operand, Problem, Reason, Settings, Template, api,
     hook, manifest,
 };
-pub use csikeeper_core::render::render;
-pub use operator::{Error, Operator, Options};
-pub use serving::Serving;
-pub use trigger::Trigger;
+pub use process::operator::{Error, Operator, Options};
+pub use reconciler::serving::Serving;
+pub use tasks::trigger::Trigger;
 #[doc(hidden)]
 pub use webhook::Webhook;

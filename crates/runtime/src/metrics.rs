@@ -87,7 +87,7 @@ impl Metrics {
     }
 
     fn lock(&self) -> MutexGuard<'_, All> {
-        crate::watch::lock(&self.0)
+        crate::cluster::watch::lock(&self.0)
     }
 }
 

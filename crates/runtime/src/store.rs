@@ -1,13 +1,15 @@
 //! A resource's stored state and revisions: ConfigMaps in the operator's namespace.
 
+pub(crate) mod hash_key;
+
 use std::collections::HashMap;
 use std::io::Write;
 use std::sync::Arc;
 
 use csikeeper_core::api::InventoryItem;
+use csikeeper_core::model::ownership::Owner;
 use csikeeper_core::object::keys::FORMAT;
 use csikeeper_core::state::{Revision, State};
-use csikeeper_core::model::ownership::Owner;
 use csikeeper_core::{Object, ObjectId, Problem, Reason};
 use flate2::Compression;
 use flate2::read::GzDecoder;
@@ -15,10 +17,9 @@ use flate2::write::GzEncoder;
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
-use crate::client::{Error, Expect, Kind};
-use crate::operator::Shared;
-use crate::pass::Failure;
-use crate::watch::{Reads, Source, View};
+use crate::cluster::client::{Error, Expect, Failure, Kind};
+use crate::cluster::watch::{Reads, Source, View};
+use crate::process::operator::Shared;
 
 /// As a label, the owner's name. As an annotation, `Kind/name`.
 const STATE_OF: &str = "csikeeper.io/state-of";

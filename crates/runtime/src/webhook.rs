@@ -23,9 +23,10 @@ use tokio_rustls::TlsAcceptor;
 use self::certificate::Certificate;
 use self::metrics::Metrics;
 use self::request::Handler;
-use crate::client::Api;
-use crate::operator::stop_signal;
-use crate::{Error, probes};
+use crate::Error;
+use crate::cluster::client::Api;
+use crate::process::health_server;
+use crate::process::operator::stop_signal;
 
 /// How long a client gets for each of the handshake, the head and the body.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -61,7 +62,7 @@ impl Webhook {
     pub async fn run(self) -> Result<(), Error> {
         let stop = stop_signal().map_err(Error::Signals)?;
         let certificate = Certificate::load(self.tls_directory, self.profile).map_err(Error::Certificate)?;
-        let listener = probes::bind(self.listen).await.map_err(|error| Error::Listen(self.listen, error))?;
+        let listener = health_server::bind(self.listen).await.map_err(|error| Error::Listen(self.listen, error))?;
         tracing::info!("listening on {}", listener.local_addr().unwrap_or(self.listen));
         let drained = async {
             stop.await;
@@ -85,7 +86,7 @@ async fn accept(listener: TcpListener, mut certificate: Certificate, handler: Ar
         if connections.len() >= MAX_CONNECTIONS {
             connections.join_next().await;
         }
-        let stream = probes::accept(&listener).await;
+        let stream = health_server::accept(&listener).await;
         let acceptor = certificate.acceptor();
         handler.metrics.serving(certificate.validity);
         connections.spawn(timeout(CONNECTION_LIFETIME, serve(stream, acceptor, handler.clone())));

@@ -45,7 +45,7 @@ impl Archive {
     }
 }
 
-impl csikeeper_runtime::diagnosis::Archive for Archive {
+impl csikeeper_runtime::inspect::doctor::Archive for Archive {
     fn add(&mut self, path: &str, text: &str) -> io::Result<()> {
         let mut header = tar::Header::new_gnu();
         header.set_size(text.len() as u64);

@@ -5,11 +5,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use csikeeper_core::api::{SnapshotStack, StorageConfig, StorageDriver};
-use csikeeper_core::model::wave::Wave;
 use csikeeper_core::manifest::Document;
+use csikeeper_core::model::wave::Wave;
 use csikeeper_core::{Object, Problem, decode_strictly};
 use csikeeper_pmem::PmemCsiDeployment;
-use csikeeper_runtime::forecast::Proposal;
+use csikeeper_runtime::inspect::plan::Proposal;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{Container, PodSpec};
 use kube::{Api, Client};

@@ -1,8 +1,8 @@
 //! What can be said of `spec.tls` with no cluster.
 
 use csikeeper_core::api::TlsSpec;
-use csikeeper_core::render::tls;
 use csikeeper_core::manifest;
+use csikeeper_core::render::tls;
 use csikeeper_pki::{Observed, reconcile};
 use serde_json::{Value, json};
 

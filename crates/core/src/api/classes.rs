@@ -5,11 +5,6 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::TopologySelectorTerm;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
-
-use super::{Capability, PluginSpec, Provisioning};
-use crate::object::{child, remove, set, names};
-use crate::{Object, Problem};
 
 /// A StorageClass of the driver.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -92,6 +87,3 @@ pub enum VolumeBindingMode {
     /// Once a pod that uses it has a node.
     WaitForFirstConsumer,
 }
-
-
-

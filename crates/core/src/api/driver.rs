@@ -8,9 +8,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{CloudConfig, ClusterSetting, Patch, PluginSpec, RestartOnChange, RolloutSpec, Status, StorageClassSpec, TlsSpec, VolumeSnapshotClassSpec, schema};
-use crate::render::hook::Hook;
-use crate::{Context, Object, Operand, Problem, Settings};
+use super::{
+    CloudConfig, ClusterSetting, Patch, PluginSpec, RestartOnChange, RolloutSpec, Status, StorageClassSpec, TlsSpec,
+    VolumeSnapshotClassSpec, schema,
+};
 
 /// The driver to run, and how to manage it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, CustomResource, KubeSchema)]
@@ -160,6 +161,3 @@ impl LogLevel {
         }
     }
 }
-
-
-

@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::schema;
-use crate::{Context, Object, Problem};
 
 /// A CSI driver, described by its image and by what it can do.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -50,7 +49,6 @@ impl PluginSpec {
     pub fn new(image: impl Into<String>) -> Self {
         Self { image: image.into(), ..Self::default() }
     }
-
 
     pub(crate) fn can(&self, capability: Capability) -> bool {
         self.capabilities.contains(&capability)

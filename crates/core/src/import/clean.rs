@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use crate::object::keys::{LAST_APPLIED, OWNER_KEY};
-use crate::object::{items_mut, remove, nulls};
 use crate::Object;
+use crate::object::keys::{LAST_APPLIED, OWNER_KEY};
+use crate::object::{items_mut, nulls, remove};
 
 const SERVER_METADATA: [&str; 9] = [
     "creationTimestamp",

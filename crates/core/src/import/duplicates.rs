@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use crate::object::{remove, set};
 use crate::Object;
 use crate::model::workload;
+use crate::object::{remove, set};
 
 pub(super) fn resolve(object: &mut Object, notes: &mut Vec<String>) {
     let id = object.id();

@@ -5,8 +5,8 @@ use std::collections::{BTreeSet, HashSet};
 use serde_json::Value;
 
 use super::{ImportError, listing};
-use crate::object::{set, scope};
 use crate::Object;
+use crate::object::{scope, set};
 
 /// The driver's namespace: `asked`, else the only one that `objects` name.
 pub(super) fn settle(

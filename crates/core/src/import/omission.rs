@@ -5,11 +5,10 @@ use std::fmt;
 use serde_json::Value;
 
 use super::{GROUP, clean};
-use crate::object::items;
 use crate::Object;
-use crate::render::snapshot;
 use crate::model::workload;
-use crate::object::keys::{SNAPSHOT_GROUP, GROUP_SNAPSHOT_GROUP};
+use crate::object::items;
+use crate::object::keys::{GROUP_SNAPSHOT_GROUP, SNAPSHOT_GROUP};
 
 const SNAPSHOT_GROUPS: [&str; 2] = [SNAPSHOT_GROUP, GROUP_SNAPSHOT_GROUP];
 

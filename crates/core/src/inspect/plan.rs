@@ -15,8 +15,8 @@ pub use self::diff::Field;
 pub use self::merge::as_applied;
 pub use self::restart::{Pace, Restart, Scene};
 pub use self::submission::Submission;
-use crate::model::ownership::{Claim, Owner};
 use crate::model::managed::same_content;
+use crate::model::ownership::{Claim, Owner};
 use crate::{Object, ObjectId, Problem};
 
 /// All that was written to one object.

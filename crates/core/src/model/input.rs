@@ -1,11 +1,6 @@
 //! Objects in the cluster that rendering reads. Declaring one is all it takes to have it watched.
 
-use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::Arc;
-
-use crate::render::observer::ObservedConfig;
-use crate::{Object, Problem, Reason};
 
 /// One object, or all those of a kind that match a label selector.
 ///
@@ -28,7 +23,6 @@ pub struct Input {
     #[doc(hidden)]
     pub image: Option<String>,
 }
-
 
 impl Input {
     /// One object.
@@ -76,4 +70,3 @@ impl fmt::Display for Input {
         self.labels.iter().try_for_each(|labels| write!(f, " with labels {labels}"))
     }
 }
-

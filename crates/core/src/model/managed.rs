@@ -8,7 +8,6 @@ use crate::object::Digest;
 /// The controller's count of a Deployment's templates, which it writes after each of our changes.
 const DEPLOYMENT_REVISION: &str = "deployment.kubernetes.io/revision";
 
-
 /// Changes whenever the object does, its status and bookkeeping aside.
 pub fn fingerprint(live: &Value) -> Digest {
     let (metadata, [content, mut about]) = (&live["metadata"], substance(live));
@@ -17,11 +16,9 @@ pub fn fingerprint(live: &Value) -> Digest {
     Digest::of(&(content, about, annotations, &metadata["generation"]))
 }
 
-
 pub fn same_content(a: &Object, b: &Object) -> bool {
     substance(a.json()) == substance(b.json())
 }
-
 
 fn substance(object: &Value) -> [Vec<(&String, &Value)>; 2] {
     [
@@ -30,11 +27,9 @@ fn substance(object: &Value) -> [Vec<(&String, &Value)>; 2] {
     ]
 }
 
-
 fn without<'a>(map: &'a Value, skipped: &[&str]) -> Vec<(&'a String, &'a Value)> {
     let mut entries: Vec<_> =
         map.as_object().into_iter().flat_map(Map::iter).filter(|(key, _)| !skipped.contains(&key.as_str())).collect();
     entries.sort_by_key(|(key, _)| *key);
     entries
 }
-

@@ -2,11 +2,10 @@
 
 use std::fmt;
 
+use crate::object::keys::{CREATE_ONLY, OWNER_KEY};
+use crate::object::names;
 use crate::reconcile::apply::fields;
 use crate::{Object, ObjectId, Problem, Reason};
-use crate::object::names;
-use crate::object::keys::{OWNER_KEY, CREATE_ONLY};
-
 
 /// A managing resource. It goes by kind and name, not UID, so that a cluster restored from backup is still managed.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::health::NodeView;
 use crate::Object;
-use crate::object::{items, Digest};
+use crate::object::{Digest, items};
 
 /// Whether the workload's pods may be scheduled to the node, by selector, required affinity and taints.
 pub(crate) fn runs_on(workload: &Object, name: &str, node: &NodeView) -> bool {
@@ -65,14 +65,12 @@ pub(crate) fn selects_labels<'a>(selector: &Value, label: impl Fn(&str) -> Optio
         && items(&selector["matchExpressions"]).iter().all(expression_holds)
 }
 
-
 /// Where a workload's pods live, which tells several node plugins apart when their names change.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Habitat {
     host_paths: Box<[Digest]>,
     nodes: Digest,
 }
-
 
 impl Habitat {
     /// Of a pod or a pod template.

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
+use super::workload;
 use crate::object::keys::OWNER_KEY;
 use crate::{Input, Object};
-use super::workload;
 
 /// How the names of programs end that are often deployed under the name of the one that they work with.
 const COMPANIONS: [&str; 2] = ["snapshotter", "-operator"];

@@ -3,9 +3,9 @@
 use serde_json::Value;
 
 use super::running::Programs;
+use super::workload;
 use crate::object::items;
 use crate::{Input, Object};
-use super::workload;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::health::{Cluster, NodeView};
-use super::placement::{runs_on, selects, stays_on};
 use super::ownership::Owner;
-use crate::state::Revision;
-use crate::object::items;
-use crate::{Object, Problem, Reason};
+use super::placement::{runs_on, selects, stays_on};
 use super::workload;
+use crate::object::items;
+use crate::state::Revision;
+use crate::{Object, Problem, Reason};
 
 /// The in-tree volume sources that Kubernetes hands to a CSI driver.
 const MIGRATED: &[(&str, &str)] = &[

@@ -18,7 +18,6 @@ pub enum Wave {
     Routing,
 }
 
-
 impl Wave {
     pub const ALL: [Self; 5] = [Self::Definitions, Self::Supporting, Self::Controller, Self::Nodes, Self::Routing];
 
@@ -41,9 +40,7 @@ impl Wave {
     }
 }
 
-
 /// Within a wave, bindings and classes come after the roles and drivers that they name.
 pub(crate) fn apply_order(object: &Object) -> (Wave, bool) {
     (Wave::of(object), object.kind().ends_with("Binding") || object.kind().ends_with("Class"))
 }
-

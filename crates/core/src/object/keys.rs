@@ -3,46 +3,35 @@
 /// As a label, the owner's name, for selectors. As an annotation, `Kind/name`, which decides.
 pub const OWNER_KEY: &str = "csikeeper.io/owner";
 
-
 /// On an object that is created once, and is the user's from then on.
 pub(crate) const CREATE_ONLY: &str = "csikeeper.io/create-only";
-
 
 /// The annotation in which `kubectl apply` keeps a copy of the whole object.
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
-
 /// The field manager of every write of the operator.
 pub const MANAGER: &str = "csikeeper";
-
 
 /// The version of the stored formats. A field can be added without raising it, since unknown ones are kept.
 pub const FORMAT: u32 = 1;
 
-
 /// The component that stands for the spec, and for applying what it gives.
 pub const OBJECTS: &str = "objects";
-
 
 /// The tool that an object was taken from. While the object has it, it keeps that tool's annotations.
 pub(crate) const ADOPTED_FROM: &str = "csikeeper.io/adopted-from";
 
-
 /// The CRDs and workloads of earlier waves that an object waits for, as `Kind/name,...`.
 pub(crate) const AFTER: &str = "csikeeper.io/after";
-
 
 /// On a CRD that other programs install too: the release that it comes from.
 pub(crate) const RELEASE: &str = "csikeeper.io/release";
 
-
 /// On a DaemonSet behind the gate: its own `updateStrategy`, as JSON.
 pub(crate) const OWN_STRATEGY: &str = "csikeeper.io/update-strategy";
 
-
 /// On a webhook configuration: the identity whose trust bundle goes into each `caBundle`.
 pub(crate) const INJECT_CA: &str = "csikeeper.io/inject-ca";
-
 
 /// The annotations that ask another program to write `caBundle`.
 pub(crate) const INJECTORS: &[&str] = &[
@@ -52,21 +41,15 @@ pub(crate) const INJECTORS: &[&str] = &[
     "service.beta.openshift.io/inject-cabundle",
 ];
 
-
 /// On a Job: the digest of the template that it would have with no cluster setting.
 pub(crate) const PLAIN_TEMPLATE: &str = "csikeeper.io/template-digest";
-
 
 /// The label that gives a namespace's Pod Security level.
 pub(crate) const ENFORCED_LEVEL: &str = "pod-security.kubernetes.io/enforce";
 
-
 pub(crate) const SNAPSHOT_GROUP: &str = "snapshot.storage.k8s.io";
-
 
 pub(crate) const GROUP_SNAPSHOT_GROUP: &str = "groupsnapshot.storage.k8s.io";
 
-
 /// What `kubectl rollout restart` puts into a pod template.
 pub(crate) const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
-

@@ -2,7 +2,6 @@
 
 use super::Digest;
 
-
 /// `name` if it can be a label value; else as much of it as fits, with a hash that keeps it distinct.
 pub(crate) fn label_value(name: &str) -> String {
     if name.len() <= 63 { name.to_owned() } else { hashed(name, 63) }

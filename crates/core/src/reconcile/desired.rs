@@ -5,13 +5,11 @@ use std::collections::BTreeSet;
 use serde_json::json;
 
 use crate::model::health::WorkloadView;
-use crate::state::{Entry, Revision, State};
-use crate::model::ownership::Retention;
-use crate::object::items;
-use crate::{Object, ObjectId};
-use crate::model::workload;
 use crate::model::wave::Wave;
-
+use crate::model::workload;
+use crate::object::items;
+use crate::state::{Entry, Revision, State};
+use crate::{Object, ObjectId};
 
 /// The revisions that decide what should exist now.
 #[derive(Clone, Copy, Debug)]
@@ -25,7 +23,6 @@ pub struct Plan<'a> {
     /// What is wanted besides the target's objects.
     pub besides: &'a [ObjectId],
 }
-
 
 impl<'a> Plan<'a> {
     /// Whether there is a reason to hold the node plugins. A return to the good revision's needs no waiting.
@@ -99,7 +96,6 @@ pub fn namespace_for(name: &str, objects: &[Object]) -> Option<Object> {
     }
     Some(namespace)
 }
-
 
 fn in_wave(revision: &Revision, wave: Wave) -> impl Iterator<Item = &Object> {
     revision.objects.iter().filter(move |object| Wave::of(object) == wave)

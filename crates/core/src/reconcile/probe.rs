@@ -9,18 +9,16 @@ mod seen;
 #[cfg(test)]
 mod tests;
 
-use serde::{Deserialize, Serialize};
-
 pub use self::objects::{Launch, SUBCOMMAND, choose_class, suits};
 pub use self::run::Exercise;
 pub use self::seen::{Piece, Seen, Volume, Warning};
 use super::status::Part;
-use crate::object::{Clock, Digest};
-use crate::model::ownership::Owner;
 use crate::api::{ProbeReport, ProbeSpec};
-use crate::{Problem, Reason};
+use crate::model::ownership::Owner;
+use crate::object::{Clock, Digest};
 use crate::state::probe::{Canary, Finished};
 use crate::state::{ProbeRecord, ProbeRun};
+use crate::{Problem, Reason};
 
 pub const COMPONENT: &str = "probe";
 /// As a label, the name of the resource that is probed.
@@ -36,9 +34,6 @@ pub enum Origin {
     Operator,
     Command,
 }
-
-
-
 
 /// Whether a claim of this name is a probe's.
 pub fn is_probe_claim(name: &str) -> bool {
@@ -64,8 +59,6 @@ pub fn failed(message: impl AsRef<str>) -> Problem {
 }
 
 impl ProbeRecord {
-
-
     pub fn is_due(&self, spec: &ProbeSpec, basis: &str, clock: &Clock) -> bool {
         let Some(last) = self.last.as_ref().filter(|last| last.key == basis) else { return true };
         let interval = i64::from(spec.interval_seconds);
@@ -89,9 +82,6 @@ impl ProbeRecord {
         let canary = self.canary.as_ref().filter(|canary| canary.key == key)?;
         Some(canary.failure.as_ref().map_or(Ok(()), |message| Err(failed(message))))
     }
-
-
-
 
     /// A canary's failure is left out: it is about a revision that the other nodes never got.
     pub fn part(&self) -> Part {

@@ -1,11 +1,11 @@
 //! Rollouts: the gate that every change to a node plugin's pods goes through, and what a failure does.
 
-pub mod handover;
-pub mod replacement;
 mod gate;
 #[cfg(test)]
 mod gate_tests;
+pub mod handover;
 mod record;
+pub mod replacement;
 mod slots;
 pub mod strategy;
 

@@ -3,18 +3,18 @@
 pub mod cluster_operator;
 pub mod config;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use csikeeper_pki::{Cause, Outcome, Stage};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
-use crate::model::health::Health;
 use super::rollout::Standing;
-use crate::object::Clock;
-use crate::model::ownership::Retention;
-use crate::state::State;
 use crate::api::{Component, Nodes, Phase, Rollout, Status, Version};
-use crate::{Problem, Reason, ObjectId};
+use crate::model::health::Health;
+use crate::model::ownership::Retention;
+use crate::object::Clock;
 use crate::object::keys::OBJECTS;
 use crate::render::tls;
+use crate::state::State;
+use crate::{ObjectId, Problem, Reason};
 
 /// How long a fault that may pass is left to do so.
 const DEGRADED_SECONDS: i64 = 120;
@@ -354,4 +354,3 @@ pub fn certificates(outcome: &Outcome, authority: &ObjectId) -> Part {
         notes: warnings.collect(),
     }
 }
-

@@ -24,13 +24,11 @@ pub(super) fn storage(
     objects("storageClasses", "storageclass.kubernetes.io/is-default-class", &head, entries)
 }
 
-
 pub(super) fn snapshot(classes: &[VolumeSnapshotClassSpec], driver: &str) -> Result<Vec<Object>, Problem> {
     let head = json!({"apiVersion": "snapshot.storage.k8s.io/v1", "kind": "VolumeSnapshotClass", "driver": driver});
     let entries = classes.iter().map(|class| json!(class));
     objects("volumeSnapshotClasses", "snapshot.storage.kubernetes.io/is-default-class", &head, entries)
 }
-
 
 /// An entry is its class, but for `default` and for the fields that belong under `metadata`.
 fn objects(
@@ -65,4 +63,3 @@ fn objects(
     }
     Ok(objects)
 }
-

@@ -21,7 +21,6 @@ pub struct Context {
     inputs: Vec<(Input, Arc<[Object]>)>,
 }
 
-
 impl Context {
     /// A context with nothing observed.
     pub fn new(namespace: impl Into<String>) -> Self {
@@ -61,4 +60,3 @@ impl Context {
         Self { inputs: declared.iter().map(selected).collect(), ..self.clone() }
     }
 }
-

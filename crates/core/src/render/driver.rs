@@ -55,7 +55,6 @@ impl Operand for StorageDriver {
     }
 }
 
-
 impl PluginSpec {
     /// The CSIDriver, the workloads and their RBAC for the driver `driver_name`, in `context.namespace`.
     ///
@@ -76,14 +75,12 @@ impl PluginSpec {
     }
 }
 
-
 fn parse(field: &str, values: &[Value]) -> Result<Vec<Object>, Problem> {
     let parse = |(index, value): (usize, &Value)| {
         Object::try_from(value.clone()).map_err(|error| Problem::invalid(format!("spec.{field}[{index}]: {error}")))
     };
     values.iter().enumerate().map(parse).collect()
 }
-
 
 fn check_driver_name(name: &str, objects: &[Object]) -> Result<(), Problem> {
     let drivers = crate::model::workload::driver_names(objects);
@@ -95,4 +92,3 @@ fn check_driver_name(name: &str, objects: &[Object]) -> Result<(), Problem> {
         drivers.join(" and ")
     )))
 }
-

@@ -14,8 +14,8 @@ use serde::de::DeserializeOwned;
 
 pub use self::container::{container, set_env, set_flag};
 use crate::api::{LogLevel, Patch};
-use crate::{Context, Input, Object, Problem, Reason, patch};
 use crate::model::workload;
+use crate::{Context, Input, Object, Problem, Reason, patch};
 
 /// Why a hook has failed. Its text goes into status, so it must hold no secret value.
 pub type Error = Box<dyn std::error::Error + Send + Sync>;

@@ -6,9 +6,9 @@ use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
+use crate::model::workload::{CLUSTER_CRITICAL, priority_quota};
 use crate::object::keys::ENFORCED_LEVEL;
 use crate::object::{child, remove, set};
-use crate::model::workload::{CLUSTER_CRITICAL, priority_quota};
 use crate::{Object, ObjectError, Operand, api};
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use crate::model::workload;
 use crate::object::items;
 use crate::{Object, Problem};
-use crate::model::workload;
 
 pub(crate) fn check(objects: &[Object]) -> Result<(), Problem> {
     // Everything that is not rendered gets pruned, so a slip here would be an uninstall.

@@ -12,8 +12,8 @@ use serde_json::Value;
 
 pub use self::facts::Facts;
 pub use self::observed::ObservedConfig;
-pub use super::settings::tls::TlsProfile;
 pub(crate) use self::observed::PRIVATE;
+pub use super::settings::tls::TlsProfile;
 use crate::Input;
 
 /// What an observer has found. It holds for all of the observer's paths at once, so there is no partial result.

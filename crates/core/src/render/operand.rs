@@ -5,9 +5,9 @@ use kube::core::ClusterResourceScope;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::api::{CloudConfig, ClusterSetting, DeletionPolicy, ManagementState, RestartOnChange, RolloutSpec, TlsSpec};
 use super::conventions::Conventions;
 use super::hook::Hook;
+use crate::api::{CloudConfig, ClusterSetting, DeletionPolicy, ManagementState, RestartOnChange, RolloutSpec, TlsSpec};
 use crate::{Context, Input, Object, Problem};
 
 /// A cluster-scoped resource that describes a set of objects. Applying, repair, pruning and status are done for it.

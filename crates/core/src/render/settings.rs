@@ -1,9 +1,9 @@
 //! The settings of a cluster. Each module holds one: the observer that finds it, and the hook that applies it.
 
-pub mod observation;
 pub(crate) mod cloud;
 pub(crate) mod images;
 pub(crate) mod kubelet;
+pub mod observation;
 mod pod;
 mod proxy;
 #[cfg(test)]
@@ -12,11 +12,10 @@ pub(crate) mod tls;
 pub(crate) mod topology;
 mod trust;
 
-use crate::api::{ClusterSetting, LogLevel};
 use super::observer::{ObservedConfig, Observer};
-use crate::{Input, Object, Problem, Settings};
+use crate::api::{ClusterSetting, LogLevel};
 use crate::object::names;
-
+use crate::{Input, Object, Problem, Settings};
 
 /// The most that a copied ConfigMap may hold. Two of them must fit in the one that stores the observed values.
 const MAX_FILE_BYTES: usize = 400 << 10;

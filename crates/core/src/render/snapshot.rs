@@ -10,8 +10,8 @@ mod webhook;
 use kube::ResourceExt;
 use serde_json::Value;
 
-use crate::api::SnapshotStack;
 use super::hook::Hook;
+use crate::api::SnapshotStack;
 use crate::{Context, Input, Object, Operand, Problem, Settings};
 
 /// The release of the Kubernetes project's snapshot API that the CRDs match, and that the controller is pinned to.
@@ -71,4 +71,3 @@ fn after(objects: &[Value]) -> String {
     let entry = |object: &Value| format!("{}/{}", text(&object["kind"]), text(&object["metadata"]["name"]));
     objects.iter().map(entry).collect::<Vec<_>>().join(",")
 }
-

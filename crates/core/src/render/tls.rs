@@ -3,17 +3,16 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use csikeeper_pki::{Cause, Config, Connection, Identity, Outcome, Stage};
+use csikeeper_pki::{Config, Connection, Identity};
 use jiff::SignedDuration;
 use k8s_openapi::ByteString;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::reconcile::status::Part;
 use crate::api::TlsSpec;
-use crate::object::{child, items, set, names};
-use crate::{Object, ObjectId, Problem, Reason};
 use crate::object::keys::INJECT_CA;
+use crate::object::{child, items, names, set};
+use crate::{Object, Problem};
 
 pub const COMPONENT: &str = "tls";
 /// In a DNS name: the resource's namespace, which its settings may leave to the operator.
@@ -71,7 +70,6 @@ pub fn config(spec: &TlsSpec) -> Result<Config, Problem> {
     config.validate().map_err(|problem| Problem::invalid(format!("spec.tls.{problem}")))?;
     Ok(config)
 }
-
 
 /// The identity whose trust bundle the object asks for.
 pub fn wanted_bundle(object: &Object) -> Option<&str> {

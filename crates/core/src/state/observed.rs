@@ -14,7 +14,6 @@ pub struct ObservedRecord {
     pub values: ObservedConfig,
 }
 
-
 impl ObservedRecord {
     pub fn parse(text: &str) -> Result<Self, String> {
         let damaged = || "it is damaged".to_owned();
@@ -31,4 +30,3 @@ impl ObservedRecord {
         json!({"format": FORMAT, "spec": self.spec, "values": self.values.json()}).to_string()
     }
 }
-

@@ -22,20 +22,17 @@ pub struct ProbeRecord {
     pub clearing_since: Option<i64>,
 }
 
-
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Finished {
     pub(crate) key: String,
     pub(crate) report: ProbeReport,
 }
 
-
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Canary {
     pub(crate) key: String,
     pub(crate) failure: Option<String>,
 }
-
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -55,7 +52,6 @@ pub struct ProbeRun {
     pub(crate) deadline: i64,
     pub(crate) timeout_seconds: u32,
 }
-
 
 impl ProbeRecord {
     pub fn is_empty(&self) -> bool {
@@ -81,4 +77,3 @@ impl ProbeRecord {
         self.last.as_ref().map(|last| &last.report)
     }
 }
-

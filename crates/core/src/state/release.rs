@@ -12,4 +12,3 @@ pub struct Release {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) flux: Option<(String, String)>,
 }
-

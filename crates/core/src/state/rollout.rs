@@ -34,7 +34,6 @@ pub struct RolloutRecord {
     pub(crate) pin: Option<(String, i64)>,
 }
 
-
 /// Where and why a rollout failed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fault {
@@ -44,14 +43,12 @@ pub struct Fault {
     pub cause: String,
 }
 
-
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Failure {
     pub(crate) revision: String,
     #[serde(flatten)]
     pub(crate) fault: Fault,
 }
-
 
 /// What must be remembered of one rollout. It is stored before any pod is deleted.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -72,7 +69,6 @@ pub struct Gate {
     pub(crate) excused: BTreeSet<String>,
 }
 
-
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct BatchEntry {
     pub(crate) node: String,
@@ -82,7 +78,6 @@ pub(crate) struct BatchEntry {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) again: bool,
 }
-
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Handover {
@@ -94,10 +89,8 @@ pub struct Handover {
     pub selectors: Vec<String>,
 }
 
-
 impl Fault {
     pub fn on(node: &str, cause: &str) -> Self {
         Self { node: Some(node.to_owned()), cause: cause.to_owned() }
     }
 }
-

@@ -78,6 +78,6 @@ impl Metrics {
     }
 
     fn lock(&self) -> MutexGuard<'_, Counts> {
-        crate::watch::lock(&self.0)
+        crate::cluster::watch::lock(&self.0)
     }
 }

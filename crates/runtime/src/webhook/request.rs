@@ -13,7 +13,7 @@ use tokio::time::timeout;
 
 use super::PATIENCE;
 use super::metrics::{Decision, Metrics};
-use crate::client::{Api, Kind};
+use crate::cluster::client::{Api, Kind};
 
 /// A review holds the old and the new object, and the API server takes 3 MiB for each.
 const MAX_BODY_BYTES: usize = 7 << 20;

@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::kinds::{self, Kind, kind};
 use super::{Survey, references};
-use crate::object::keys::OWNER_KEY;
 use crate::model::health::{PodState, PodView};
+use crate::object::keys::OWNER_KEY;
 use crate::object::remove;
 use crate::{Object, ObjectId};
 

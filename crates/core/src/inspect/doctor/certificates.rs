@@ -8,8 +8,8 @@ use serde::Deserialize;
 
 use super::finding::span;
 use super::{Check, Finding, Scene, Severity, kinds};
+use crate::object::keys::{INJECTORS, OWNER_KEY};
 use crate::object::{Clock, items};
-use crate::object::keys::{OWNER_KEY, INJECTORS};
 use crate::reconcile::apply::content;
 use crate::render::tls;
 use crate::{Object, ObjectId};

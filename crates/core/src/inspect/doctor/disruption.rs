@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::{Change, Check, Finding, Severity, kinds};
+use crate::Object;
 use crate::model::{sidecars, workload};
 use crate::object::items;
-use crate::Object;
 
 const WHEN_IDLE: &str =
     "if it is meant, set spec.rollout.strategy to WhenIdle and drain the nodes one by one, so that none has a mount";

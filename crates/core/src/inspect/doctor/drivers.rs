@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 
-use crate::model::sidecars::{self, Role};
 use super::{Check, Finding, Severity, Survey, kinds};
+use crate::model::sidecars::{self, Role};
+use crate::model::workload::{self, mentioned};
 use crate::object::keys::OWNER_KEY;
-use crate::model::workload::{mentioned, self};
 use crate::{Object, ObjectId};
 
 #[derive(Clone, Debug, Serialize)]

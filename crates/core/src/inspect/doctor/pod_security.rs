@@ -4,9 +4,9 @@ use serde_json::Value;
 
 use super::{Check, Finding, Scene, Severity, kinds};
 use crate::model::health::WorkloadView;
-use crate::object::keys::ENFORCED_LEVEL;
-use crate::object::items;
 use crate::model::workload;
+use crate::object::items;
+use crate::object::keys::ENFORCED_LEVEL;
 
 const BASELINE_CAPABILITIES: &[&str] = &[
     "AUDIT_WRITE",

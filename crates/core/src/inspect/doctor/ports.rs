@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use crate::model::sidecars::{self, Role};
 use super::{Check, Finding, Scene, Severity, kinds};
 use crate::Object;
 use crate::model::placement::runs_on;
+use crate::model::sidecars::{self, Role};
 use crate::model::storage::listing;
 use crate::object::items;
 

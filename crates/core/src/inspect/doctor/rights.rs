@@ -7,11 +7,11 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::model::sidecars::{self, Role, Sidecar};
 use super::{Check, Finding, Scene, Severity, Survey, kinds, references};
 use crate::model::placement::selects_labels;
+use crate::model::sidecars::{self, Role, Sidecar};
 use crate::object::items;
-use crate::object::keys::{SNAPSHOT_GROUP as SNAPSHOTS, GROUP_SNAPSHOT_GROUP};
+use crate::object::keys::{GROUP_SNAPSHOT_GROUP, SNAPSHOT_GROUP as SNAPSHOTS};
 use crate::{Object, ObjectId};
 
 const STORAGE: &str = "storage.k8s.io";

@@ -1,10 +1,10 @@
 //! `snapshot-crds` and `snapshot-controller`.
 
-use crate::model::sidecars::{self, Role};
 use super::{Check, Finding, Scene, Severity, kinds};
+use crate::model::sidecars::{self, Role};
 use crate::object::Clock;
 use crate::object::clock::seconds;
-use crate::object::keys::{SNAPSHOT_GROUP, GROUP_SNAPSHOT_GROUP};
+use crate::object::keys::{GROUP_SNAPSHOT_GROUP, SNAPSHOT_GROUP};
 use crate::{Object, ObjectId};
 
 /// How old the last renewal of a controller's Lease may be.

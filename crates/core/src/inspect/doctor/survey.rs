@@ -8,12 +8,12 @@ use serde_json::Value;
 use super::certificates::{self, Certificate};
 use super::kinds::{self, Kind};
 use super::{Change, Check, Finding, Severity, drivers, ports};
+use crate::model::health::{Cluster, NodeView, PodView, Registrations, WarningView};
+use crate::model::ownership::{Retention, is_create_only};
+use crate::model::storage::{Consumer, Volume};
 use crate::model::{sidecars, workload};
 use crate::object::keys::{LAST_APPLIED, OWNER_KEY};
 use crate::object::{group_of, items, remove};
-use crate::model::health::{Cluster, NodeView, PodView, Registrations, WarningView};
-use crate::model::storage::{Consumer, Volume};
-use crate::model::ownership::{Retention, is_create_only};
 use crate::{Object, ObjectId};
 
 /// Add drivers, classes and volumes before workloads, and those before pods: the earlier say which of the later matter.

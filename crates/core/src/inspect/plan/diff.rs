@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::defaults::{is_default, without_defaults};
 use crate::Object;
-use crate::object::{redact, items, keys_of};
+use crate::object::{items, keys_of, redact};
 
 /// The fields by which the items of a list are told apart. A volume can be mounted twice, so the path goes first.
 const ITEM_KEYS: [&str; 2] = ["mountPath", "name"];

@@ -7,10 +7,10 @@ use serde::Serialize;
 
 use super::Write;
 use crate::api::{RolloutSpec, RolloutStrategy};
-use crate::reconcile::apply::content;
-use crate::state::Handover;
 use crate::model::health::{PodView, WorkloadView};
 use crate::model::storage::Usage;
+use crate::reconcile::apply::content;
+use crate::state::Handover;
 use crate::{Object, ObjectId};
 
 #[derive(Clone, Debug, Serialize)]

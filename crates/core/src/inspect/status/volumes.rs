@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::object::redact;
 use crate::model::storage::driver_of;
+use crate::object::redact;
 
 const MAX_ITEMS: usize = 10;
 

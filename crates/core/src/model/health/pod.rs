@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use super::WorkloadView;
 use crate::Reason;
-use crate::object::{Clock, items};
 use crate::object::clock::seconds;
+use crate::object::{Clock, items};
 
 /// A pod without probes is Ready between crashes, so it counts only after running this long.
 const SETTLE_SECONDS: i64 = 3;

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::*;
 use crate::ObjectId;
 use crate::api::{Phase, Status};
-use crate::reconcile::status::{Findings, Reporter};
 use crate::object::Clock;
+use crate::reconcile::status::{Findings, Reporter};
 use crate::state::State;
 
 /// The DaemonSet was created at 1000.

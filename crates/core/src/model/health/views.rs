@@ -6,11 +6,11 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::object::clock::seconds;
 use crate::model::placement::Habitat;
+use crate::model::workload::{host_ports, image_version, is_windows, main_container, registers};
+use crate::object::clock::seconds;
 use crate::object::keys::OWN_STRATEGY;
 use crate::object::{Clock, Digest, items};
-use crate::model::workload::{host_ports, image_version, is_windows, main_container, registers};
 
 /// How long a new node may take to run the plugin before it counts against Ready.
 const JOIN_SECONDS: i64 = 120;
@@ -193,7 +193,6 @@ pub(crate) enum Distribution {
     Windows,
 }
 
-
 impl Distribution {
     pub(crate) fn of(node: &Value) -> Self {
         let (labels, info) = (&node["metadata"]["labels"], &node["status"]["nodeInfo"]);
@@ -211,4 +210,3 @@ impl Distribution {
         }
     }
 }
-

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use super::pod::Verdict;
 use super::{NodeView, PodView, Registrations, WarningView, WorkloadView};
 use crate::api::{NodeProblem, Nodes};
+use crate::model::workload;
 use crate::object::Clock;
 use crate::object::keys::OBJECTS;
 use crate::{Object, ObjectId, Problem, Reason};
-use crate::model::workload;
 
 /// A workload to report on.
 #[derive(Clone, Debug)]

@@ -7,9 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
+use crate::model::workload;
 use crate::object::{Digest, child, items, set};
 use crate::{Object, ObjectId, Problem, Reason};
-use crate::model::workload;
 
 /// On the workload: `key=ID,Kind/name=HASH,...`. Hashes can be compared only under one key.
 const RECORD: &str = "csikeeper.io/content-hashes";

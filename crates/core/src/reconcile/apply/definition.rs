@@ -10,10 +10,9 @@ use kube::core::Version;
 use serde_json::{Value, json};
 use sha2::{Digest as _, Sha256};
 
+use crate::object::keys::RELEASE;
 use crate::object::set;
 use crate::{Object, Problem, Reason};
-use crate::object::keys::RELEASE;
-
 
 /// Stored versions to retire.
 #[derive(Debug)]

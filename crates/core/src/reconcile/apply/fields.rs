@@ -4,9 +4,8 @@
 use serde_json::{Value, json};
 
 use crate::Object;
-use crate::object::{child, remove, set};
 use crate::object::keys::MANAGER;
-
+use crate::object::{child, remove, set};
 
 /// Prefixes of the managers under which people edit objects.
 const EDITORS: &[&str] = &["kubectl", "before-first-apply", "k9s", "Mozilla", "node-fetch", "headlamp", "dashboard"];

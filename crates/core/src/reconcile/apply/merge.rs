@@ -2,14 +2,11 @@
 
 use serde_json::{Map, Value};
 
-use crate::object::{Digest, child, items, remove, set};
 use super::{content, default_class, fields};
 use crate::Object;
-use crate::render::settings;
 use crate::model::workload;
-use crate::object::keys::{RESTARTED_AT, PLAIN_TEMPLATE};
-
-
+use crate::object::keys::{PLAIN_TEMPLATE, RESTARTED_AT};
+use crate::object::{child, items, remove, set};
 
 /// On a workload: the replica count that the spec last gave.
 const SPEC_REPLICAS: &str = "csikeeper.io/replicas";
@@ -35,10 +32,6 @@ pub fn fit(desired: &Object, live: Option<&Object>) -> Object {
     }
     body
 }
-
-
-
-
 
 fn fit_replicas(body: &mut Object, live: Option<&Object>) {
     if body.kind() == "DaemonSet" {

@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::object::keys::{MANAGER, OWNER_KEY};
 use crate::model::ownership::{Owner, Retention, is_create_only};
+use crate::object::keys::{MANAGER, OWNER_KEY};
+use crate::object::{child, group_of, items, set};
 use crate::state::State;
-use crate::object::{group_of, child, items, set};
 use crate::{Object, ObjectId, Problem, Reason};
 
 /// An object that has a controller, or our mark.

@@ -3,16 +3,14 @@
 use serde_json::Value;
 
 use crate::model::health::Health;
-use crate::render::tls;
-use crate::object::keys::{INJECTORS, AFTER, INJECT_CA};
 use crate::object::items;
+use crate::object::keys::{AFTER, INJECT_CA, INJECTORS};
+use crate::render::tls;
 use crate::{Object, ObjectId, Problem, Reason};
-
 
 /// Whether a CRD's kind is served.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Established(pub bool);
-
 
 /// What `object` waits for among `earlier`. One that a patch has removed is not waited for.
 pub fn of<'a>(object: &Object, earlier: &[&'a Object]) -> Vec<&'a Object> {

@@ -3,18 +3,15 @@
 //! Flux and Argo CD look at the live object before they prune it, so an annotation stops them. Helm looks only at its
 //! own record of the release, so a person has to delete that.
 
-use serde::{Deserialize, Serialize};
-
-use crate::object::keys::{OWNER_KEY, ADOPTED_FROM};
-use crate::{Object, Problem, Reason};
+use crate::object::keys::{ADOPTED_FROM, OWNER_KEY};
 use crate::state::Release;
+use crate::{Object, Problem, Reason};
 
 const FLUX: &str = "flux";
 const ARGO: &str = "argocd";
 const ARGO_TRACKING: &str = "argocd.argoproj.io/tracking-id";
 const ARGO_LABELS: [&str; 2] = ["argocd.argoproj.io/instance", "app.kubernetes.io/instance"];
 const RELEASE_NAME: &str = "meta.helm.sh/release-name";
-
 
 impl Release {
     pub fn of(live: &Object) -> Option<Self> {

@@ -1,8 +1,8 @@
 //! Changes that are refused while a driver has volumes.
 
+use crate::model::workload;
 use crate::render::conventions::{ALLOW_UNSAFE_CHANGE, Fixed};
 use crate::{Object, Problem, Reason};
-use crate::model::workload;
 
 /// Whether the resource's annotation permits an unsafe change in its current generation.
 pub fn is_overridden(resource: &Object) -> bool {

@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 
 use super::{LABEL, LIFETIME, is_probe_claim, is_the_operators};
-use crate::state::ProbeRun;
-use crate::api::ProbeSpec;
-use crate::reconcile::apply::default_class;
-use crate::object::{set, names};
 use crate::Object;
+use crate::api::ProbeSpec;
+use crate::object::{names, set};
+use crate::reconcile::apply::default_class;
+use crate::state::ProbeRun;
 
 /// The first argument of the probe's container. The second is the folder where the volume is.
 pub const SUBCOMMAND: &str = "probe-volume";

@@ -9,14 +9,13 @@ use serde_json::Value;
 
 use super::{Origin, Piece, SUBCOMMAND, Seen, failed, is_the_operators};
 use crate::api::{ProbeFailure, ProbeReport, ProbeSpec, ProbeStep, ProbeTiming};
-use crate::object::Clock;
 use crate::model::ownership::Owner;
+use crate::object::Clock;
 use crate::state::ProbeRun;
 
 /// The states of a container that the kubelet does not get past by itself soon.
 const CANNOT_START: [&str; 4] =
     ["ErrImageNeverPull", "ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError"];
-
 
 /// What the pod did to the volume. It travels as the container's termination message.
 #[derive(Debug, Default, Serialize, Deserialize)]

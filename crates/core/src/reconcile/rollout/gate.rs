@@ -2,17 +2,13 @@
 //!
 //! The DaemonSet's strategy is `OnDelete`, so a pod is replaced only when it is deleted, and only after it has gone.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
-
-use serde::{Deserialize, Serialize};
+use std::collections::{HashMap, HashSet};
 
 use super::{Condition, Plugin, Slot};
-use crate::state::{Fault, Gate};
 use crate::api::RolloutSpec;
 use crate::object::Clock;
 use crate::state::rollout::BatchEntry;
-
-
+use crate::state::{Fault, Gate};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Policy {

@@ -3,17 +3,13 @@
 //! The pods run on throughout: the old DaemonSet is deleted without them, they get the new one's labels, and the gate
 //! then replaces them node by node.
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::object::{Digest, items};
 use crate::model::health::WorkloadView;
-use crate::model::placement::{selects_labels, Habitat};
-use crate::{Object, ObjectId, Problem, Reason};
+use crate::model::placement::{Habitat, selects_labels};
 use crate::model::workload;
 use crate::state::Handover;
-
-
+use crate::{Object, ObjectId, Problem, Reason};
 
 impl Handover {
     /// Pairs live DaemonSets that are no longer wanted with node plugins that do not exist yet, the most alike first.
@@ -105,7 +101,6 @@ impl Handover {
         Self { to: new.id(), ..self }
     }
 }
-
 
 fn labels_of(workload: &Object) -> Map<String, Value> {
     workload.pod_template().and_then(|template| template["metadata"]["labels"].as_object()).cloned().unwrap_or_default()

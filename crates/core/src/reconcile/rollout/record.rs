@@ -1,16 +1,11 @@
 //! What a resource's rollouts have come to: failures, the history, and what people have asked for.
 
-use serde::{Deserialize, Serialize};
-
-use crate::state::{Gate, State, Fault};
 use crate::api::{OnFailure, PastRevision, RolloutSpec, RolloutState, annotations};
 use crate::model::health::PodView;
 use crate::object::Clock;
-use crate::{Object, Problem, Reason};
 use crate::state::rollout::Failure;
-
-
-
+use crate::state::{Fault, State};
+use crate::{Object, Problem, Reason};
 
 /// What the resource's annotations ask for.
 #[derive(Clone, Debug, Default)]
@@ -48,7 +43,6 @@ impl Controls {
         }
     }
 }
-
 
 impl State {
     /// Acts once on each new value of `promote` and `retry`. Returns whether a promotion was asked for.

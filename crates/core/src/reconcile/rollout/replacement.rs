@@ -2,12 +2,12 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::model::health::WorkloadView;
-use crate::object::keys::OWNER_KEY;
-use crate::state::Revision;
-use crate::object::remove;
 use crate::Object;
+use crate::model::health::WorkloadView;
 use crate::model::workload;
+use crate::object::keys::OWNER_KEY;
+use crate::object::remove;
+use crate::state::Revision;
 
 /// Whether a live workload that is no longer wanted must go before `new` can become ready. `is_new` if that does not
 /// exist yet.

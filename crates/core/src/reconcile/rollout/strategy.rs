@@ -3,12 +3,11 @@
 use serde_json::{Value, json};
 
 use crate::api::{RolloutSpec, RolloutStrategy};
-use crate::model::wave::Wave;
 use crate::model::health::WorkloadView;
+use crate::model::wave::Wave;
+use crate::object::keys::OWN_STRATEGY;
 use crate::object::{child, set};
 use crate::{Object, ObjectId, Problem, Reason};
-use crate::object::keys::OWN_STRATEGY;
-
 
 /// How the object's pods are replaced. Anything but a node plugin DaemonSet is left to Kubernetes.
 pub fn of(object: &Object, spec: &RolloutSpec) -> RolloutStrategy {

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::object::{Clock, items, set};
 use crate::api::{Phase, Status};
+use crate::object::{Clock, items, set};
 
 const OPERATOR: &str = "operator";
 /// Each condition, with its good value and its bad one.

@@ -6,9 +6,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::object::Clock;
 use crate::Object;
 use crate::api::ConfigStatus;
+use crate::object::Clock;
 use crate::render::observer::ObservedConfig;
 
 pub const OBSERVATION_FAILED: &str = "ObservationFailed";

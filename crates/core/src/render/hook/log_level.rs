@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use crate::object::{self, items};
 use crate::model::workload;
+use crate::object::{self, items};
 
 pub(super) fn set(template: &mut Value, verbosity: u8) {
     let main = workload::main_container(template).map(|container| container["name"].clone());

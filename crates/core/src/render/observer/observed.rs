@@ -9,9 +9,9 @@ use serde_json::{Map, Value};
 
 use super::TlsProfile;
 use crate::api::LogLevel;
-use crate::render::settings::{cloud, kubelet, tls, topology};
-use crate::object::{child, remove};
 use crate::object::problem::without_credentials;
+use crate::object::{child, remove};
+use crate::render::settings::{cloud, kubelet, tls, topology};
 
 /// What is below this key is never shown.
 pub(crate) const PRIVATE: &str = "private";

@@ -2,8 +2,8 @@
 
 use super::role::Role;
 use super::{FOLLOWING, sidecar};
-use crate::api::{Capability, ControllerSpec, PluginSpec, Provisioning};
 use crate::Problem;
+use crate::api::{Capability, ControllerSpec, PluginSpec, Provisioning};
 use crate::object::names;
 
 pub(super) fn spec(spec: &PluginSpec, driver: &str) -> Result<(), Problem> {

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::role::{Role, Workload};
 use super::{security, sidecar};
 use crate::api::HostMount;
-use crate::render::settings::kubelet::DEFAULT as KUBELET_DIR;
 use crate::object::{names, set};
+use crate::render::settings::kubelet::DEFAULT as KUBELET_DIR;
 
 /// The driver's socket, in every container.
 pub(super) const SOCKET: &str = "/csi/csi.sock";

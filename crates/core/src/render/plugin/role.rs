@@ -6,9 +6,9 @@ use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde_json::{Value, json};
 
 use super::sidecar::{self, Sidecar};
-use crate::api::{ControllerSpec, HostMount, NodeSpec, PluginSpec};
-use crate::object::{items, set, names};
 use crate::Context;
+use crate::api::{ControllerSpec, HostMount, NodeSpec, PluginSpec};
+use crate::object::{items, names, set};
 
 /// The name of the driver's container.
 pub(super) const DRIVER: &str = "driver";

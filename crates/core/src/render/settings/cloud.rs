@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 use super::pod::Files;
 use super::{MAX_FILE_BYTES, config_map, openshift};
 use crate::api::CloudConfig;
+use crate::model::workload;
 use crate::object::items;
 use crate::render::observer::{Facts, ObservedConfig, Observer};
 use crate::{Input, Object, Problem};
-use crate::model::workload;
 
 pub(crate) const PATH: &str = "cloud";
 const FILES: &str = "private.cloud";

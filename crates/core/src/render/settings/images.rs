@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 
 use super::pod;
 use crate::api::{ImageMirror, PullSecret};
+use crate::model::workload;
 use crate::object::{child, items, items_mut, names};
 use crate::render::observer::{Facts, ObservedConfig, Observer};
 use crate::{Object, ObjectId, Problem};
-use crate::model::workload;
 
 pub(super) const MIRRORS: &str = "imageMirrors";
 pub(super) const SECRETS: &str = "imagePullSecrets";

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::pod;
+use crate::Object;
+use crate::model::health::Distribution;
+use crate::model::workload;
 use crate::object::{items, items_mut};
 use crate::render::observer::{Facts, ObservedConfig, Observer};
-use crate::Object;
-use crate::model::workload;
-use crate::model::health::Distribution;
 
 pub(crate) const PATH: &str = "kubeletDir";
 pub(crate) const DEFAULT: &str = "/var/lib/kubelet";
@@ -24,9 +24,7 @@ const LISTS: [&str; 7] = [
     "/lifecycle/preStop/exec/command",
 ];
 
-
 impl Distribution {
-
     fn directory(self) -> Option<&'static str> {
         match self {
             Self::Ordinary => Some(DEFAULT),

@@ -4,24 +4,21 @@ use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 
-use crate::object::keys::FORMAT;
-use crate::model::health::NodeView;
+pub use super::images::{images, mirror_of, pull_secrets};
 use crate::api::StorageConfig;
+use crate::model::health::NodeView;
 use crate::object::keys_of;
 use crate::render::observer::{Facts, Observation, ObservedConfig, Observer, PRIVATE};
-use crate::{Input, Object, ObjectId, Problem, decode_strictly};
 use crate::render::settings;
-pub use super::images::{images, mirror_of, pull_secrets};
+use crate::{Input, Object, ObjectId, Problem, decode_strictly};
 
 /// Longer values are not quoted in an event.
 const MAX_QUOTED: usize = 200;
 
 /// The built-in observers and a vendor's, of which no two own the same path.
 pub struct Observers(Vec<Observer>);
-
 
 /// The values of a round, as its observers report.
 pub struct Round<'a> {
@@ -174,7 +171,6 @@ impl<'a> Round<'a> {
         }
     }
 }
-
 
 /// `real` decides what has changed, and `shown` is what may be quoted.
 fn compare(path: &str, real: [&Value; 2], shown: [&Value; 2], lines: &mut Vec<String>) {

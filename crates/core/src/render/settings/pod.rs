@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
+use crate::model::workload;
 use crate::object::{child, items, set};
 use crate::{Object, Problem};
-use crate::model::workload;
 
 /// Files that are copied into a ConfigMap beside each pod that mounts them. As an ordinary object of the resource,
 /// the copy is repaired and pruned, and restarts its pods when it changes.

@@ -5,10 +5,10 @@ use serde_json::Value;
 
 use super::{openshift, pod};
 use crate::api::Proxy;
+use crate::model::workload;
 use crate::object::{items_mut, set};
 use crate::render::observer::{Facts, ObservedConfig, Observer};
 use crate::{Input, Object};
-use crate::model::workload;
 
 pub(super) const PATH: &str = "proxy";
 

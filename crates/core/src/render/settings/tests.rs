@@ -8,10 +8,10 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::model::health::NodeView;
 use super::observation::{self, Observers, Round};
-use crate::state::ObservedRecord;
+use crate::model::health::NodeView;
 use crate::render::observer::{Observation, ObservedConfig, Observer};
+use crate::state::ObservedRecord;
 use crate::{Input, Object, Problem};
 
 const PEM: &str = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n";

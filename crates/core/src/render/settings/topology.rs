@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::model::health::Distribution;
 use super::openshift;
 use crate::Object;
+use crate::model::health::Distribution;
 use crate::object::{items_mut, remove};
 use crate::render::observer::{Facts, ObservedConfig, Observer};
 

@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 use super::pod::{self, Files};
 use super::{MAX_FILE_BYTES, config_map, openshift};
 use crate::api::TrustedCa;
+use crate::model::workload;
 use crate::render::observer::{Facts, ObservedConfig, Observer};
 use crate::{Input, Object, Problem};
-use crate::model::workload;
 
 const FIELD: &str = "trustedCA";
 const BUNDLE: &str = "private.trustedCA";

@@ -3,10 +3,9 @@
 use serde_json::{Value, json};
 
 use super::service::{READ, Service, annotate, rule};
-use crate::object::keys::{SNAPSHOT_GROUP, GROUP_SNAPSHOT_GROUP, OWNER_KEY, AFTER};
 use super::{NAME as STACK, RELEASE};
 use crate::api::SnapshotStackSpec;
-use crate::reconcile::apply::prerequisite;
+use crate::object::keys::{AFTER, GROUP_SNAPSHOT_GROUP, OWNER_KEY, SNAPSHOT_GROUP};
 use crate::object::{items, set};
 use crate::{Context, Input, Object, ObjectId, Problem, Reason};
 

@@ -9,8 +9,7 @@ use serde_json::{Value, json};
 
 use self::schema::{Schema, object, text};
 use super::RELEASE;
-use crate::reconcile::apply::definition;
-use crate::object::{set, keys};
+use crate::object::{keys, set};
 
 /// A kind, apart from its versions.
 struct Kind {

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::Problem;
-use crate::object::{child, set};
 use crate::model::workload::{CLUSTER_CRITICAL, priority_quota};
+use crate::object::{child, set};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 pub(super) const READ: &[&str] = &["get", "list", "watch"];

@@ -3,13 +3,15 @@
 use serde_json::{Value, json};
 
 use super::service::{Service, annotate, rule};
-use crate::object::keys::{SNAPSHOT_GROUP, GROUP_SNAPSHOT_GROUP, AFTER, INJECT_CA};
-use crate::webhook::{PATH, PORT};
-use crate::api::{CertificateSource, ContentKind, ContentSource, RestartOnChange, SnapshotStackSpec, SnapshotWebhookSpec, TlsIdentity, TlsSpec};
-use crate::reconcile::apply::prerequisite;
-use crate::render::tls;
+use crate::api::{
+    CertificateSource, ContentKind, ContentSource, RestartOnChange, SnapshotStackSpec, SnapshotWebhookSpec,
+    TlsIdentity, TlsSpec,
+};
+use crate::object::keys::{AFTER, GROUP_SNAPSHOT_GROUP, INJECT_CA, SNAPSHOT_GROUP};
 use crate::object::set;
 use crate::render::observer::TlsProfile;
+use crate::render::tls;
+use crate::webhook::{PATH, PORT};
 use crate::{Context, Problem};
 
 const NAME: &str = "snapshot-webhook";

@@ -3,7 +3,10 @@
 use serde_json::Value;
 
 use super::schema::{Schema, choice, integer, list, object, text, text_list, text_map};
-use super::{CLASS_COLUMNS, Kind, Version, class, class_name, deletion_policy, ready, reference, status, taken_at, taken_at_nanoseconds};
+use super::{
+    CLASS_COLUMNS, Kind, Version, class, class_name, deletion_policy, ready, reference, status, taken_at,
+    taken_at_nanoseconds,
+};
 use crate::object::keys::GROUP_SNAPSHOT_GROUP;
 
 const CLASS: Kind = Kind {

@@ -3,7 +3,9 @@
 use serde_json::Value;
 
 use super::schema::{Schema, choice, integer, object, quantity, text};
-use super::{CLASS_COLUMNS, Kind, Version, class, class_name, deletion_policy, reference, status, taken_at, taken_at_nanoseconds};
+use super::{
+    CLASS_COLUMNS, Kind, Version, class, class_name, deletion_policy, reference, status, taken_at, taken_at_nanoseconds,
+};
 use crate::object::keys::SNAPSHOT_GROUP;
 
 const CLASS: Kind = Kind {

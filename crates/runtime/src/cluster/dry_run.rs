@@ -1,0 +1,171 @@
+//! A client whose writes never reach the cluster. Each becomes a dry run, and later reads see its result, so the
+//! operator's own code can run on it unchanged.
+
+mod address;
+mod read;
+mod write;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use csikeeper_core::Object;
+use csikeeper_core::inspect::plan::Write;
+use csikeeper_core::model::refusal;
+use http::{HeaderMap, Method};
+use kube::client::Body;
+use kube::core::Status;
+use serde_json::{Value, json};
+
+use self::address::Address;
+use super::watch::lock;
+
+/// Above any real resource version, so that caches take a rehearsed object for the newest.
+const FIRST_VERSION: u64 = 1 << 62;
+
+pub(crate) struct Rehearsal {
+    cluster: kube::Client,
+    stage: Mutex<Stage>,
+}
+
+#[derive(Default)]
+struct Stage {
+    /// What differs from the cluster. `None` for an object that has been deleted.
+    objects: BTreeMap<Address, Option<Object>>,
+    /// The `managedFields` that were written, until an apply uses them.
+    managed_fields: BTreeMap<Address, Value>,
+    /// In the order of each object's first write.
+    journal: Vec<(Address, Write)>,
+    versions: u64,
+    /// The first refusal for want of rights.
+    denial: Option<String>,
+}
+
+#[derive(Clone)]
+struct Request {
+    method: Method,
+    path: String,
+    query: String,
+    headers: HeaderMap,
+    body: Value,
+}
+
+type Answer = Result<Value, kube::Error>;
+
+impl Rehearsal {
+    pub(crate) fn new(cluster: kube::Client) -> Arc<Self> {
+        Arc::new(Self { cluster, stage: Mutex::default() })
+    }
+
+    pub(crate) fn client(self: &Arc<Self>) -> kube::Client {
+        let rehearsal = self.clone();
+        let service = tower::service_fn(move |request: http::Request<Body>| {
+            let rehearsal = rehearsal.clone();
+            async move {
+                let (head, body) = request.into_parts();
+                let request = Request {
+                    method: head.method,
+                    path: head.uri.path().to_owned(),
+                    query: head.uri.query().unwrap_or_default().to_owned(),
+                    headers: head.headers,
+                    body: serde_json::from_slice(&body.collect_bytes().await?).unwrap_or_default(),
+                };
+                let answer = Box::pin(rehearsal.answer(request)).await?;
+                Ok::<_, kube::Error>(http::Response::new(Body::from(answer.to_string().into_bytes())))
+            }
+        });
+        kube::Client::new(service, self.cluster.default_namespace())
+    }
+
+    /// From now on the object is taken to exist in this form. `path` is its path in the API.
+    pub(crate) fn assume(&self, path: &str, object: Value) {
+        if let Some(address) = Address::of(path) {
+            lock(&self.stage).put(address, Some(object));
+        }
+    }
+
+    /// The writes since the last call.
+    pub(crate) fn take_writes(&self) -> Vec<Write> {
+        std::mem::take(&mut lock(&self.stage).journal).into_iter().map(|(_, write)| write).collect()
+    }
+
+    /// Why the cluster has refused the user something, if it has. The rehearsal then says nothing of the operator.
+    pub(crate) fn denial(&self) -> Option<String> {
+        lock(&self.stage).denial.clone()
+    }
+
+    async fn answer(&self, request: Request) -> Answer {
+        let Some(address) = Address::of(&request.path) else { return self.discover(&request).await };
+        match request.method {
+            // Nothing changes while a rehearsal runs.
+            Method::GET if request.parameter("watch").is_some() => std::future::pending().await,
+            Method::GET if address.name.is_none() => self.list(&address, &request).await,
+            Method::GET => self.current(&address, &request).await?.map(Value::from).ok_or_else(|| refuse(404)),
+            Method::PATCH => self.patch(address, request).await,
+            Method::DELETE => self.delete(address, &request).await,
+            _ if request.is_dry_run() => self.ask_anywhere(&address, &request).await,
+            _ => Err(refuse(405)),
+        }
+    }
+
+    /// The only way out to the cluster. Whatever is not a read goes as a dry run.
+    async fn ask(&self, request: &Request) -> Answer {
+        let dry_run = if request.method == Method::GET || request.is_dry_run() { "" } else { "&dryRun=All" };
+        let mut body = request.body.clone();
+        if request.method == Method::DELETE {
+            // If a delete has a body, the server ignores its query.
+            json_patch::merge(&mut body, &json!({"dryRun": ["All"]}));
+        }
+        let body = if body.is_null() { Vec::new() } else { super::client::encode(&body) };
+        let uri = format!("{}?{}{dry_run}", request.path, request.query);
+        let mut outgoing =
+            http::Request::builder().method(&request.method).uri(uri).body(body).map_err(kube::Error::HttpError)?;
+        outgoing.headers_mut().clone_from(&request.headers);
+        let answer = self.cluster.request_text(outgoing).await;
+        if let Err(kube::Error::Api(status)) = &answer
+            && (status.code == 401 || refusal::lacks_rights(status))
+        {
+            lock(&self.stage).denial.get_or_insert_with(|| status.message.clone());
+        }
+        serde_json::from_str(&answer?).map_err(kube::Error::SerdeError)
+    }
+}
+
+impl Stage {
+    fn put(&mut self, address: Address, object: Option<Value>) -> Option<Object> {
+        self.versions += 1;
+        let object = object.and_then(|mut object| {
+            let metadata = object.get_mut("metadata")?.as_object_mut()?;
+            let version = (FIRST_VERSION + self.versions).to_string();
+            metadata.entry("uid").or_insert_with(|| version.clone().into());
+            metadata.insert("resourceVersion".into(), version.into());
+            Object::try_from(object).ok()
+        });
+        self.objects.insert(address, object.clone());
+        object
+    }
+
+    /// The CRDs that have been assumed or written.
+    fn definitions(&self) -> impl Iterator<Item = &Object> {
+        self.objects.values().flatten().filter(|object| object.is("apiextensions.k8s.io", "CustomResourceDefinition"))
+    }
+}
+
+impl Request {
+    fn parameter(&self, name: &str) -> Option<String> {
+        let value = self.query.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))?;
+        Some(address::decoded(value)).filter(|value| !value.is_empty())
+    }
+
+    fn is_dry_run(&self) -> bool {
+        self.parameter("dryRun").is_some_and(|value| value == "All")
+    }
+}
+
+fn refuse(code: u16) -> kube::Error {
+    let reason = http::StatusCode::from_u16(code).ok().and_then(|code| code.canonical_reason()).unwrap_or_default();
+    kube::Error::Api(Status::failure(reason, &reason.replace(' ', "")).with_code(code).boxed())
+}
+
+fn has_code(answer: &Answer, code: u16) -> bool {
+    matches!(answer, Err(kube::Error::Api(status)) if status.code == code)
+}

@@ -1,0 +1,91 @@
+//! Reads: the cluster's answer, with the rehearsed objects laid over it.
+
+use csikeeper_core::Object;
+use http::{HeaderMap, Method};
+use serde_json::{Value, json};
+
+use super::{Address, Answer, Rehearsal, Request, has_code, refuse};
+use crate::cluster::watch::lock;
+
+impl Rehearsal {
+    /// The object that `request` is about.
+    pub(super) async fn current(&self, address: &Address, request: &Request) -> Result<Option<Object>, kube::Error> {
+        if let Some(staged) = lock(&self.stage).objects.get(address) {
+            return Ok(staged.clone());
+        }
+        let path = request.path.clone();
+        let get =
+            Request { method: Method::GET, path, query: String::new(), headers: HeaderMap::new(), body: Value::Null };
+        match self.ask(&get).await {
+            answer if has_code(&answer, 404) => Ok(None),
+            answer => Ok(answer?.try_into().ok()),
+        }
+    }
+
+    pub(super) async fn list(&self, collection: &Address, request: &Request) -> Answer {
+        let mut page = match self.ask(request).await {
+            // Its CRD has only been rehearsed.
+            answer if has_code(&answer, 404) => json!({"metadata": {"resourceVersion": "1"}}),
+            answer => answer?,
+        };
+        let stage = lock(&self.stage);
+        let staged: Vec<_> = stage.objects.iter().filter(|(address, _)| collection.holds(address)).collect();
+        let is_staged = |item: &Value| {
+            let (name, namespace) = (item["metadata"]["name"].as_str(), item["metadata"]["namespace"].as_str());
+            staged
+                .iter()
+                .any(|(address, _)| address.name.as_deref() == name && address.namespace.as_deref() == namespace)
+        };
+        let mut items = page.get_mut("items").and_then(Value::as_array_mut).map(std::mem::take).unwrap_or_default();
+        items.retain(|item| !is_staged(item));
+        if page["metadata"]["continue"].as_str().is_none_or(str::is_empty) {
+            let objects = staged.iter().filter_map(|(_, object)| object.as_ref());
+            items.extend(objects.filter(|object| selects(request, object)).map(|object| object.json().clone()));
+        }
+        Ok(with(page, "items", items))
+    }
+
+    /// The kinds of an API version include those of rehearsed CRDs.
+    pub(super) async fn discover(&self, request: &Request) -> Answer {
+        if request.method != Method::GET {
+            return Err(refuse(405));
+        }
+        let answer = self.ask(request).await;
+        let defined: Vec<Value> =
+            lock(&self.stage).definitions().filter_map(|crd| resource(crd, &request.path)).collect();
+        if defined.is_empty() {
+            return answer;
+        }
+        let list = if has_code(&answer, 404) { json!({}) } else { answer? };
+        let resources = list["resources"].as_array().into_iter().flatten().cloned().chain(defined).collect();
+        Ok(with(list, "resources", resources))
+    }
+}
+
+/// The entry of discovery that a CRD has under this path.
+fn resource(crd: &Object, path: &str) -> Option<Value> {
+    let version = path.strip_prefix("/apis/")?.strip_prefix(crd.text("/spec/group")?)?.strip_prefix('/')?;
+    crd.items("/spec/versions").iter().find(|found| found["name"] == version && found["served"] == true)?;
+    let (name, kind) = (crd.text("/spec/names/plural")?, crd.text("/spec/names/kind")?);
+    let namespaced = crd.text("/spec/scope") == Some("Namespaced");
+    Some(json!({"name": name, "kind": kind, "namespaced": namespaced}))
+}
+
+/// The selectors that the operator uses: a name, and labels that exist or have a value.
+fn selects(request: &Request, object: &Object) -> bool {
+    let name = request.parameter("fieldSelector");
+    let labels = request.parameter("labelSelector");
+    let has = |term: &str| match term.split_once('=') {
+        Some((key, value)) => object.label(key) == Some(value),
+        None => object.label(term).is_some(),
+    };
+    name.is_none_or(|selector| selector.strip_prefix("metadata.name=") == Some(object.name()))
+        && labels.is_none_or(|selector| selector.split(',').all(has))
+}
+
+fn with(mut list: Value, field: &str, items: Vec<Value>) -> Value {
+    if let Some(fields) = list.as_object_mut() {
+        fields.insert(field.to_owned(), items.into());
+    }
+    list
+}

@@ -1,0 +1,153 @@
+//! Writes: what each would make of its object, kept for later reads and entered in the journal.
+
+use csikeeper_core::Object;
+use csikeeper_core::inspect::plan::{Write, as_applied};
+use csikeeper_core::model::refusal;
+use http::header::CONTENT_TYPE;
+use http::{HeaderValue, Method};
+use serde_json::{Value, json};
+
+use super::{Address, Answer, Rehearsal, Request, has_code, refuse};
+use crate::cluster::watch::lock;
+
+/// Where an object is tried out whose own namespace does not exist yet, and the name that one gets whose own is taken.
+const STAND_IN: (&str, &str) = ("default", "csikeeper-plan-stand-in");
+
+impl Rehearsal {
+    pub(super) async fn patch(&self, address: Address, request: Request) -> Answer {
+        if address.subresource.is_some() {
+            return Err(refuse(405));
+        }
+        let before = self.current(&address, &request).await?;
+        if let (Some(entries), Some(live)) = (request.body.pointer("/metadata/managedFields"), &before) {
+            lock(&self.stage).managed_fields.insert(address, entries.clone());
+            return Ok(live.json().clone());
+        }
+        let after = match self.outcome(&address, &request, before.as_ref()).await {
+            // The migration that lets this update through cannot be rehearsed.
+            Err(kube::Error::Api(status)) if !request.is_dry_run() && refusal::drops_stored_version(&status) => {
+                Ok(worked_out(before.as_ref(), &request))
+            }
+            after => after,
+        }?;
+        if request.is_dry_run() {
+            return Ok(after);
+        }
+        let sent = if request.is_apply() { request.body } else { after.clone() };
+        Ok(self.record(address, before, Some(after), sent).map(Value::from).unwrap_or_default())
+    }
+
+    pub(super) async fn delete(&self, address: Address, request: &Request) -> Answer {
+        let before = self.current(&address, request).await?.ok_or_else(|| refuse(404))?;
+        if !lock(&self.stage).objects.contains_key(&address) {
+            self.ask(request).await?;
+        }
+        self.record(address, Some(before), None, Value::Null);
+        Ok(json!({"kind": "Status", "status": "Success"}))
+    }
+
+    /// A dry run that may rest on a Namespace or CRD which the cluster does not have yet.
+    pub(super) async fn ask_anywhere(&self, address: &Address, request: &Request) -> Answer {
+        let answer = self.ask(request).await;
+        let Err(kube::Error::Api(status)) = &answer else { return answer };
+        let (namespace_is_new, kind_is_new) = {
+            let stage = lock(&self.stage);
+            let namespace = address.namespace.as_deref().map(Address::of_namespace);
+            let name = format!("{}.{}", address.plural, address.group);
+            (
+                namespace.is_some_and(|namespace| stage.objects.get(&namespace).is_some_and(Option::is_some)),
+                stage.definitions().any(|crd| crd.name() == name),
+            )
+        };
+        match &address.namespace {
+            Some(namespace) if refusal::lacks_namespace(status) && namespace_is_new => {
+                let [own, other] = [namespace, STAND_IN.0].map(|namespace| format!("/namespaces/{namespace}/"));
+                let moved = Request { path: request.path.replacen(&own, &other, 1), ..request.clone() };
+                match self.ask_as(moved, "namespace", STAND_IN.0).await {
+                    // There is a namesake there, or the kind is new too.
+                    answer if has_code(&answer, 409) || (kind_is_new && answer.is_err()) => {
+                        Ok(worked_out(None, request))
+                    }
+                    answer => answer,
+                }
+            }
+            // Only its new CRD could judge it.
+            _ if kind_is_new && !refusal::lacks_namespace(status) && status.code != 409 => {
+                let live = if request.method == Method::PATCH { self.current(address, request).await? } else { None };
+                Ok(worked_out(live.as_ref(), request))
+            }
+            _ => answer,
+        }
+    }
+
+    async fn outcome(&self, address: &Address, request: &Request, before: Option<&Object>) -> Answer {
+        let (staged, taken) = {
+            let stage = lock(&self.stage);
+            (stage.objects.contains_key(address), stage.managed_fields.get(address).cloned())
+        };
+        let expects_none = request.body["metadata"]["resourceVersion"] == "1";
+        match (before, taken) {
+            (Some(_), _) if expects_none => Err(refuse(409)),
+            (Some(_), _) if staged => Ok(worked_out(before, request)),
+            // It has been deleted to be made anew, and the cluster still has it.
+            (None, _) if staged => {
+                let collection = request.path.rsplit_once('/').map_or("", |(collection, _)| collection);
+                let mut create = request.with(Method::POST, "application/json", request.content());
+                create.path = collection.to_owned();
+                self.ask_as(create, "name", STAND_IN.1).await
+            }
+            (Some(live), Some(entries)) if request.is_apply() => {
+                let edits = json_patch::diff(live.json(), &as_applied(live, &entries, &request.content()));
+                self.ask(&request.with(Method::PATCH, "application/json-patch+json", json!(edits))).await
+            }
+            _ => self.ask_anywhere(address, request).await,
+        }
+    }
+
+    /// Asks with another value for one field of the metadata, and puts the real one into the answer.
+    async fn ask_as(&self, mut request: Request, field: &str, stand_in: &str) -> Answer {
+        let real = json!({"metadata": {field: request.body["metadata"][field]}});
+        json_patch::merge(&mut request.body, &json!({"metadata": {field: stand_in}}));
+        let mut answer = self.ask(&request).await?;
+        json_patch::merge(&mut answer, &real);
+        Ok(answer)
+    }
+
+    fn record(&self, address: Address, before: Option<Object>, after: Option<Value>, sent: Value) -> Option<Object> {
+        let mut stage = lock(&self.stage);
+        let after = stage.put(address.clone(), after);
+        let write = Write { deleted: after.is_none(), before, after: after.clone(), sent };
+        match stage.journal.iter_mut().find(|(known, _)| *known == address) {
+            Some((_, first)) => {
+                *first = Write { before: first.before.take(), deleted: first.deleted || write.deleted, ..write };
+            }
+            None => stage.journal.push((address, write)),
+        }
+        after
+    }
+}
+
+impl Request {
+    fn is_apply(&self) -> bool {
+        self.headers.get(CONTENT_TYPE).is_some_and(|found| found == "application/apply-patch+yaml")
+    }
+
+    /// The body, without its precondition.
+    fn content(&self) -> Value {
+        let mut body = self.body.clone();
+        json_patch::merge(&mut body, &json!({"metadata": {"resourceVersion": null}}));
+        body
+    }
+
+    fn with(&self, method: Method, type_: &'static str, body: Value) -> Self {
+        let headers = [(CONTENT_TYPE, HeaderValue::from_static(type_))].into_iter().collect();
+        Self { method, path: self.path.clone(), query: "fieldValidation=Strict".into(), headers, body }
+    }
+}
+
+/// The result of a write about which the cluster cannot be asked, with no defaults and no validation.
+fn worked_out(before: Option<&Object>, request: &Request) -> Value {
+    let mut object = before.map(|live| live.json().clone()).unwrap_or_default();
+    json_patch::merge(&mut object, &request.content());
+    object
+}

@@ -1,0 +1,285 @@
+//! What is watched, and what is kept of it.
+
+use std::collections::BTreeMap;
+
+use csikeeper_core::model::health::{NodeView, PodView, Registrations, WarningView, WorkloadView};
+use csikeeper_core::model::managed::fingerprint;
+use csikeeper_core::model::running::Programs;
+use csikeeper_core::model::storage::{Consumer, Dependent, Volume};
+use csikeeper_core::object::Digest;
+use csikeeper_core::object::keys::{LAST_APPLIED, OWNER_KEY};
+use csikeeper_core::reconcile::apply::content::Content;
+use csikeeper_core::{Object, ObjectId};
+use serde_json::Value;
+
+use super::{Source, View};
+use crate::cluster::client::Kind;
+
+/// For kinds whose objects can each hold a whole driver, or a good part of one.
+const LARGE_PAGE_SIZE: u32 = 10;
+
+/// A whole object, as compact JSON: a managing resource, or an input.
+#[derive(PartialEq)]
+pub(crate) struct Resource {
+    json: Box<str>,
+    /// What people ask for through it. `None` for a kind whose generation does not count the changes to a spec.
+    intent: Option<Digest>,
+}
+
+/// An object that carries our label.
+#[derive(PartialEq)]
+pub(crate) struct Child {
+    pub(crate) fingerprint: Digest,
+    pub(crate) workload: Option<Box<WorkloadView>>,
+}
+
+/// Someone else's object, of which only existence and ownership matter.
+#[derive(PartialEq)]
+pub(crate) struct Foreign(Digest);
+
+/// A CRD, by its group. Becoming established shows in the metadata only as a new version.
+#[derive(PartialEq)]
+pub(crate) struct Definition {
+    group: String,
+    pub(crate) version: String,
+}
+
+/// Whether an object is being deleted.
+#[derive(PartialEq)]
+pub(crate) struct Deleting(pub(crate) bool);
+
+pub(crate) fn children(kind: &Kind) -> Source {
+    Source { labels: Some(OWNER_KEY.into()), ..Source::all(kind.clone()) }
+}
+
+pub(crate) fn definitions() -> Source {
+    Source::all(Kind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", false))
+}
+
+pub(crate) fn namespaces() -> Source {
+    Source::all(Kind::new("v1", "Namespace", "namespaces", false))
+}
+
+pub(crate) fn daemon_sets() -> Source {
+    children(&Kind::new("apps/v1", "DaemonSet", "daemonsets", true))
+}
+
+pub(crate) fn volumes() -> Source {
+    Source::all(Kind::new("v1", "PersistentVolume", "persistentvolumes", false))
+}
+
+pub(crate) fn nodes() -> Source {
+    Source::all(Kind::new("v1", "Node", "nodes", false))
+}
+
+pub(crate) fn registrations() -> Source {
+    Source::all(Kind::new("storage.k8s.io/v1", "CSINode", "csinodes", false))
+}
+
+/// One watch serves all the workloads of a namespace. A label of ours on their pods would restart them on adoption.
+pub(crate) fn pods(namespace: Option<&str>) -> Source {
+    Source::within(Kind::new("v1", "Pod", "pods", true), namespace)
+}
+
+pub(crate) fn warnings(namespace: Option<&str>) -> Source {
+    Source {
+        fields: Some("type=Warning".into()),
+        ..Source::within(Kind::new("v1", "Event", "events", true), namespace)
+    }
+}
+
+/// A watch of its own for each Secret or ConfigMap in use, so that no other is ever received.
+pub(crate) fn content(id: &ObjectId) -> Source {
+    let plural = if id.kind == "Secret" { "secrets" } else { "configmaps" };
+    Source::one(Kind::new("v1", &id.kind, plural, true), id)
+}
+
+impl Resource {
+    pub(crate) fn object(&self) -> Option<Object> {
+        serde_json::from_str(&self.json).ok()
+    }
+}
+
+impl View for Resource {
+    const PAGE_SIZE: u32 = LARGE_PAGE_SIZE;
+
+    fn of(object: &Value) -> Option<Self> {
+        let kept = object["metadata"].as_object()?.iter().filter(|(field, _)| *field != "managedFields");
+        let mut metadata: Value = kept.map(|(field, value)| (field, value.clone())).collect();
+        if let Some(annotations) = metadata.get_mut("annotations").and_then(Value::as_object_mut) {
+            annotations.remove(LAST_APPLIED);
+        }
+        let mut fields: BTreeMap<&str, &Value> = object.as_object()?.iter().map(|(k, v)| (k.as_str(), v)).collect();
+        fields.insert("metadata", &metadata);
+        let asked = ["uid", "generation", "labels", "annotations", "deletionTimestamp"].map(|field| &metadata[field]);
+        let intent = metadata["generation"].is_number().then(|| Digest::of(&asked));
+        Some(Self { json: serde_json::to_string(&fields).ok()?.into(), intent })
+    }
+
+    fn can_wait(old: Option<&Self>, new: Option<&Self>) -> bool {
+        old.zip(new).is_some_and(|(old, new)| old.intent.is_some() && old.intent == new.intent)
+    }
+}
+
+impl View for Child {
+    const PAGE_SIZE: u32 = LARGE_PAGE_SIZE;
+
+    fn of(object: &Value) -> Option<Self> {
+        object["metadata"]["labels"].get(OWNER_KEY)?;
+        Some(Self { fingerprint: fingerprint(object), workload: WorkloadView::of(object).map(Box::new) })
+    }
+
+    /// An edit or a deletion is repaired at once. An object that appears is nearly always one that we have created.
+    fn can_wait(old: Option<&Self>, new: Option<&Self>) -> bool {
+        new.is_some_and(|new| old.is_none_or(|old| old.fingerprint == new.fingerprint))
+    }
+}
+
+impl View for Foreign {
+    const METADATA_ONLY: bool = true;
+
+    fn of(object: &Value) -> Option<Self> {
+        let metadata = &object["metadata"];
+        Some(Self(Digest::of(&[&metadata["uid"], &metadata["annotations"][OWNER_KEY]])))
+    }
+}
+
+impl View for Definition {
+    const METADATA_ONLY: bool = true;
+
+    fn of(object: &Value) -> Option<Self> {
+        let (_, group) = object["metadata"]["name"].as_str()?.split_once('.')?;
+        Some(Self { group: group.to_owned(), version: object["metadata"]["resourceVersion"].as_str()?.to_owned() })
+    }
+
+    fn topic(&self) -> &str {
+        &self.group
+    }
+}
+
+impl View for Deleting {
+    const METADATA_ONLY: bool = true;
+
+    fn of(object: &Value) -> Option<Self> {
+        Some(Self(object["metadata"]["deletionTimestamp"].is_string()))
+    }
+}
+
+impl View for Volume {
+    const ONLY_PROGRESS: bool = true;
+
+    fn of(object: &Value) -> Option<Self> {
+        Self::of(object)
+    }
+
+    fn topic(&self) -> &str {
+        &self.driver
+    }
+}
+
+impl View for Dependent {
+    const ONLY_PROGRESS: bool = true;
+
+    fn of(object: &Value) -> Option<Self> {
+        Self::of(object)
+    }
+
+    fn topic(&self) -> &str {
+        &self.driver
+    }
+}
+
+impl View for Consumer {
+    const ONLY_PROGRESS: bool = true;
+
+    fn of(object: &Value) -> Option<Self> {
+        Self::of(object)
+    }
+}
+
+impl View for Content {
+    fn of(object: &Value) -> Option<Self> {
+        Some(Self::of(object))
+    }
+}
+
+impl View for Programs {
+    fn of(object: &Value) -> Option<Self> {
+        Self::of(object)
+    }
+}
+
+impl View for PodView {
+    const ONLY_PROGRESS: bool = true;
+
+    fn of(object: &Value) -> Option<Self> {
+        Self::of(object)
+    }
+
+    fn topic(&self) -> &str {
+        &self.workload
+    }
+}
+
+impl View for WarningView {
+    const ONLY_PROGRESS: bool = true;
+
+    fn of(object: &Value) -> Option<Self> {
+        Self::of(object)
+    }
+
+    fn topic(&self) -> &str {
+        &self.subject
+    }
+}
+
+impl View for NodeView {
+    const ONLY_PROGRESS: bool = true;
+
+    fn of(object: &Value) -> Option<Self> {
+        Some(Self::of(object))
+    }
+}
+
+impl View for Registrations {
+    const ONLY_PROGRESS: bool = true;
+
+    fn of(object: &Value) -> Option<Self> {
+        Some(Self::of(object))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// Whether setting one field can wait; `None` if it wakes nobody.
+    fn waits<V: View>(pointer: &str, value: Value) -> Option<bool> {
+        let old = json!({
+            "metadata": {
+                "uid": "u", "generation": 1, "deletionTimestamp": null, "labels": {OWNER_KEY: "o"},
+                "annotations": {"deployment.kubernetes.io/revision": "1", "csikeeper.io/paused": "false"},
+            },
+            "spec": {"replicas": 1, "template": {"spec": {"containers": [{"image": "i"}]}}},
+            "status": {"readyReplicas": 0},
+        });
+        let mut new = old.clone();
+        *new.pointer_mut(pointer).unwrap() = value;
+        let (old, new) = (V::of(&old), V::of(&new));
+        (old != new).then(|| V::can_wait(old.as_ref(), new.as_ref()))
+    }
+
+    #[test]
+    fn progress_can_wait_and_what_people_do_cannot() {
+        for waits in [waits::<Child>, waits::<Resource>] {
+            assert_eq!(waits("/status/readyReplicas", json!(1)), Some(true));
+            assert_eq!(waits("/metadata/generation", json!(2)), Some(false));
+            assert_eq!(waits("/metadata/annotations/csikeeper.io~1paused", json!("true")), Some(false));
+            assert_eq!(waits("/metadata/deletionTimestamp", json!("2000-01-01T00:00:00Z")), Some(false));
+            assert_eq!(waits("/metadata/labels", json!({})), Some(false));
+        }
+        assert_eq!(waits::<Child>("/metadata/annotations/deployment.kubernetes.io~1revision", json!("2")), None);
+    }
+}

@@ -1,0 +1,205 @@
+//! What applying some resources would lead to, found by running the operator's own passes in a rehearsal.
+
+mod rights;
+mod submit;
+
+use std::sync::Arc;
+
+use csikeeper_core::inspect::plan::{Forecast, Remark};
+use csikeeper_core::model::ownership::Owner;
+use csikeeper_core::model::refusal;
+use csikeeper_core::object::defines;
+use csikeeper_core::reconcile::status::config::OBSERVATION_FAILED;
+use csikeeper_core::render::settings::observation::{self, Observers};
+use csikeeper_core::{Object, ObjectId, Problem, Reason};
+
+use self::submit::submit;
+use crate::Operator;
+use crate::cluster::client::{self, Api, Kind};
+use crate::cluster::dry_run::Rehearsal;
+use crate::process::operator::Shared;
+use crate::reconciler::Memory;
+use crate::tasks::controller::Controller;
+use crate::tasks::settings;
+
+/// What is to be applied, and to which operator.
+#[derive(Debug, Default)]
+pub struct Proposal {
+    /// Resources and a StorageConfig, in the order in which to take them.
+    pub resources: Vec<Object>,
+    /// Other objects that are applied with them, such as Secrets.
+    pub companions: Vec<Object>,
+    /// The operator's Namespace and CRDs, which are taken to exist.
+    pub foundations: Vec<Object>,
+    /// The user that the operator runs as, if its rights are to be checked.
+    pub operator_user: Option<String>,
+}
+
+/// What a proposal leads to.
+#[derive(Default)]
+pub struct Outlook {
+    /// One for each resource of the proposal, then one for each other resource that its companions or settings change.
+    pub forecasts: Vec<Forecast>,
+    /// The companions, as the server would keep them.
+    pub companions: Vec<Object>,
+    /// What concerns no one resource.
+    pub notes: Vec<String>,
+}
+
+/// Why there is no forecast.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The user may not read, or try out, something that the operator would.
+    #[error("a right is missing: {0}; a plan is made of dry runs, which need the same rights as the writes")]
+    Denied(String),
+    /// A request has failed.
+    #[error("{0}")]
+    Failed(String),
+}
+
+/// Writes nothing to the cluster.
+pub async fn forecast(operator: Operator, proposal: &Proposal) -> Result<Outlook, Error> {
+    let (cluster, options, controllers, mut setup) = operator.into_parts();
+    let observers = Observers::new(std::mem::take(&mut setup.observers)).map_err(Error::Failed)?;
+    let rehearsal = Rehearsal::new(cluster.clone());
+    let shared = Arc::new(Shared::rehearsing(rehearsal.clone(), options));
+    let run = Run { shared, rehearsal: rehearsal.clone(), controllers };
+    let result = Box::pin(run.all(proposal, observers)).await;
+    if let Some(denial) = rehearsal.denial() {
+        return Err(Error::Denied(denial));
+    }
+    let mut outlook = result?;
+    if let Some(user) = &proposal.operator_user {
+        rights::check(&Api { client: cluster }, &run.shared, user, &mut outlook.forecasts).await;
+    }
+    Ok(outlook)
+}
+
+impl From<client::Error> for Error {
+    fn from(error: client::Error) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+struct Run {
+    shared: Arc<Shared>,
+    rehearsal: Arc<Rehearsal>,
+    controllers: Vec<Arc<Controller>>,
+}
+
+impl Run {
+    async fn all(&self, proposal: &Proposal, observers: Observers) -> Result<Outlook, Error> {
+        let mut outlook = Outlook::default();
+        let mut assumed = Vec::new();
+        for object in &proposal.foundations {
+            let kind = self.kind(object).await?;
+            if self.shared.api.get(&kind, &object.id()).await?.is_none() {
+                self.rehearsal.assume(&kind.path(&object.id()), object.json().clone());
+                assumed.push(object);
+            }
+        }
+        for object in &proposal.companions {
+            self.accompany(object, &mut outlook).await?;
+        }
+        for resource in &proposal.resources {
+            let mut forecast = self.propose(resource).await?;
+            if assumed.iter().any(|crd| defines(crd, resource)) {
+                let flag = if resource.group() == "csikeeper.io" { "" } else { " --pmem" };
+                let message = format!("the cluster lacks its CRD; run `csikeeper install{flag}` before you apply it");
+                forecast.notes.push(Problem::new(Reason::MissingReference, message).into());
+            }
+            outlook.forecasts.push(forecast);
+        }
+
+        let unobserved = settings::Task::new(self.shared.clone(), observers, settings::Setup::default()).once().await?;
+        let kind = observation::storage_config().kind;
+        let config = outlook.forecasts.iter_mut().find(|forecast| forecast.resource.kind == kind);
+        let reaches_others = config.is_some() || !proposal.companions.is_empty();
+        if let Some(config) = config {
+            let failed = |message| Remark { reason: OBSERVATION_FAILED.into(), message };
+            config.problems.extend(unobserved.into_iter().map(failed));
+        } else {
+            outlook.notes.extend(unobserved.iter().map(|cause| format!("a setting keeps its last value: {cause}")));
+        }
+
+        for forecast in outlook.forecasts.iter_mut().filter(|forecast| forecast.problems.is_empty()) {
+            self.rehearse(forecast).await?;
+        }
+        if reaches_others {
+            for id in self.bystanders(&outlook.forecasts).await? {
+                let mut forecast = Forecast::new(id);
+                self.rehearse(&mut forecast).await?;
+                outlook.forecasts.extend(Some(forecast).filter(Forecast::changes_anything));
+            }
+        }
+        Ok(outlook)
+    }
+
+    async fn accompany(&self, object: &Object, outlook: &mut Outlook) -> Result<(), Error> {
+        let api = &self.shared.api;
+        let Some(kind) = self.shared.discovery.kind(api, object.api_version(), object.kind()).await? else {
+            outlook.notes.push(format!("skipped {}, as the cluster has no such kind yet", object.id()));
+            return Ok(());
+        };
+        match submit(api, &kind, object, api.client.default_namespace()).await {
+            Ok(submitted) => {
+                outlook.notes.extend(submitted.conflict.as_ref().map(ToString::to_string));
+                outlook.companions.push(submitted.after);
+                Ok(())
+            }
+            Err(client::Error::Refused(status)) if refusal::lacks_namespace(&status) => {
+                Err(Error::Failed(format!("{}: {}; create it, or add it to the file", object.id(), status.message)))
+            }
+            Err(client::Error::Refused(status)) => {
+                Err(Error::Failed(refusal::explain(&object.id(), &kind.plural, &status).to_string()))
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    async fn propose(&self, resource: &Object) -> Result<Forecast, Error> {
+        let kind = self.kind(resource).await?;
+        let mut forecast = Forecast::new(kind.id(None, resource.name()));
+        match submit(&self.shared.api, &kind, resource, "").await {
+            Ok(submitted) => {
+                forecast.apply(submitted.before.as_ref(), &submitted.after);
+                forecast.notes.extend(submitted.conflict.map(Into::into));
+            }
+            Err(client::Error::Refused(status)) => {
+                forecast.problems.push(refusal::explain(&forecast.resource, &kind.plural, &status).into());
+            }
+            Err(error) => return Err(error.into()),
+        }
+        Ok(forecast)
+    }
+
+    async fn rehearse(&self, forecast: &mut Forecast) -> Result<(), client::Error> {
+        let id = &forecast.resource;
+        let manages =
+            |controller: &&Arc<Controller>| id.is(controller.source.kind.group(), &controller.source.kind.name);
+        let Some(controller) = self.controllers.iter().find(manages) else { return Ok(()) };
+        let owner = Owner { kind: id.kind.clone(), name: id.name.clone() };
+        self.rehearsal.take_writes();
+        Box::pin(Memory::new(self.shared.clone(), controller.clone(), owner, Arc::default()).rehearse(forecast)).await
+    }
+
+    /// The resources in the cluster that are not in the proposal.
+    async fn bystanders(&self, proposed: &[Forecast]) -> Result<Vec<ObjectId>, client::Error> {
+        let mut ids = Vec::new();
+        for kind in self.controllers.iter().map(|controller| &controller.source.kind) {
+            if self.shared.discovery.kind(&self.shared.api, &kind.api_version, &kind.name).await?.is_some() {
+                ids.extend(self.shared.api.list(kind).await?.iter().map(Object::id));
+            }
+        }
+        ids.retain(|id| !proposed.iter().any(|forecast| forecast.resource == *id));
+        Ok(ids)
+    }
+
+    async fn kind(&self, object: &Object) -> Result<Arc<Kind>, Error> {
+        let (id, version) = (object.id(), object.api_version());
+        let kind = self.shared.discovery.kind(&self.shared.api, version, object.kind()).await?;
+        kind.ok_or_else(|| {
+            Error::Failed(format!("{id}: the cluster has no such kind in {version}; correct apiVersion"))
+        })
+    }
+}

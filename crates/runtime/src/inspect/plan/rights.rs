@@ -1,0 +1,50 @@
+//! Whether the operator may do what the rehearsal did with the user's rights.
+
+use std::collections::BTreeMap;
+
+use csikeeper_core::inspect::plan::Forecast;
+use csikeeper_core::model::refusal;
+use csikeeper_core::{Problem, Reason};
+use http::Method;
+use serde_json::json;
+
+use crate::cluster::client::{Api, Error, Kind};
+use crate::process::operator::Shared;
+
+/// A review asks a question, and stores nothing.
+const REVIEWS: &str = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
+
+/// Adds a problem for each object of a kind that `user` cannot manage.
+pub(super) async fn check(cluster: &Api, shared: &Shared, user: &str, forecasts: &mut [Forecast]) {
+    let mut verdicts = BTreeMap::new();
+    for forecast in forecasts {
+        for object in &forecast.wanted {
+            let Some(kind) = shared.discovery.known(object.api_version(), object.kind()) else { continue };
+            let key = (kind.api_version.clone(), kind.plural.clone());
+            if !verdicts.contains_key(&key) {
+                match may_manage(cluster, user, &kind).await {
+                    Ok(allowed) => verdicts.insert(key.clone(), allowed),
+                    Err(error) => {
+                        let message = format!("the operator's own rights were not checked: {error}");
+                        return forecast.notes.push(Problem::new(Reason::Forbidden, message).into());
+                    }
+                };
+            }
+            if verdicts.get(&key) == Some(&false) {
+                forecast.problems.push(refusal::forbidden(&object.id(), &kind.plural).into());
+            }
+        }
+    }
+}
+
+async fn may_manage(cluster: &Api, user: &str, kind: &Kind) -> Result<bool, Error> {
+    for verb in ["watch", "patch"] {
+        let attributes = json!({"group": kind.group(), "resource": kind.plural, "verb": verb});
+        let groups = ["system:serviceaccounts", "system:authenticated"];
+        let review = json!({"spec": {"user": user, "groups": groups, "resourceAttributes": attributes}});
+        if cluster.write(Method::POST, REVIEWS, &review).await?["status"]["allowed"] != true {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}

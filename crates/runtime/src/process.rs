@@ -1,0 +1,7 @@
+//! The operator as a process: starting, leading, serving its health, and stopping.
+
+pub(crate) mod health_server;
+mod lease;
+pub(crate) mod operator;
+mod own_pod;
+pub(crate) mod probe_volume;

@@ -1,0 +1,199 @@
+//! The requests of a probe. No call waits for the driver: each looks at watches, acts, and returns.
+
+use std::sync::Arc;
+
+use csikeeper_core::Object;
+use csikeeper_core::api::{ProbeReport, ProbeSpec, ProbeStep};
+use csikeeper_core::model::ownership::Owner;
+use csikeeper_core::object::Clock;
+use csikeeper_core::reconcile::probe::{self, Launch, Piece, Seen, Volume, Warning};
+use csikeeper_core::state::ProbeRun;
+use http::Method;
+use serde_json::Value;
+
+use crate::cluster::client::{Api, Error, Kind};
+use crate::cluster::time::now;
+use crate::cluster::watch::{Reads, Source, View, Watches, views};
+
+const KINDS: [&str; 3] = ["Pod", "PersistentVolumeClaim", "StorageClass"];
+const RETRY_SECONDS: i64 = 5;
+
+/// Where one resource's probes run.
+pub(crate) struct Site {
+    pub(crate) api: Api,
+    pub(crate) watches: Arc<Watches>,
+    pub(crate) operator: String,
+    pub(crate) namespace: String,
+    pub(crate) owner: Owner,
+    pub(crate) resource: Arc<Object>,
+    /// The resource's CSIDrivers.
+    pub(crate) drivers: Vec<String>,
+}
+
+/// Why a probe's objects were not created.
+struct Obstacle {
+    step: ProbeStep,
+    message: String,
+    may_pass: bool,
+}
+
+impl Site {
+    /// Takes a probe as far as it can go now. Returns the report once it has ended.
+    pub(crate) async fn advance(
+        &self,
+        run: &mut ProbeRun,
+        spec: &ProbeSpec,
+        image: &str,
+        reads: &mut Reads,
+        clock: &Clock,
+    ) -> Result<Option<ProbeReport>, Error> {
+        if run.wants_launch(&self.observe(reads).await?) {
+            let start = now();
+            match self.launch(run, spec, image, reads).await? {
+                Ok(class) => run.launched(class, start),
+                Err(obstacle) if obstacle.may_pass && !run.is_late(clock) => {
+                    clock.before(start / 1000 + RETRY_SECONDS);
+                    return Ok(None);
+                }
+                Err(Obstacle { step, message, .. }) => return Ok(Some(run.fail(step, &message, now()))),
+            }
+        }
+        let mut seen = self.observe(reads).await?;
+        seen.warnings = reads.topic(&views::warnings(Some(&self.namespace)), &run.name).await?;
+        for volume in seen.volumes.iter().filter(|it| run.is_deleting() && it.claim.as_ref() == Some(&run.name)) {
+            // Events about cluster-scoped objects are kept in this namespace.
+            seen.warnings.extend(reads.topic(&views::warnings(Some("default")), &volume.name).await?);
+        }
+        Ok(run.advance(&seen, now(), clock))
+    }
+
+    /// Deletes the objects of the probes that are `over`. With none, it does not watch volumes.
+    pub(crate) async fn sweep(&self, reads: &mut Reads, over: impl Fn(&Piece) -> bool) -> Result<(), Error> {
+        if !self.pieces(reads).await?.iter().any(|piece| over(piece)) {
+            return Ok(());
+        }
+        for piece in self.observe(reads).await?.litter(over) {
+            self.api.delete(&kind(&piece.id.kind), &piece.id, &piece.uid).await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn observe(&self, reads: &mut Reads) -> Result<Seen, Error> {
+        let pieces = self.pieces(reads).await?;
+        let volumes = reads.topic(&views::volumes(), &probe::family(&self.owner)).await?;
+        Ok(Seen { pieces, volumes, warnings: Vec::new() })
+    }
+
+    pub(crate) async fn pieces(&self, reads: &mut Reads) -> Result<Vec<Arc<Piece>>, Error> {
+        let mut pieces = Vec::new();
+        for name in KINDS {
+            pieces.extend(reads.topic(&self.source(name), &probe::family(&self.owner)).await?);
+        }
+        Ok(pieces)
+    }
+
+    /// Creates the objects, and returns the name of the class that they try.
+    async fn launch(
+        &self,
+        run: &ProbeRun,
+        spec: &ProbeSpec,
+        image: &str,
+        reads: &mut Reads,
+    ) -> Result<Result<String, Obstacle>, Error> {
+        let refuse = |message| Ok(Err(Obstacle { step: ProbeStep::Provision, message, may_pass: false }));
+        let classes = self.api.list(&kind("StorageClass")).await?;
+        let drivers: Vec<&str> = self.drivers.iter().chain([&self.owner.name]).map(String::as_str).collect();
+        let class = match probe::choose_class(spec, &drivers, &classes) {
+            Ok(class) => class,
+            Err(message) => return refuse(message),
+        };
+        let namespaces = views::namespaces().kind;
+        let Some(namespace) = self.api.get(&namespaces, &namespaces.id(None, &self.namespace)).await? else {
+            return refuse(format!("Namespace {} does not exist; name the operator's", self.namespace));
+        };
+        let accounts = Kind::new("v1", "ServiceAccount", "serviceaccounts", true);
+        let account = self.api.get(&accounts, &accounts.id(Some(&self.namespace), &self.operator)).await?;
+        let free = reads.topic::<Volume>(&views::volumes(), "").await?;
+        let launch = Launch {
+            resource: &self.resource,
+            spec,
+            run,
+            image,
+            namespace: &namespace,
+            account: account.as_ref().map(Object::name),
+            class,
+            has_free_volume: free.iter().any(|volume| volume.class == class.name()),
+        };
+        for object in launch.objects() {
+            if let Err(obstacle) = self.create(&run.name, &object).await? {
+                return Ok(Err(obstacle));
+            }
+        }
+        Ok(Ok(class.name().to_owned()))
+    }
+
+    async fn create(&self, name: &str, object: &Value) -> Result<Result<(), Obstacle>, Error> {
+        let source = self.source(object["kind"].as_str().unwrap_or_default());
+        let id = source.kind.id(Some(&self.namespace), name);
+        let path = format!("{}?fieldValidation=Strict", source.kind.collection(Some(&self.namespace)));
+        match self.api.write(Method::POST, &path, object).await {
+            Ok(created) => {
+                tracing::info!("created {id}");
+                if let Ok(created) = Object::try_from(created) {
+                    self.watches.offer::<Piece>(&source, &created);
+                }
+            }
+            // An earlier attempt got this far.
+            Err(Error::Refused(status)) if status.code == 409 => {}
+            Err(Error::Refused(status)) => {
+                let step = if id.kind == "Pod" { ProbeStep::Mount } else { ProbeStep::Provision };
+                let message = format!("{id} cannot be created: {}", status.message);
+                return Ok(Err(Obstacle { step, message, may_pass: status.code >= 429 }));
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(Ok(()))
+    }
+
+    fn source(&self, name: &str) -> Source {
+        Source { labels: Some(probe::LABEL.into()), ..Source::within(kind(name), Some(&self.namespace)) }
+    }
+}
+
+fn kind(name: &str) -> Kind {
+    match name {
+        "Pod" => Kind::new("v1", name, "pods", true),
+        "StorageClass" => Kind::new("storage.k8s.io/v1", name, "storageclasses", false),
+        _ => Kind::new("v1", name, "persistentvolumeclaims", true),
+    }
+}
+
+impl View for Piece {
+    fn of(object: &Value) -> Option<Self> {
+        Self::of(object)
+    }
+
+    fn topic(&self) -> &str {
+        self.family()
+    }
+}
+
+impl View for Volume {
+    fn of(object: &Value) -> Option<Self> {
+        Self::of(object)
+    }
+
+    fn topic(&self) -> &str {
+        self.family()
+    }
+}
+
+impl View for Warning {
+    fn of(object: &Value) -> Option<Self> {
+        Self::of(object)
+    }
+
+    fn topic(&self) -> &str {
+        &self.subject
+    }
+}
