@@ -9,9 +9,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 use csikeeper_core::Object;
 use csikeeper_core::inspect::doctor::{Finding, Severity};
-use csikeeper_core::inspect::plan::Forecast;
+use csikeeper_core::inspect::plan::ResourcePlan;
 use csikeeper_runtime::Options;
-use csikeeper_runtime::inspect::doctor::{self, Change};
+use csikeeper_runtime::inspect::doctor::{self, ProposedChange};
 use csikeeper_runtime::inspect::plan;
 use serde::Serialize;
 
@@ -52,7 +52,7 @@ struct Report {
 #[derive(Serialize)]
 struct Planned {
     #[serde(flatten)]
-    forecast: Forecast,
+    planned: ResourcePlan,
     findings: Vec<Finding>,
 }
 
@@ -84,22 +84,21 @@ async fn plan(args: Args, cluster: &cluster::Args) -> Result<Verdict> {
     options.image = args.image.or_else(|| installed.image());
     let defaults = args.pmem.or_flags(&installed.flags());
     options.namespace = Some(installed.namespace);
-    let outlook = plan::forecast(run::operator(client.clone(), options, &defaults), &proposal).await?;
-    for text in &outlook.notes {
+    let plan = plan::plan(run::operator(client.clone(), options, &defaults), &proposal).await?;
+    for text in &plan.notes {
         note(text);
     }
 
-    let written =
-        outlook.forecasts.iter().flat_map(|forecast| &forecast.writes).filter_map(|write| write.after.clone());
-    let provided: Vec<Object> = outlook.companions.into_iter().chain(written).collect();
+    let written = plan.resources.iter().flat_map(|planned| &planned.writes).filter_map(|write| write.after.clone());
+    let provided: Vec<Object> = plan.companions.into_iter().chain(written).collect();
     let mut resources = Vec::new();
-    for forecast in outlook.forecasts {
-        let findings = if forecast.wanted.is_empty() {
+    for planned in plan.resources {
+        let findings = if planned.wanted.is_empty() {
             Vec::new()
         } else {
-            doctor::check_change(client.clone(), &change(&forecast, &provided)).await?
+            doctor::check_change(client.clone(), &change(&planned, &provided)).await?
         };
-        resources.push(Planned { forecast, findings });
+        resources.push(Planned { planned, findings });
     }
     let report =
         Report { result: resources.iter().map(Planned::verdict).max().unwrap_or(Verdict::NoChanges), resources };
@@ -110,19 +109,24 @@ async fn plan(args: Args, cluster: &cluster::Args) -> Result<Verdict> {
     Ok(report.result)
 }
 
-fn change(forecast: &Forecast, provided: &[Object]) -> Change {
+fn change(planned: &ResourcePlan, provided: &[Object]) -> ProposedChange {
     let before = |is_pruned: bool| -> Vec<Object> {
-        let writes = forecast.writes.iter().filter(|write| write.after.is_none() == is_pruned);
+        let writes = planned.writes.iter().filter(|write| write.after.is_none() == is_pruned);
         writes.filter_map(|write| write.before.clone()).collect()
     };
-    Change { wanted: forecast.wanted.clone(), live: before(false), pruned: before(true), provided: provided.to_vec() }
+    ProposedChange {
+        wanted: planned.wanted.clone(),
+        live: before(false),
+        pruned: before(true),
+        provided: provided.to_vec(),
+    }
 }
 
 impl Planned {
     fn verdict(&self) -> Verdict {
-        if !self.forecast.problems.is_empty() || self.findings.iter().any(|found| found.severity == Severity::Error) {
+        if !self.planned.problems.is_empty() || self.findings.iter().any(|found| found.severity == Severity::Error) {
             Verdict::WouldFail
-        } else if self.forecast.changes_anything() {
+        } else if self.planned.changes_anything() {
             Verdict::Changes
         } else {
             Verdict::NoChanges

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use csikeeper_core::inspect::status::{Outlook, Overview};
+use csikeeper_core::inspect::status::{Overview, Plan};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 use tokio::time::{Instant, timeout_at};
@@ -116,15 +116,15 @@ async fn wait(args: &Args, reader: &mut Reader) -> Result<()> {
     let mut resources = reader.resources(true).await?;
     let (mut told, mut stalled_since) = (Told::default(), None);
     let failure = loop {
-        let outlook = Outlook::of_all(&resources);
-        if outlook == Outlook::Ready {
+        let plan = Plan::of_all(&resources);
+        if plan == Plan::Ready {
             break None;
         }
         for (_, line) in told.news(&resources) {
             note(&(clock() + &line));
         }
         reader.check_operator().await;
-        stalled_since = stalled_since.or(Some(Instant::now())).filter(|_| outlook == Outlook::Stalled);
+        stalled_since = stalled_since.or(Some(Instant::now())).filter(|_| plan == Plan::Stalled);
         match stalled_since {
             Some(since) if since.elapsed() >= GRACE => break Some("waiting will not help".to_owned()),
             Some(since) => reader.look_again_by(since + GRACE),
@@ -139,7 +139,7 @@ async fn wait(args: &Args, reader: &mut Reader) -> Result<()> {
     let _ = tokio::time::timeout(GRACE, reader.complete(&mut resources)).await;
     show(args, &resources)?;
     let Some(failure) = failure else { return Ok(()) };
-    let unready = resources.iter().filter(|resource| resource.outlook != Outlook::Ready);
+    let unready = resources.iter().filter(|resource| resource.plan != Plan::Ready);
     let causes: Vec<String> =
         unready.map(|it| format!("{} {}: {}: {}", it.kind, it.name, it.reason, it.message)).collect();
     bail!("{failure}: {}", if causes.is_empty() { reader.absence() } else { causes.join("\n") })

@@ -47,11 +47,11 @@ pub(crate) async fn run(args: Args, cluster: &cluster::Args) -> Result<()> {
     for object in objects.iter().rev() {
         remove(&client, object).await.with_context(|| format!("cannot remove {}", object.id()))?;
     }
-    hand_back(&client).await.context("cannot give the node plugins their own update strategies back")
+    restore_strategy(&client).await.context("cannot give the node plugins their own update strategies back")
 }
 
 /// With no operator to delete their pods, DaemonSets behind the rollout gate would never be updated again.
-async fn hand_back(client: &Client) -> Result<()> {
+async fn restore_strategy(client: &Client) -> Result<()> {
     let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("apps", "v1", "DaemonSet"));
     let kinds = install::served()?;
     let all = Api::<DynamicObject>::all_with(client.clone(), &resource);
@@ -63,7 +63,7 @@ async fn hand_back(client: &Client) -> Result<()> {
         if !kinds.iter().any(|crd| crd.text("/spec/names/kind") == owner) {
             continue;
         }
-        match strategy::hand_back(&live) {
+        match strategy::restore_strategy(&live) {
             Ok(Some(patch)) => {
                 let params = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
                 request(api_of(client, &live).patch(live.name(), &params, &Patch::Merge(patch))).await?;

@@ -52,7 +52,7 @@ use crate::cluster::watch::{Reads, gathering};
 use crate::metrics::Recorder;
 use crate::process::operator::Shared;
 use crate::store::Store;
-use crate::tasks::controller::Controller;
+use crate::tasks::controller::ManagedKind;
 
 const FINALIZER: &str = "csikeeper.io/teardown";
 /// More repairs than this within `FIGHT_WINDOW` mean that another writer is undoing ours, so passes slow down.
@@ -62,7 +62,7 @@ const FIGHT_WINDOW: Duration = Duration::from_secs(10);
 /// What is carried from pass to pass. It only saves requests: a pass decides the same without it.
 pub(crate) struct Memory {
     shared: Arc<Shared>,
-    controller: Arc<Controller>,
+    controller: Arc<ManagedKind>,
     owner: Owner,
     wake: Arc<Notify>,
     store: Store,
@@ -115,7 +115,7 @@ enum Outcome {
 }
 
 impl Memory {
-    pub(crate) fn new(shared: Arc<Shared>, controller: Arc<Controller>, owner: Owner, wake: Arc<Notify>) -> Self {
+    pub(crate) fn new(shared: Arc<Shared>, controller: Arc<ManagedKind>, owner: Owner, wake: Arc<Notify>) -> Self {
         Self {
             store: Store::new(shared.clone(), owner.clone()),
             memos: Memos::default(),
@@ -242,7 +242,7 @@ impl Pass<'_> {
         let orphans = orphans || (deleting && self.was_orphaned().await?);
         if orphans || unmanaged {
             self.abandon_probe().await?;
-            let kept = self.hand_back().await?;
+            let kept = self.restore_strategy().await?;
             if !orphans {
                 return Ok(Outcome::Unmanaged(kept));
             }
@@ -286,7 +286,7 @@ impl Pass<'_> {
         if let Some(state) = &kept {
             self.memory.store.save(state).await?;
         }
-        self.memory.store.collect(kept.as_ref()).await?;
+        self.memory.store.delete_unused(kept.as_ref()).await?;
         self.set_finalizer(false).await?;
         Ok(Outcome::Released)
     }

@@ -95,7 +95,7 @@ impl Store {
     }
 
     /// Stores a revision, unless it is stored already.
-    pub(crate) async fn keep(&mut self, revision: &Revision) -> Result<(), Error> {
+    pub(crate) async fn save_revision(&mut self, revision: &Revision) -> Result<(), Error> {
         let id = self.id(&revision.id);
         if self.find(&id).is_some() {
             return Ok(());
@@ -129,7 +129,7 @@ impl Store {
     }
 
     /// Deletes the revisions that `state` does not need, and with no `state` everything.
-    pub(crate) async fn collect(&mut self, state: Option<&State>) -> Result<(), Error> {
+    pub(crate) async fn delete_unused(&mut self, state: Option<&State>) -> Result<(), Error> {
         let revisions = state.map(State::revisions).unwrap_or_default();
         self.revisions.retain(|id, _| revisions.contains(id.as_str()));
         let needed: Vec<ObjectId> = revisions.into_iter().chain(state.map(|_| "state")).map(|x| self.id(x)).collect();

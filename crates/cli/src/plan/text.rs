@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use csikeeper_core::inspect::plan::{Action, Change, Field, Forecast, Pace, Restart};
+use csikeeper_core::inspect::plan::{Action, Field, Pace, PlannedChange, ResourcePlan, Restart};
 use csikeeper_core::manifest;
 use serde_json::Value;
 
@@ -32,25 +32,25 @@ pub(super) fn of(report: &Report) -> Text {
     text
 }
 
-fn resource(text: &mut Text, Planned { forecast, findings }: &Planned) {
-    let state = match forecast.action {
+fn resource(text: &mut Text, Planned { planned, findings }: &Planned) {
+    let state = match planned.action {
         Some(Action::Create) => "new".to_owned(),
-        Some(_) => format!("changes in {}", forecast.changed_fields.join(", ")),
-        None if forecast.problems.is_empty() || !forecast.wanted.is_empty() => "as it is".to_owned(),
+        Some(_) => format!("changes in {}", planned.changed_fields.join(", ")),
+        None if planned.problems.is_empty() || !planned.wanted.is_empty() => "as it is".to_owned(),
         None => "not accepted".to_owned(),
     };
-    text.push(Tone::Strong, &forecast.resource.to_string()).line(Tone::Plain, &format!(" ({state})"));
-    for each in &forecast.changes {
+    text.push(Tone::Strong, &planned.resource.to_string()).line(Tone::Plain, &format!(" ({state})"));
+    for each in &planned.changes {
         change(text, each);
     }
-    if !forecast.restarts.is_empty() {
+    if !planned.restarts.is_empty() {
         text.line(Tone::Plain, "").line(Tone::Strong, "Pods");
     }
-    for each in &forecast.restarts {
+    for each in &planned.restarts {
         restart(text, each);
     }
     for (heading, tone, remarks) in
-        [("Notes", Tone::Plain, &forecast.notes), ("Would fail", Tone::Bad, &forecast.problems)]
+        [("Notes", Tone::Plain, &planned.notes), ("Would fail", Tone::Bad, &planned.problems)]
     {
         if !remarks.is_empty() {
             text.line(Tone::Plain, "").line(Tone::Strong, heading);
@@ -65,7 +65,7 @@ fn resource(text: &mut Text, Planned { forecast, findings }: &Planned) {
     }
 }
 
-fn change(text: &mut Text, change: &Change) {
+fn change(text: &mut Text, change: &PlannedChange) {
     for (_, sign, verb, tone) in ACTIONS.into_iter().filter(|(action, ..)| *action == change.action) {
         text.push(tone, &format!("  {sign} {verb:8} ")).line(Tone::Plain, &change.object.to_string());
     }
@@ -138,22 +138,22 @@ fn restart(text: &mut Text, restart: &Restart) {
 }
 
 fn summary(text: &mut Text, report: &Report) {
-    let forecasts = || report.resources.iter().map(|planned| &planned.forecast);
+    let resources = || report.resources.iter().map(|planned| &planned.planned);
     let counts = ACTIONS.into_iter().filter_map(|(action, _, verb, _)| {
-        let count = forecasts().flat_map(|forecast| &forecast.changes).filter(|it| it.action == action).count();
+        let count = resources().flat_map(|planned| &planned.changes).filter(|it| it.action == action).count();
         (count > 0).then(|| format!("{count} to {verb}"))
     });
     let counts: Vec<String> = counts.collect();
     let objects = if counts.is_empty() { "no object changes".to_owned() } else { counts.join(", ") };
     match report.result {
         Verdict::NoChanges => text.line(Tone::Good, "No changes."),
-        Verdict::Changes => text.line(Tone::Strong, &format!("Plan: {objects}. {}", disruption(forecasts()))),
+        Verdict::Changes => text.line(Tone::Strong, &format!("Plan: {objects}. {}", disruption(resources()))),
         Verdict::WouldFail => text.line(Tone::Bad, "Applying this would fail."),
     };
 }
 
-fn disruption<'a>(forecasts: impl Iterator<Item = &'a Forecast>) -> String {
-    let restarts: Vec<&Restart> = forecasts.flat_map(|forecast| &forecast.restarts).collect();
+fn disruption<'a>(resources: impl Iterator<Item = &'a ResourcePlan>) -> String {
+    let restarts: Vec<&Restart> = resources.flat_map(|planned| &planned.restarts).collect();
     let pods: usize = restarts.iter().map(|restart| restart.pods.len()).sum();
     let nodes: BTreeSet<&String> = restarts.iter().flat_map(|restart| &restart.nodes).collect();
     let volumes: BTreeSet<&String> = restarts.iter().flat_map(|restart| &restart.volumes).collect();

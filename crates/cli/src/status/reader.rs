@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use csikeeper_core::Object;
-use csikeeper_core::inspect::status::{Census, Overview};
+use csikeeper_core::inspect::status::{Overview, VolumeSummary};
 use futures::{StreamExt, future};
 use jiff::Timestamp;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, TypeMeta, WatchEvent, WatchParams};
@@ -41,7 +41,7 @@ pub(super) struct Reader {
     /// Each kind that the last read found, and its resource version then.
     listed: Vec<(Api<DynamicObject>, String)>,
     due: Instant,
-    census: Option<(Instant, Option<Census>)>,
+    summary: Option<(Instant, Option<VolumeSummary>)>,
     lease_checked: Option<Instant>,
     /// Warnings are given once.
     warned: BTreeSet<String>,
@@ -69,7 +69,7 @@ impl Reader {
             ensure!(!kinds.is_empty(), "there is no kind {kind}; choose from {known}");
         }
         let (listed, warned) = Default::default();
-        Ok(Self { client, name, kinds, listed, due: Instant::now(), census: None, lease_checked: None, warned })
+        Ok(Self { client, name, kinds, listed, due: Instant::now(), summary: None, lease_checked: None, warned })
     }
 
     /// The resources as they are now. A kind that may not be listed is left out with a warning, unless nothing else
@@ -142,12 +142,12 @@ impl Reader {
 
     /// Adds the volumes, and warns if no operator keeps the statuses true.
     pub(super) async fn complete(&mut self, resources: &mut [Overview]) {
-        let is_old = self.census.as_ref().is_none_or(|(time, _)| time.elapsed() >= REFRESH);
+        let is_old = self.summary.as_ref().is_none_or(|(time, _)| time.elapsed() >= REFRESH);
         if is_old && resources.iter().any(|resource| !resource.drivers.is_empty()) {
-            self.census = Some((Instant::now(), self.take_census().await));
+            self.summary = Some((Instant::now(), self.summarize_volumes().await));
         }
         for resource in &mut *resources {
-            resource.volumes = self.census.as_ref().and_then(|(_, census)| census.as_ref()?.of(&resource.drivers));
+            resource.volumes = self.summary.as_ref().and_then(|(_, summary)| summary.as_ref()?.of(&resource.drivers));
         }
         if !resources.is_empty() {
             self.check_operator().await;
@@ -206,17 +206,17 @@ impl Reader {
         }
     }
 
-    async fn take_census(&mut self) -> Option<Census> {
-        let mut census = Census::default();
-        if let Err(error) = each(&self.api("", "PersistentVolume"), |volume| census.add_volume(volume)).await {
+    async fn summarize_volumes(&mut self) -> Option<VolumeSummary> {
+        let mut summary = VolumeSummary::default();
+        if let Err(error) = each(&self.api("", "PersistentVolume"), |volume| summary.add_volume(volume)).await {
             self.warn(format!("volumes are left out: {error:#}"));
             return None;
         }
         let attachments = self.api("storage.k8s.io", "VolumeAttachment");
-        if let Err(error) = each(&attachments, |attachment| census.add_attachment(attachment)).await {
+        if let Err(error) = each(&attachments, |attachment| summary.add_attachment(attachment)).await {
             self.warn(format!("attachments are left out: {error:#}"));
         }
-        Some(census)
+        Some(summary)
     }
 
     fn api(&self, group: &str, kind: &str) -> Api<DynamicObject> {

@@ -1,7 +1,7 @@
 //! The text of `csikeeper status`.
 
 use csikeeper_core::api::{Nodes, Rollout, RolloutState};
-use csikeeper_core::inspect::status::{Component, Condition, NOT_OBSERVED, Outlook, Overview, State, Volumes};
+use csikeeper_core::inspect::status::{Component, Condition, NOT_OBSERVED, Overview, Plan, State, Volumes};
 use csikeeper_core::manifest::printable;
 use jiff::Timestamp;
 
@@ -110,11 +110,11 @@ pub(super) fn title(resource: &Overview) -> String {
 
 pub(super) fn tone(resource: &Overview) -> Tone {
     let degraded = resource.condition("Degraded").is_some_and(|degraded| degraded.status == "True");
-    match resource.outlook {
-        Outlook::Ready => Tone::Good,
-        Outlook::Excused => Tone::Faint,
-        Outlook::Pending if !degraded || resource.ready.is_none() => Tone::Warning,
-        Outlook::Pending | Outlook::Stalled => Tone::Bad,
+    match resource.plan {
+        Plan::Ready => Tone::Good,
+        Plan::Excused => Tone::Faint,
+        Plan::Pending if !degraded || resource.ready.is_none() => Tone::Warning,
+        Plan::Pending | Plan::Stalled => Tone::Bad,
     }
 }
 

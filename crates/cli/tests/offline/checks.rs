@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use csikeeper_core::inspect::doctor::{Change, Finding, Severity, Survey};
+use csikeeper_core::inspect::doctor::{ClusterFacts, Finding, ProposedChange, Severity};
 use csikeeper_core::{Object, manifest};
 use csikeeper_testkit::corpus;
 use serde_json::json;
@@ -24,18 +24,18 @@ fn stack() -> Vec<Object> {
 }
 
 /// In a cluster of one node that holds only `others`.
-fn check(change: &Change, others: &[Object]) -> Vec<Finding> {
-    let mut survey = Survey::default();
+fn check(change: &ProposedChange, others: &[Object]) -> Vec<Finding> {
+    let mut facts = ClusterFacts::default();
     let node =
         json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n", "labels": {"kubernetes.io/os": "linux"}}});
-    survey.add(node.try_into().unwrap());
+    facts.add(node.try_into().unwrap());
     for id in change.needs() {
-        survey.add_absent(id);
+        facts.add_absent(id);
     }
     for object in others {
-        survey.add(object.clone());
+        facts.add(object.clone());
     }
-    change.check(survey)
+    change.check(facts)
 }
 
 #[test]
@@ -57,8 +57,10 @@ fn vendors_files_lack_only_what_their_users_must_create() {
             drivers.iter().filter(|(other, _)| is_older(other)).flat_map(|(_, objects)| objects.clone()).collect();
         let others: Vec<Object> =
             drivers.iter().filter(|(other, _)| other != name).flat_map(|(_, all)| all.clone()).collect();
-        let findings =
-            check(&Change { wanted: wanted.clone(), live, provided: provided.clone(), ..Change::default() }, &others);
+        let findings = check(
+            &ProposedChange { wanted: wanted.clone(), live, provided: provided.clone(), ..ProposedChange::default() },
+            &others,
+        );
         let expected = left_to_users.iter().find(|(vendor, _)| vendor == name).map(|(_, object)| object);
         let is_true = |found: &Finding| {
             found.severity == Severity::Warning && expected.is_some_and(|it| found.message.contains(it))
@@ -68,7 +70,7 @@ fn vendors_files_lack_only_what_their_users_must_create() {
         // So that the silence is not that of a check which sees no sidecar.
         let has_provisioner = wanted.iter().any(|object| object.json().to_string().contains("/csi-provisioner:"));
         let unbound = wanted.iter().filter(|object| !object.kind().ends_with("Binding")).cloned().collect();
-        let findings = check(&Change { wanted: unbound, ..Change::default() }, &[]);
+        let findings = check(&ProposedChange { wanted: unbound, ..ProposedChange::default() }, &[]);
         assert_eq!(
             findings.iter().any(|found| found.message.contains("rights: list, watch, create, delete")),
             has_provisioner,
@@ -91,10 +93,11 @@ fn generated_objects_pass_every_check() {
     }
     let provided = stack();
     for resource in resources {
-        let change = Change { wanted: render(&resource), provided: provided.clone(), ..Change::default() };
+        let change =
+            ProposedChange { wanted: render(&resource), provided: provided.clone(), ..ProposedChange::default() };
         assert_eq!(check(&change, &[]), [], "{resource}");
     }
-    let findings = check(&Change { wanted: provided, ..Change::default() }, &[]);
+    let findings = check(&ProposedChange { wanted: provided, ..ProposedChange::default() }, &[]);
     assert!(findings.iter().all(|found| found.message.contains("without Secret")), "{findings:#?}");
 }
 

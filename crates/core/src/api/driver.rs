@@ -3,7 +3,7 @@
 // `KubeSchema` copies each struct, with its `pub`, into a function.
 #![allow(unreachable_pub)]
 
-use kube::{CustomResource, KubeSchema, ResourceExt};
+use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

@@ -1,4 +1,4 @@
-//! The checks of `plan` and `doctor`. The runtime fills a [`Survey`], and everything here is a function of that.
+//! The checks of `plan` and `doctor`. The runtime fills a [`ClusterFacts`], and everything here is a function of that.
 //!
 //! A check says nothing about what could not be read, and `unreadable` says what that was.
 
@@ -8,6 +8,7 @@ mod certificates;
 mod classes;
 mod disruption;
 mod drivers;
+mod facts;
 mod finding;
 pub mod kinds;
 mod nodes;
@@ -17,21 +18,20 @@ mod references;
 mod rights;
 mod snapshots;
 mod stalled;
-mod survey;
 #[cfg(test)]
 mod tests;
 
 use serde::Serialize;
 
 pub use self::drivers::Driver;
+pub use self::facts::ClusterFacts;
 pub use self::finding::{Check, Finding, Severity};
-pub use self::survey::Survey;
 use crate::object::Clock;
 use crate::{Object, ObjectId};
 
 /// What applying a resource would do.
 #[derive(Clone, Debug, Default)]
-pub struct Change {
+pub struct ProposedChange {
     /// The rendered objects.
     pub wanted: Vec<Object>,
     /// Those of them that exist and would change, as they are now, in any order.
@@ -50,26 +50,26 @@ pub struct Report {
 }
 
 /// The workloads to check, and the cluster around them.
-struct Scene<'a> {
-    survey: &'a Survey,
+struct CheckInput<'a> {
+    facts: &'a ClusterFacts,
     workloads: Vec<&'a Object>,
     /// Whether this is the cluster as it is, and not as a change would leave it.
     is_live: bool,
 }
 
-impl Change {
+impl ProposedChange {
     /// The objects that the checks need read by name.
     pub fn needs(&self) -> Vec<ObjectId> {
         references::needs(self.workloads(), &self.wanted)
     }
 
-    /// What is wrong with the cluster as the change would leave it, worst first. `survey` is the cluster as it is.
-    pub fn check(&self, mut survey: Survey) -> Vec<Finding> {
+    /// What is wrong with the cluster as the change would leave it, worst first. `facts` is the cluster as it is.
+    pub fn check(&self, mut facts: ClusterFacts) -> Vec<Finding> {
         let mut findings = disruption::check(self);
-        findings.extend(classes::check_change(self, &survey));
-        survey.assume(self);
-        findings.extend(references::of_classes(&survey, &self.wanted));
-        findings.extend(Scene { survey: &survey, workloads: self.workloads().collect(), is_live: false }.check());
+        findings.extend(classes::check_change(self, &facts));
+        facts.assume(self);
+        findings.extend(references::of_classes(&facts, &self.wanted));
+        findings.extend(CheckInput { facts: &facts, workloads: self.workloads().collect(), is_live: false }.check());
         finding::sorted(findings)
     }
 
@@ -80,33 +80,33 @@ impl Change {
 
 impl Report {
     /// The objects that the checks need read by name, once the lists are in.
-    pub fn needs(survey: &Survey) -> Vec<ObjectId> {
-        references::needs(survey.storage_workloads(), survey.classes())
+    pub fn needs(facts: &ClusterFacts) -> Vec<ObjectId> {
+        references::needs(facts.storage_workloads(), facts.classes())
     }
 
     /// `stuck_after` is how many seconds attaching or detaching may take.
-    pub fn of(survey: &Survey, clock: &Clock, stuck_after: i64) -> Self {
-        let scene = Scene { survey, workloads: survey.storage_workloads().collect(), is_live: true };
-        let drivers = drivers::all(survey);
+    pub fn of(facts: &ClusterFacts, clock: &Clock, stuck_after: i64) -> Self {
+        let input = CheckInput { facts, workloads: facts.storage_workloads().collect(), is_live: true };
+        let drivers = drivers::all(facts);
         let findings = [
-            scene.check(),
-            references::of_classes(survey, survey.classes()),
-            classes::check(survey),
-            drivers::check(survey, &drivers),
-            nodes::check(&scene, &drivers, clock),
-            attachments::check(survey, clock, stuck_after),
-            snapshots::controllers(&scene, clock),
-            certificates::check(&scene, clock),
-            survey.stalled.clone(),
+            input.check(),
+            references::of_classes(facts, facts.classes()),
+            classes::check(facts),
+            drivers::check(facts, &drivers),
+            nodes::check(&input, &drivers, clock),
+            attachments::check(facts, clock, stuck_after),
+            snapshots::controllers(&input, clock),
+            certificates::check(&input, clock),
+            facts.stalled.clone(),
         ];
         Self { drivers, findings: finding::sorted(findings.concat()) }
     }
 }
 
-impl Scene<'_> {
+impl CheckInput<'_> {
     fn check(&self) -> Vec<Finding> {
         let checks = [rights::check, references::check, pod_security::check, ports::check, snapshots::definitions];
-        checks.iter().flat_map(|check| check(self)).chain(self.survey.gaps()).collect()
+        checks.iter().flat_map(|check| check(self)).chain(self.facts.gaps()).collect()
     }
 
     /// The severity of a fault that breaks a running driver, but that the operator would wait out in a change.

@@ -13,15 +13,15 @@ use serde_json::Value;
 
 pub use self::diff::Field;
 pub use self::merge::as_applied;
-pub use self::restart::{Pace, Restart, Scene};
+pub use self::restart::{Pace, Restart, RestartInput};
 pub use self::submission::Submission;
 use crate::model::managed::same_content;
-use crate::model::ownership::{Claim, Owner};
+use crate::model::ownership::{Owner, Ownership};
 use crate::{Object, ObjectId, Problem};
 
 /// All that was written to one object.
 #[derive(Clone, Debug)]
-pub struct Write {
+pub struct PlannedWrite {
     pub before: Option<Object>,
     /// With the server's defaults.
     pub after: Option<Object>,
@@ -41,7 +41,7 @@ pub enum Action {
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Change {
+pub struct PlannedChange {
     pub action: Action,
     pub object: ObjectId,
     /// Empty for a Secret, and where only our own marks change.
@@ -59,13 +59,13 @@ pub struct Remark {
 /// What applying one resource leads to.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Forecast {
+pub struct ResourcePlan {
     pub resource: ObjectId,
     /// What happens to the resource itself.
     pub action: Option<Action>,
     /// The fields of its spec, and its annotations, that change.
     pub changed_fields: Vec<String>,
-    pub changes: Vec<Change>,
+    pub changes: Vec<PlannedChange>,
     pub restarts: Vec<Restart>,
     /// Why the operator would not carry the spec out.
     pub problems: Vec<Remark>,
@@ -75,10 +75,10 @@ pub struct Forecast {
     #[serde(skip)]
     pub wanted: Vec<Object>,
     #[serde(skip)]
-    pub writes: Vec<Write>,
+    pub writes: Vec<PlannedWrite>,
 }
 
-impl Forecast {
+impl ResourcePlan {
     pub fn new(resource: ObjectId) -> Self {
         Self {
             resource,
@@ -112,27 +112,27 @@ impl Forecast {
     }
 }
 
-impl Write {
+impl PlannedWrite {
     pub fn object(&self) -> Option<&Object> {
         self.after.as_ref().or(self.before.as_ref())
     }
 
     /// `None` if the writes leave the object as it is.
-    pub fn change(&self, owner: &Owner) -> Option<Change> {
+    pub fn change(&self, owner: &Owner) -> Option<PlannedChange> {
         let object = self.object()?.id();
         let action = match (&self.before, &self.after) {
             (None, _) => Action::Create,
             (_, None) => Action::Prune,
             _ if self.deleted => Action::Recreate,
             (Some(before), Some(after)) if same_content(before, after) => return None,
-            (Some(before), _) if owner.claim(before, None) != Claim::Ours => Action::Adopt,
+            (Some(before), _) if owner.claim(before, None) != Ownership::Ours => Action::Adopt,
             _ => Action::Update,
         };
         let fields = match (&self.before, &self.after) {
             (Some(before), Some(after)) if !object.is("", "Secret") => diff::fields(before, after, &self.sent),
             _ => Vec::new(),
         };
-        Some(Change { action, object, fields })
+        Some(PlannedChange { action, object, fields })
     }
 }
 

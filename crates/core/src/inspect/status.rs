@@ -7,7 +7,7 @@ mod volumes;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use self::volumes::{Census, Volume, Volumes};
+pub use self::volumes::{VolumeStatus, VolumeSummary, Volumes};
 use crate::Object;
 use crate::api::{Nodes, Rollout};
 use crate::object::items;
@@ -38,7 +38,7 @@ pub struct Overview {
     #[serde(skip)]
     pub drivers: Vec<String>,
     #[serde(skip)]
-    pub outlook: Outlook,
+    pub plan: Plan,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,7 +70,7 @@ pub enum State {
 
 /// What can be expected of waiting, from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Outlook {
+pub enum Plan {
     Ready,
     /// It is meant not to be Ready: Unmanaged or Removed.
     Excused,
@@ -100,13 +100,13 @@ impl Overview {
             }
             _ => (None, NOT_OBSERVED.into(), format!("no operator has reported on generation {generation} yet")),
         };
-        let outlook = match ready {
-            _ if reason == NOT_OBSERVED => Outlook::Pending,
-            _ if !metadata["deletionTimestamp"].is_null() => Outlook::Stalled,
-            Some(true) => Outlook::Ready,
-            _ if matches!(phase, Some("Unmanaged" | "Removed")) => Outlook::Excused,
-            _ if find(&conditions, "Stalled").is_some_and(|stalled| stalled.status == "True") => Outlook::Stalled,
-            _ => Outlook::Pending,
+        let plan = match ready {
+            _ if reason == NOT_OBSERVED => Plan::Pending,
+            _ if !metadata["deletionTimestamp"].is_null() => Plan::Stalled,
+            Some(true) => Plan::Ready,
+            _ if matches!(phase, Some("Unmanaged" | "Removed")) => Plan::Excused,
+            _ if find(&conditions, "Stalled").is_some_and(|stalled| stalled.status == "True") => Plan::Stalled,
+            _ => Plan::Pending,
         };
         Self {
             kind: resource.kind().to_owned(),
@@ -124,7 +124,7 @@ impl Overview {
             rollout: Rollout::deserialize(&status["rollout"]).ok(),
             volumes: None,
             drivers: drivers(resource),
-            outlook,
+            plan,
         }
     }
 
@@ -141,10 +141,10 @@ impl Overview {
     }
 }
 
-impl Outlook {
+impl Plan {
     /// Of all that are waited for. Those that are meant not to be Ready are passed over, unless there is no other.
     pub fn of_all(resources: &[Overview]) -> Self {
-        let counted = resources.iter().map(|resource| resource.outlook).filter(|outlook| *outlook != Self::Excused);
+        let counted = resources.iter().map(|resource| resource.plan).filter(|plan| *plan != Self::Excused);
         counted.max().unwrap_or(Self::Stalled)
     }
 }

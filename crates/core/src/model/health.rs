@@ -10,4 +10,4 @@ pub use pod::PodView;
 pub(crate) use pod::{PodState, Verdict};
 pub(crate) use views::Distribution;
 pub use views::{NodeView, Registrations, WarningView, WorkloadView};
-pub use workload::{Cluster, Health, Subject, assess, no_nodes, subjects};
+pub use workload::{Health, NodeSet, Subject, assess, no_nodes, subjects};

@@ -15,7 +15,7 @@ pub struct Owner {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Claim {
+pub enum Ownership {
     Ours,
     /// Marked by another resource, which may no longer exist.
     Other(Owner),
@@ -48,18 +48,18 @@ impl Owner {
     }
 
     /// Whose `live` is. `recorded_uid` is what the inventory holds for its identity.
-    pub fn claim(&self, live: &Object, recorded_uid: Option<&str>) -> Claim {
+    pub fn claim(&self, live: &Object, recorded_uid: Option<&str>) -> Ownership {
         match live.annotation(OWNER_KEY).and_then(|owner| owner.split_once('/')) {
-            Some((kind, name)) if kind == self.kind && name == self.name => Claim::Ours,
-            Some((kind, name)) => Claim::Other(Self { kind: kind.into(), name: name.into() }),
-            None if recorded_uid.is_some() && recorded_uid == live.text("/metadata/uid") => Claim::Ours,
-            None => Claim::Unmarked,
+            Some((kind, name)) if kind == self.kind && name == self.name => Ownership::Ours,
+            Some((kind, name)) => Ownership::Other(Self { kind: kind.into(), name: name.into() }),
+            None if recorded_uid.is_some() && recorded_uid == live.text("/metadata/uid") => Ownership::Ours,
+            None => Ownership::Unmarked,
         }
     }
 
     /// Whether an unwanted object may be deleted. A create-only one is the user's once they have changed it.
     pub fn may_delete(&self, live: &Object, recorded_uid: Option<&str>, create_only: bool) -> bool {
-        self.claim(live, recorded_uid) == Claim::Ours
+        self.claim(live, recorded_uid) == Ownership::Ours
             && Retention::of(&live.id()) == Retention::Delete
             && (!(create_only || is_create_only(live)) || fields::only_ours(live))
     }
@@ -71,7 +71,7 @@ impl fmt::Display for Owner {
     }
 }
 
-impl Claim {
+impl Ownership {
     /// The problem of needing `live` when it is not ours. `owner_exists` is about the other owner.
     pub fn conflict(&self, live: &Object, owner_exists: bool) -> Problem {
         let cause = match self {

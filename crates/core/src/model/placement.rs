@@ -67,12 +67,12 @@ pub(crate) fn selects_labels<'a>(selector: &Value, label: impl Fn(&str) -> Optio
 
 /// Where a workload's pods live, which tells several node plugins apart when their names change.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Habitat {
+pub(crate) struct PodPlacement {
     host_paths: Box<[Digest]>,
     nodes: Digest,
 }
 
-impl Habitat {
+impl PodPlacement {
     /// Of a pod or a pod template.
     pub(crate) fn of(template: &Value) -> Self {
         let pod = &template["spec"];

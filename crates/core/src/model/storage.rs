@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::health::{Cluster, NodeView};
+use super::health::{NodeSet, NodeView};
 use super::ownership::Owner;
 use super::placement::{runs_on, selects, stays_on};
 use super::workload;
@@ -57,7 +57,7 @@ pub struct Consumer {
 
 /// What depends on some drivers.
 #[derive(Debug, Default)]
-pub struct Usage {
+pub struct StorageGraph {
     pub drivers: Vec<String>,
     pub volumes: Vec<Arc<Volume>>,
     pub dependents: Vec<Arc<Dependent>>,
@@ -126,7 +126,7 @@ impl Consumer {
     }
 }
 
-impl Usage {
+impl StorageGraph {
     /// The pods that use the drivers, by node.
     pub fn pods_by_node(&self) -> BTreeMap<&str, Vec<&str>> {
         let claims: BTreeSet<&String> = self.volumes.iter().filter_map(|volume| volume.claim.as_ref()).collect();
@@ -155,7 +155,7 @@ impl Usage {
     }
 
     /// What would be stranded by the loss.
-    pub fn holders(&self, loss: &Loss, cluster: &Cluster) -> Vec<String> {
+    pub fn holders(&self, loss: &Loss, cluster: &NodeSet) -> Vec<String> {
         let volume = |volume: &Arc<Volume>| format!("PersistentVolume {}", volume.name);
         let description = |dependent: &Arc<Dependent>| dependent.description.clone();
         let Loss::Nodes(lost) = loss else {
@@ -189,7 +189,7 @@ impl Usage {
 
 impl Loss {
     /// What going from `old` to `new` takes away, if anything.
-    pub fn between(old: &Revision, new: &Revision, cluster: &Cluster) -> Option<Self> {
+    pub fn between(old: &Revision, new: &Revision, cluster: &NodeSet) -> Option<Self> {
         let has = |revision: &Revision, is: &dyn Fn(&Object) -> bool| revision.objects.iter().any(is);
         let drops = |is: &dyn Fn(&Object) -> bool| has(old, is) && !has(new, is);
         let drivers = workload::driver_names(&old.objects);
@@ -214,14 +214,14 @@ impl Loss {
 }
 
 /// The nodes on which none of the node plugins among `objects` can be running.
-pub fn uncovered<'a>(objects: impl IntoIterator<Item = &'a Object>, cluster: &Cluster) -> BTreeSet<String> {
+pub fn uncovered<'a>(objects: impl IntoIterator<Item = &'a Object>, cluster: &NodeSet) -> BTreeSet<String> {
     uncovered_by(stays_on, objects, cluster)
 }
 
 fn uncovered_by<'a>(
     fits: fn(&Object, &str, &NodeView) -> bool,
     objects: impl IntoIterator<Item = &'a Object>,
-    cluster: &Cluster,
+    cluster: &NodeSet,
 ) -> BTreeSet<String> {
     let plugins: Vec<&Object> = objects.into_iter().filter(|object| workload::is_node_plugin(object)).collect();
     let bare = cluster.nodes.iter().filter(|(name, node)| !plugins.iter().any(|plugin| fits(plugin, name, node)));
@@ -262,7 +262,7 @@ mod tests {
             let set = json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": "d"}, "spec": {"template": {"spec": pod}}});
             Revision::new(vec![set.try_into().unwrap()])
         };
-        let mut cluster = Cluster::default();
+        let mut cluster = NodeSet::default();
         let node = json!({"spec": {"taints": [{"key": "draining", "effect": "NoSchedule"}]}});
         cluster.nodes.insert("n".into(), Arc::new(NodeView::of(&node)));
         let (wide, narrow) = (revision(json!({})), revision(json!({"disk": "ssd"})));

@@ -13,7 +13,7 @@ use crate::{Object, ObjectId};
 
 /// The revisions that decide what should exist now.
 #[derive(Clone, Copy, Debug)]
-pub struct Plan<'a> {
+pub struct Desired<'a> {
     pub target: &'a Revision,
     pub good: Option<&'a Revision>,
     /// The revision at which the node plugins are held, while they are.
@@ -24,7 +24,7 @@ pub struct Plan<'a> {
     pub besides: &'a [ObjectId],
 }
 
-impl<'a> Plan<'a> {
+impl<'a> Desired<'a> {
     /// Whether there is a reason to hold the node plugins. A return to the good revision's needs no waiting.
     pub fn holds_nodes(&self) -> bool {
         let differs = |other: &Revision| !in_wave(other, Wave::Nodes).eq(in_wave(self.target, Wave::Nodes));

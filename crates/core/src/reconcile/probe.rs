@@ -11,7 +11,7 @@ mod tests;
 
 pub use self::objects::{Launch, SUBCOMMAND, choose_class, suits};
 pub use self::run::Exercise;
-pub use self::seen::{Piece, Seen, Volume, Warning};
+pub use self::seen::{ProbeObject, ProbeResources, ProbeVolume, Warning};
 use super::status::Part;
 use crate::api::{ProbeReport, ProbeSpec};
 use crate::model::ownership::Owner;

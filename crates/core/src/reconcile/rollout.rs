@@ -9,6 +9,6 @@ pub mod replacement;
 mod slots;
 pub mod strategy;
 
-pub use gate::{Decision, Policy, Progress};
-pub use record::{Controls, Standing};
-pub use slots::{Condition, NodePlugin, Plugin, Slot, slots};
+pub use gate::{GateDecision, Policy, Progress};
+pub use record::{Controls, RolloutPhase};
+pub use slots::{Condition, NodePlugin, NodeRollout, Plugin, slots};

@@ -6,7 +6,7 @@ pub mod config;
 use csikeeper_pki::{Cause, Outcome, Stage};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
-use super::rollout::Standing;
+use super::rollout::RolloutPhase;
 use crate::api::{Component, Nodes, Phase, Rollout, Status, Version};
 use crate::model::health::Health;
 use crate::model::ownership::Retention;
@@ -34,7 +34,7 @@ pub struct Findings {
     pub notes: Vec<Problem>,
     /// Whether the pass changed an object.
     pub wrote: bool,
-    pub standing: Standing,
+    pub phase: RolloutPhase,
     /// Whether the resource is to be removed, and is kept because it is in use.
     pub removal_held: bool,
 }
@@ -112,16 +112,16 @@ impl Reporter<'_> {
             () if findings.removal_held => Phase::Removing,
             () if !degraded.is_empty() => Phase::Failed,
             () if !self.state.was_ready && !unready.is_empty() => Phase::Initializing,
-            () if findings.standing == Standing::WaitingForIdle => Phase::Updating,
+            () if findings.phase == RolloutPhase::WaitingForIdle => Phase::Updating,
             () if !unready.is_empty() && !progressing.is_empty() => Phase::Updating,
             () => Phase::Running,
         };
         let versions = self.versions(
             findings,
-            (unready.is_empty() && findings.standing == Standing::Settled).then_some(operator_version),
+            (unready.is_empty() && findings.phase == RolloutPhase::Settled).then_some(operator_version),
         );
         let nodes = nodes(&findings.workloads);
-        let rollout = self.rollout(findings.standing);
+        let rollout = self.rollout(findings.phase);
         self.finish(Status { conditions, components, nodes, rollout, versions, ..self.base(phase) }, findings.wrote)
     }
 
@@ -270,17 +270,17 @@ impl Reporter<'_> {
             observed_generation: self.generation,
             last_updated: self.previous.last_updated.clone(),
             phase: Some(phase),
-            rollout: self.rollout(Standing::Settled),
+            rollout: self.rollout(RolloutPhase::Settled),
             inventory: managed.map(|entry| entry.item.clone()).collect(),
             ..Status::default()
         }
     }
 
-    fn rollout(&self, standing: Standing) -> Option<Rollout> {
+    fn rollout(&self, phase: RolloutPhase) -> Option<Rollout> {
         let (state, record) = (self.state, &self.state.rollout);
         let failure = record.halt.as_ref().or(record.rejected.as_ref());
         Some(Rollout {
-            state: state.rollout_state(standing),
+            state: state.rollout_state(phase),
             current_revision: state.good.clone(),
             target_revision: record
                 .rejected

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use csikeeper_core::Object;
-use csikeeper_core::inspect::plan::Write;
+use csikeeper_core::inspect::plan::PlannedWrite;
 use csikeeper_core::model::refusal;
 use http::{HeaderMap, Method};
 use kube::client::Body;
@@ -22,7 +22,7 @@ use super::watch::lock;
 /// Above any real resource version, so that caches take a rehearsed object for the newest.
 const FIRST_VERSION: u64 = 1 << 62;
 
-pub(crate) struct Rehearsal {
+pub(crate) struct DryRunClient {
     cluster: kube::Client,
     stage: Mutex<Stage>,
 }
@@ -34,7 +34,7 @@ struct Stage {
     /// The `managedFields` that were written, until an apply uses them.
     managed_fields: BTreeMap<Address, Value>,
     /// In the order of each object's first write.
-    journal: Vec<(Address, Write)>,
+    journal: Vec<(Address, PlannedWrite)>,
     versions: u64,
     /// The first refusal for want of rights.
     denial: Option<String>,
@@ -51,15 +51,15 @@ struct Request {
 
 type Answer = Result<Value, kube::Error>;
 
-impl Rehearsal {
+impl DryRunClient {
     pub(crate) fn new(cluster: kube::Client) -> Arc<Self> {
         Arc::new(Self { cluster, stage: Mutex::default() })
     }
 
     pub(crate) fn client(self: &Arc<Self>) -> kube::Client {
-        let rehearsal = self.clone();
+        let dry_run = self.clone();
         let service = tower::service_fn(move |request: http::Request<Body>| {
-            let rehearsal = rehearsal.clone();
+            let dry_run = dry_run.clone();
             async move {
                 let (head, body) = request.into_parts();
                 let request = Request {
@@ -69,7 +69,7 @@ impl Rehearsal {
                     headers: head.headers,
                     body: serde_json::from_slice(&body.collect_bytes().await?).unwrap_or_default(),
                 };
-                let answer = Box::pin(rehearsal.answer(request)).await?;
+                let answer = Box::pin(dry_run.answer(request)).await?;
                 Ok::<_, kube::Error>(http::Response::new(Body::from(answer.to_string().into_bytes())))
             }
         });
@@ -84,7 +84,7 @@ impl Rehearsal {
     }
 
     /// The writes since the last call.
-    pub(crate) fn take_writes(&self) -> Vec<Write> {
+    pub(crate) fn take_writes(&self) -> Vec<PlannedWrite> {
         std::mem::take(&mut lock(&self.stage).journal).into_iter().map(|(_, write)| write).collect()
     }
 

@@ -6,9 +6,9 @@ mod bundle;
 mod reader;
 
 use csikeeper_core::ObjectId;
-use csikeeper_core::inspect::doctor::Survey;
+use csikeeper_core::inspect::doctor::ClusterFacts;
 use csikeeper_core::inspect::doctor::kinds::{self, Kind};
-pub use csikeeper_core::inspect::doctor::{Change, Check, Finding, Report, Severity};
+pub use csikeeper_core::inspect::doctor::{Check, Finding, ProposedChange, Report, Severity};
 use csikeeper_core::object::keys::OWNER_KEY;
 use futures::{StreamExt, stream};
 
@@ -31,59 +31,59 @@ pub enum Error {
 /// A cluster that has been examined.
 pub struct Examination {
     pub report: Report,
-    surveyor: Surveyor,
+    fact_reader: FactReader,
 }
 
-struct Surveyor {
+struct FactReader {
     reader: Reader,
-    survey: Survey,
+    facts: ClusterFacts,
 }
 
 /// What would be wrong after the change, worst first.
-pub async fn check_change(client: kube::Client, change: &Change) -> Result<Vec<Finding>, Error> {
-    let mut surveyor = Surveyor::start(client).await?;
-    surveyor.list_all(&[kinds::NODE, kinds::CLASS, kinds::SNAPSHOT_CLASS]).await?;
-    surveyor.list_all(&kinds::WORKLOAD_KINDS).await?;
-    surveyor.list_all(&kinds::RBAC_KINDS).await?;
-    surveyor.get_all(change.needs()).await?;
-    Ok(change.check(surveyor.survey))
+pub async fn check_change(client: kube::Client, change: &ProposedChange) -> Result<Vec<Finding>, Error> {
+    let mut fact_reader = FactReader::start(client).await?;
+    fact_reader.list_all(&[kinds::NODE, kinds::CLASS, kinds::SNAPSHOT_CLASS]).await?;
+    fact_reader.list_all(&kinds::WORKLOAD_KINDS).await?;
+    fact_reader.list_all(&kinds::RBAC_KINDS).await?;
+    fact_reader.get_all(change.needs()).await?;
+    Ok(change.check(fact_reader.facts))
 }
 
 /// What is wrong now. `stuck_after` is how many seconds attaching or detaching may take.
 pub async fn examine(client: kube::Client, stuck_after: u32) -> Result<Examination, Error> {
-    let mut surveyor = Surveyor::start(client).await?;
-    if let Ok(list) = surveyor.reader.resources(kinds::OWN_API).await {
-        surveyor.survey.add_served(&list);
+    let mut fact_reader = FactReader::start(client).await?;
+    if let Ok(list) = fact_reader.reader.resources(kinds::OWN_API).await {
+        fact_reader.facts.add_served(&list);
     }
-    surveyor.list_all(&kinds::OWN_KINDS).await?;
-    surveyor.list_all(&[kinds::NODE, kinds::DRIVER, kinds::CLASS, kinds::SNAPSHOT_CLASS, kinds::VOLUME]).await?;
+    fact_reader.list_all(&kinds::OWN_KINDS).await?;
+    fact_reader.list_all(&[kinds::NODE, kinds::DRIVER, kinds::CLASS, kinds::SNAPSHOT_CLASS, kinds::VOLUME]).await?;
     // Taken now, so that a pod which registers after its CSINode has been read counts as still starting.
     let clock = clock();
-    surveyor.list_all(&[kinds::CSI_NODE]).await?;
-    surveyor.list_all(&kinds::WORKLOAD_KINDS).await?;
-    surveyor.list_all(&[kinds::POD, kinds::ATTACHMENT, kinds::VALIDATING, kinds::MUTATING]).await?;
-    surveyor.list_all(&kinds::RBAC_KINDS).await?;
-    surveyor.list(kinds::EVENT, Query::fields("type=Warning")).await?;
-    surveyor.list(kinds::LEASE, Query::fields("metadata.name=snapshot-controller-leader")).await?;
-    surveyor.list(kinds::SECRET, Query::labels(OWNER_KEY)).await?;
-    let namespaces: Vec<String> = surveyor.survey.driver_namespaces().into_iter().map(Into::into).collect();
+    fact_reader.list_all(&[kinds::CSI_NODE]).await?;
+    fact_reader.list_all(&kinds::WORKLOAD_KINDS).await?;
+    fact_reader.list_all(&[kinds::POD, kinds::ATTACHMENT, kinds::VALIDATING, kinds::MUTATING]).await?;
+    fact_reader.list_all(&kinds::RBAC_KINDS).await?;
+    fact_reader.list(kinds::EVENT, Query::fields("type=Warning")).await?;
+    fact_reader.list(kinds::LEASE, Query::fields("metadata.name=snapshot-controller-leader")).await?;
+    fact_reader.list(kinds::SECRET, Query::labels(OWNER_KEY)).await?;
+    let namespaces: Vec<String> = fact_reader.facts.driver_namespaces().into_iter().map(Into::into).collect();
     for namespace in &namespaces {
-        surveyor.list(kinds::SECRET, Query::fields("type=kubernetes.io/tls").within(Some(namespace))).await?;
+        fact_reader.list(kinds::SECRET, Query::fields("type=kubernetes.io/tls").within(Some(namespace))).await?;
     }
-    surveyor.get_all(Report::needs(&surveyor.survey)).await?;
-    Ok(Examination { report: Report::of(&surveyor.survey, &clock, stuck_after.into()), surveyor })
+    fact_reader.get_all(Report::needs(&fact_reader.facts)).await?;
+    Ok(Examination { report: Report::of(&fact_reader.facts, &clock, stuck_after.into()), fact_reader })
 }
 
-impl Surveyor {
+impl FactReader {
     async fn start(client: kube::Client) -> Result<Self, Error> {
-        let mut surveyor = Self { reader: Reader::new(client), survey: Survey::default() };
+        let mut fact_reader = Self { reader: Reader::new(client), facts: ClusterFacts::default() };
         for version in kinds::SNAPSHOT_APIS {
-            match surveyor.reader.resources(version).await {
-                Ok(list) => surveyor.survey.add_served(&list),
-                Err(error) => surveyor.survey.add_unreadable(kinds::SNAPSHOT_CLASS, &refusal(error)?),
+            match fact_reader.reader.resources(version).await {
+                Ok(list) => fact_reader.facts.add_served(&list),
+                Err(error) => fact_reader.facts.add_unreadable(kinds::SNAPSHOT_CLASS, &refusal(error)?),
             }
         }
-        Ok(surveyor)
+        Ok(fact_reader)
     }
 
     async fn list_all(&mut self, kinds: &[Kind]) -> Result<(), Error> {
@@ -94,11 +94,11 @@ impl Surveyor {
     }
 
     async fn list(&mut self, kind: Kind, query: Query<'_>) -> Result<(), Error> {
-        if !self.survey.may_serve(kind) {
+        if !self.facts.may_serve(kind) {
             return Ok(());
         }
-        if let Err(error) = self.reader.list(kind, query, |object| self.survey.add(object)).await {
-            self.survey.add_unreadable(kind, &refusal(error)?);
+        if let Err(error) = self.reader.list(kind, query, |object| self.facts.add(object)).await {
+            self.facts.add_unreadable(kind, &refusal(error)?);
         }
         Ok(())
     }
@@ -110,9 +110,9 @@ impl Surveyor {
         let mut answers = stream::iter(requests).buffered(AT_ONCE);
         while let Some((kind, answer, id)) = answers.next().await {
             match answer {
-                Ok(Some(object)) => self.survey.add(object),
-                Ok(None) => self.survey.add_absent(id),
-                Err(error) => self.survey.add_unreadable(kind, &refusal(error)?),
+                Ok(Some(object)) => self.facts.add(object),
+                Ok(None) => self.facts.add_absent(id),
+                Err(error) => self.facts.add_unreadable(kind, &refusal(error)?),
             }
         }
         Ok(())

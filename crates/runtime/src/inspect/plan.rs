@@ -5,7 +5,7 @@ mod submit;
 
 use std::sync::Arc;
 
-use csikeeper_core::inspect::plan::{Forecast, Remark};
+use csikeeper_core::inspect::plan::{Remark, ResourcePlan};
 use csikeeper_core::model::ownership::Owner;
 use csikeeper_core::model::refusal;
 use csikeeper_core::object::defines;
@@ -16,10 +16,10 @@ use csikeeper_core::{Object, ObjectId, Problem, Reason};
 use self::submit::submit;
 use crate::Operator;
 use crate::cluster::client::{self, Api, Kind};
-use crate::cluster::dry_run::Rehearsal;
+use crate::cluster::dry_run::DryRunClient;
 use crate::process::operator::Shared;
 use crate::reconciler::Memory;
-use crate::tasks::controller::Controller;
+use crate::tasks::controller::ManagedKind;
 use crate::tasks::settings;
 
 /// What is to be applied, and to which operator.
@@ -37,9 +37,9 @@ pub struct Proposal {
 
 /// What a proposal leads to.
 #[derive(Default)]
-pub struct Outlook {
+pub struct Plan {
     /// One for each resource of the proposal, then one for each other resource that its companions or settings change.
-    pub forecasts: Vec<Forecast>,
+    pub resources: Vec<ResourcePlan>,
     /// The companions, as the server would keep them.
     pub companions: Vec<Object>,
     /// What concerns no one resource.
@@ -58,21 +58,21 @@ pub enum Error {
 }
 
 /// Writes nothing to the cluster.
-pub async fn forecast(operator: Operator, proposal: &Proposal) -> Result<Outlook, Error> {
+pub async fn plan(operator: Operator, proposal: &Proposal) -> Result<Plan, Error> {
     let (cluster, options, controllers, mut setup) = operator.into_parts();
     let observers = Observers::new(std::mem::take(&mut setup.observers)).map_err(Error::Failed)?;
-    let rehearsal = Rehearsal::new(cluster.clone());
-    let shared = Arc::new(Shared::rehearsing(rehearsal.clone(), options));
-    let run = Run { shared, rehearsal: rehearsal.clone(), controllers };
+    let dry_run = DryRunClient::new(cluster.clone());
+    let shared = Arc::new(Shared::rehearsing(dry_run.clone(), options));
+    let run = Run { shared, dry_run: dry_run.clone(), controllers };
     let result = Box::pin(run.all(proposal, observers)).await;
-    if let Some(denial) = rehearsal.denial() {
+    if let Some(denial) = dry_run.denial() {
         return Err(Error::Denied(denial));
     }
-    let mut outlook = result?;
+    let mut plan = result?;
     if let Some(user) = &proposal.operator_user {
-        rights::check(&Api { client: cluster }, &run.shared, user, &mut outlook.forecasts).await;
+        rights::check(&Api { client: cluster }, &run.shared, user, &mut plan.resources).await;
     }
-    Ok(outlook)
+    Ok(plan)
 }
 
 impl From<client::Error> for Error {
@@ -83,68 +83,68 @@ impl From<client::Error> for Error {
 
 struct Run {
     shared: Arc<Shared>,
-    rehearsal: Arc<Rehearsal>,
-    controllers: Vec<Arc<Controller>>,
+    dry_run: Arc<DryRunClient>,
+    controllers: Vec<Arc<ManagedKind>>,
 }
 
 impl Run {
-    async fn all(&self, proposal: &Proposal, observers: Observers) -> Result<Outlook, Error> {
-        let mut outlook = Outlook::default();
+    async fn all(&self, proposal: &Proposal, observers: Observers) -> Result<Plan, Error> {
+        let mut plan = Plan::default();
         let mut assumed = Vec::new();
         for object in &proposal.foundations {
             let kind = self.kind(object).await?;
             if self.shared.api.get(&kind, &object.id()).await?.is_none() {
-                self.rehearsal.assume(&kind.path(&object.id()), object.json().clone());
+                self.dry_run.assume(&kind.path(&object.id()), object.json().clone());
                 assumed.push(object);
             }
         }
         for object in &proposal.companions {
-            self.accompany(object, &mut outlook).await?;
+            self.accompany(object, &mut plan).await?;
         }
         for resource in &proposal.resources {
-            let mut forecast = self.propose(resource).await?;
+            let mut planned = self.propose(resource).await?;
             if assumed.iter().any(|crd| defines(crd, resource)) {
                 let flag = if resource.group() == "csikeeper.io" { "" } else { " --pmem" };
                 let message = format!("the cluster lacks its CRD; run `csikeeper install{flag}` before you apply it");
-                forecast.notes.push(Problem::new(Reason::MissingReference, message).into());
+                planned.notes.push(Problem::new(Reason::MissingReference, message).into());
             }
-            outlook.forecasts.push(forecast);
+            plan.resources.push(planned);
         }
 
         let unobserved = settings::Task::new(self.shared.clone(), observers, settings::Setup::default()).once().await?;
         let kind = observation::storage_config().kind;
-        let config = outlook.forecasts.iter_mut().find(|forecast| forecast.resource.kind == kind);
+        let config = plan.resources.iter_mut().find(|planned| planned.resource.kind == kind);
         let reaches_others = config.is_some() || !proposal.companions.is_empty();
         if let Some(config) = config {
             let failed = |message| Remark { reason: OBSERVATION_FAILED.into(), message };
             config.problems.extend(unobserved.into_iter().map(failed));
         } else {
-            outlook.notes.extend(unobserved.iter().map(|cause| format!("a setting keeps its last value: {cause}")));
+            plan.notes.extend(unobserved.iter().map(|cause| format!("a setting keeps its last value: {cause}")));
         }
 
-        for forecast in outlook.forecasts.iter_mut().filter(|forecast| forecast.problems.is_empty()) {
-            self.rehearse(forecast).await?;
+        for planned in plan.resources.iter_mut().filter(|planned| planned.problems.is_empty()) {
+            self.rehearse(planned).await?;
         }
         if reaches_others {
-            for id in self.bystanders(&outlook.forecasts).await? {
-                let mut forecast = Forecast::new(id);
-                self.rehearse(&mut forecast).await?;
-                outlook.forecasts.extend(Some(forecast).filter(Forecast::changes_anything));
+            for id in self.bystanders(&plan.resources).await? {
+                let mut planned = ResourcePlan::new(id);
+                self.rehearse(&mut planned).await?;
+                plan.resources.extend(Some(planned).filter(ResourcePlan::changes_anything));
             }
         }
-        Ok(outlook)
+        Ok(plan)
     }
 
-    async fn accompany(&self, object: &Object, outlook: &mut Outlook) -> Result<(), Error> {
+    async fn accompany(&self, object: &Object, plan: &mut Plan) -> Result<(), Error> {
         let api = &self.shared.api;
         let Some(kind) = self.shared.discovery.kind(api, object.api_version(), object.kind()).await? else {
-            outlook.notes.push(format!("skipped {}, as the cluster has no such kind yet", object.id()));
+            plan.notes.push(format!("skipped {}, as the cluster has no such kind yet", object.id()));
             return Ok(());
         };
         match submit(api, &kind, object, api.client.default_namespace()).await {
             Ok(submitted) => {
-                outlook.notes.extend(submitted.conflict.as_ref().map(ToString::to_string));
-                outlook.companions.push(submitted.after);
+                plan.notes.extend(submitted.conflict.as_ref().map(ToString::to_string));
+                plan.companions.push(submitted.after);
                 Ok(())
             }
             Err(client::Error::Refused(status)) if refusal::lacks_namespace(&status) => {
@@ -157,41 +157,41 @@ impl Run {
         }
     }
 
-    async fn propose(&self, resource: &Object) -> Result<Forecast, Error> {
+    async fn propose(&self, resource: &Object) -> Result<ResourcePlan, Error> {
         let kind = self.kind(resource).await?;
-        let mut forecast = Forecast::new(kind.id(None, resource.name()));
+        let mut planned = ResourcePlan::new(kind.id(None, resource.name()));
         match submit(&self.shared.api, &kind, resource, "").await {
             Ok(submitted) => {
-                forecast.apply(submitted.before.as_ref(), &submitted.after);
-                forecast.notes.extend(submitted.conflict.map(Into::into));
+                planned.apply(submitted.before.as_ref(), &submitted.after);
+                planned.notes.extend(submitted.conflict.map(Into::into));
             }
             Err(client::Error::Refused(status)) => {
-                forecast.problems.push(refusal::explain(&forecast.resource, &kind.plural, &status).into());
+                planned.problems.push(refusal::explain(&planned.resource, &kind.plural, &status).into());
             }
             Err(error) => return Err(error.into()),
         }
-        Ok(forecast)
+        Ok(planned)
     }
 
-    async fn rehearse(&self, forecast: &mut Forecast) -> Result<(), client::Error> {
-        let id = &forecast.resource;
+    async fn rehearse(&self, planned: &mut ResourcePlan) -> Result<(), client::Error> {
+        let id = &planned.resource;
         let manages =
-            |controller: &&Arc<Controller>| id.is(controller.source.kind.group(), &controller.source.kind.name);
+            |controller: &&Arc<ManagedKind>| id.is(controller.source.kind.group(), &controller.source.kind.name);
         let Some(controller) = self.controllers.iter().find(manages) else { return Ok(()) };
         let owner = Owner { kind: id.kind.clone(), name: id.name.clone() };
-        self.rehearsal.take_writes();
-        Box::pin(Memory::new(self.shared.clone(), controller.clone(), owner, Arc::default()).rehearse(forecast)).await
+        self.dry_run.take_writes();
+        Box::pin(Memory::new(self.shared.clone(), controller.clone(), owner, Arc::default()).rehearse(planned)).await
     }
 
     /// The resources in the cluster that are not in the proposal.
-    async fn bystanders(&self, proposed: &[Forecast]) -> Result<Vec<ObjectId>, client::Error> {
+    async fn bystanders(&self, proposed: &[ResourcePlan]) -> Result<Vec<ObjectId>, client::Error> {
         let mut ids = Vec::new();
         for kind in self.controllers.iter().map(|controller| &controller.source.kind) {
             if self.shared.discovery.kind(&self.shared.api, &kind.api_version, &kind.name).await?.is_some() {
                 ids.extend(self.shared.api.list(kind).await?.iter().map(Object::id));
             }
         }
-        ids.retain(|id| !proposed.iter().any(|forecast| forecast.resource == *id));
+        ids.retain(|id| !proposed.iter().any(|planned| planned.resource == *id));
         Ok(ids)
     }
 

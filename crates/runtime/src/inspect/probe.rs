@@ -6,19 +6,19 @@ use std::time::Duration;
 use csikeeper_core::Object;
 use csikeeper_core::api::{ProbeReport, ProbeSpec};
 use csikeeper_core::model::ownership::Owner;
-use csikeeper_core::reconcile::probe::{Origin, Piece};
+use csikeeper_core::reconcile::probe::{Origin, ProbeObject};
 use csikeeper_core::state::ProbeRun;
 use tokio::sync::Notify;
 
 use crate::cluster::client::{self, Api};
 use crate::cluster::time::{clock, now};
 use crate::cluster::watch::{Reads, Watches};
-use crate::reconciler::probe_runner::Site;
+use crate::reconciler::probe_runner::ProbeRunner;
 
 /// One probe of one resource's driver. It needs no running operator.
 #[doc(hidden)]
 pub struct Probe {
-    site: Site,
+    runner: ProbeRunner,
     spec: ProbeSpec,
     image: String,
     run: ProbeRun,
@@ -50,18 +50,18 @@ impl Probe {
         let listed = resource.items("/status/inventory").iter().filter(|item| item["kind"] == "CSIDriver");
         let drivers = listed.filter_map(|item| item["name"].as_str().map(Into::into)).collect();
         let (watches, operator, namespace) = (Watches::new(api.clone()), operator.into(), namespace.into());
-        let site = Site { api, watches, operator, namespace, owner, resource: Arc::new(resource), drivers };
-        Self { site, spec, image: image.into(), run, wake: Arc::default(), reads: None }
+        let runner = ProbeRunner { api, watches, operator, namespace, owner, resource: Arc::new(resource), drivers };
+        Self { runner, spec, image: image.into(), run, wake: Arc::default(), reads: None }
     }
 
     /// Runs it to its end; `None` if `stop` completes first. Call [`clean_up`](Self::clean_up) whatever the result.
     pub async fn run(&mut self, stop: impl Future<Output = ()>) -> Result<Option<ProbeReport>, Error> {
         let mut stop = std::pin::pin!(stop);
         loop {
-            let (mut reads, clock) = (self.site.watches.reads(&self.wake), clock());
-            let report = self.site.advance(&mut self.run, &self.spec, &self.image, &mut reads, &clock).await?;
-            let over = |piece: &Piece| self.run.is_deleting() && piece.id.name == self.run.name;
-            self.site.sweep(&mut reads, over).await?;
+            let (mut reads, clock) = (self.runner.watches.reads(&self.wake), clock());
+            let report = self.runner.advance(&mut self.run, &self.spec, &self.image, &mut reads, &clock).await?;
+            let over = |object: &ProbeObject| self.run.is_deleting() && object.id.name == self.run.name;
+            self.runner.sweep(&mut reads, over).await?;
             self.reads = Some(reads);
             if report.is_some() {
                 return Ok(report);
@@ -79,9 +79,11 @@ impl Probe {
         let mut stop =
             std::pin::pin!(tokio::time::timeout(Duration::from_secs(self.spec.timeout_seconds.into()), stop));
         loop {
-            let (mut reads, clock) = (self.site.watches.reads(&self.wake), clock());
-            self.site.sweep(&mut reads, |piece| piece.id.name == self.run.name || piece.is_abandoned(&clock)).await?;
-            let remains = self.site.observe(&mut reads).await?.remains(|name| name == self.run.name);
+            let (mut reads, clock) = (self.runner.watches.reads(&self.wake), clock());
+            self.runner
+                .sweep(&mut reads, |object| object.id.name == self.run.name || object.is_abandoned(&clock))
+                .await?;
+            let remains = self.runner.observe(&mut reads).await?.remains(|name| name == self.run.name);
             self.reads = Some(reads);
             if remains.is_empty() {
                 return Ok(remains);

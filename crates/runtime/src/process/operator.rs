@@ -16,10 +16,10 @@ use super::lease::Lease;
 use super::{health_server, own_pod};
 use crate::cluster::client::Api;
 use crate::cluster::discovery::Discovery;
-use crate::cluster::dry_run::Rehearsal;
+use crate::cluster::dry_run::DryRunClient;
 use crate::cluster::watch::Watches;
 use crate::metrics::Metrics;
-use crate::tasks::controller::Controller;
+use crate::tasks::controller::ManagedKind;
 use crate::tasks::settings;
 use crate::{Serving, Trigger};
 
@@ -78,7 +78,7 @@ pub enum Error {
 pub struct Operator {
     client: kube::Client,
     options: Options,
-    controllers: Vec<Arc<Controller>>,
+    controllers: Vec<Arc<ManagedKind>>,
     trigger: Trigger,
     settings: settings::Setup,
 }
@@ -98,7 +98,7 @@ pub(crate) struct Shared {
     pub(crate) trigger: Trigger,
     pub(crate) settings: settings::Published,
     /// Set if `api` only rehearses its writes.
-    pub(crate) rehearsal: Option<Arc<Rehearsal>>,
+    pub(crate) dry_run: Option<Arc<DryRunClient>>,
 }
 
 impl Options {
@@ -136,13 +136,13 @@ impl Operator {
     /// As [`manage`](Self::manage), with hooks that run for every resource, before its own. They can hold state of the
     /// process, such as what it has learnt from a storage system; use a [`Trigger`] when that changes.
     pub fn manage_with<K: Operand>(mut self, hooks: Vec<Hook>) -> Self {
-        self.controllers.push(Arc::new(Controller::of::<K>(hooks)));
+        self.controllers.push(Arc::new(ManagedKind::of::<K>(hooks)));
         self
     }
 
     /// As [`manage`](Self::manage), for a kind that is optional or has defaults of its own.
     pub fn serve<K: Operand>(mut self, serving: Serving) -> Self {
-        self.controllers.push(Arc::new(Controller { serving, ..Controller::of::<K>(Vec::new()) }));
+        self.controllers.push(Arc::new(ManagedKind { serving, ..ManagedKind::of::<K>(Vec::new()) }));
         self
     }
 
@@ -174,7 +174,7 @@ impl Operator {
         self.trigger.clone()
     }
 
-    pub(crate) fn into_parts(self) -> (kube::Client, Options, Vec<Arc<Controller>>, settings::Setup) {
+    pub(crate) fn into_parts(self) -> (kube::Client, Options, Vec<Arc<ManagedKind>>, settings::Setup) {
         (self.client, self.options, self.controllers, self.settings)
     }
 
@@ -247,16 +247,16 @@ impl Shared {
         Ok(shared)
     }
 
-    pub(crate) fn rehearsing(rehearsal: Arc<Rehearsal>, options: Options) -> Self {
-        let api = Api { client: rehearsal.client() };
-        Self { rehearsal: Some(rehearsal), ..Self::new(api, options, Trigger::default()) }
+    pub(crate) fn rehearsing(dry_run: Arc<DryRunClient>, options: Options) -> Self {
+        let api = Api { client: dry_run.client() };
+        Self { dry_run: Some(dry_run), ..Self::new(api, options, Trigger::default()) }
     }
 
     fn new(api: Api, options: Options, trigger: Trigger) -> Self {
         let Options { name, version, namespace, image: own_image, .. } = options;
         let namespace = namespace.unwrap_or_else(|| name.clone());
         Self {
-            rehearsal: None,
+            dry_run: None,
             watches: Watches::new(api.clone()),
             discovery: Discovery::default(),
             metrics: Metrics::default(),
@@ -274,7 +274,7 @@ impl Shared {
 }
 
 /// Ready means that every kind can be listed. A standby is ready too, or a rolling update could never replace a leader.
-async fn track_readiness(shared: Arc<Shared>, controllers: Vec<Arc<Controller>>, ready: Arc<AtomicBool>) {
+async fn track_readiness(shared: Arc<Shared>, controllers: Vec<Arc<ManagedKind>>, ready: Arc<AtomicBool>) {
     let wake = Arc::new(Notify::new());
     let mut _previous = None;
     loop {

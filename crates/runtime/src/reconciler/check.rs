@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use csikeeper_core::model::managed::{fingerprint, same_content};
-use csikeeper_core::model::ownership::{Claim, Retention, is_create_only};
+use csikeeper_core::model::ownership::{Ownership, Retention, is_create_only};
 use csikeeper_core::model::refusal;
 use csikeeper_core::model::storage::Volume;
 use csikeeper_core::object::Digest;
 use csikeeper_core::object::keys::OWNER_KEY;
-use csikeeper_core::reconcile::apply::merge::fit;
+use csikeeper_core::reconcile::apply::merge::merge_live_fields;
 use csikeeper_core::reconcile::apply::{content, owner_references};
 use csikeeper_core::reconcile::desired::namespace_for;
 use csikeeper_core::state::Revision;
@@ -17,7 +17,7 @@ use csikeeper_core::{Object, ObjectId, Problem, Reason};
 use super::Pass;
 use super::memo::Verdict;
 use crate::cluster::client::{Error, Expect, Failure, Kind};
-use crate::cluster::watch::views::{self, Child, Definition, Foreign};
+use crate::cluster::watch::views::{self, Definition, Foreign, ManagedObject};
 use crate::cluster::watch::{Reads, Source};
 
 /// How often an object is read again when it changes under a request.
@@ -186,7 +186,7 @@ impl Pass<'_> {
     }
 
     pub(super) fn saw(&self, task: &mut Task, live: &Object) {
-        self.shared.watches.offer::<Child>(&views::children(&task.kind), live);
+        self.shared.watches.offer::<ManagedObject>(&views::children(&task.kind), live);
         if live.is("", "ConfigMap") {
             self.shared.watches.offer::<content::Content>(&views::content(&task.id), live);
         }
@@ -198,7 +198,7 @@ impl Pass<'_> {
     }
 
     async fn cached(&mut self, kind: &Kind, id: &ObjectId) -> Result<Option<Digest>, Error> {
-        let child = self.reads.get::<Child>(&views::children(kind), id).await;
+        let child = self.reads.get::<ManagedObject>(&views::children(kind), id).await;
         if child.as_ref().is_err_and(|error| error.code() == Some(404)) {
             self.shared.discovery.forget(kind);
         }
@@ -213,7 +213,7 @@ impl Pass<'_> {
                 Ok(live) => return Ok((kind, live)),
                 Err(error) if error.code() == Some(404) => {
                     // The failed watch recovers when the CRD is back, but only after a delay of its own.
-                    reads.get::<Child>(&views::children(&kind), &id).await.ok();
+                    reads.get::<ManagedObject>(&views::children(&kind), &id).await.ok();
                 }
                 Err(error) => return Err(explain(&id, &kind.plural, error.into())?.into()),
             }
@@ -223,7 +223,7 @@ impl Pass<'_> {
     }
 
     async fn prepare_create(&mut self, task: &Task, revision: &Revision, trust: Trust) -> Result<Action, Failure> {
-        let body = fit(&task.wanted, None);
+        let body = merge_live_fields(&task.wanted, None);
         if trust == Trust::New
             && let Err(error) = self.shared.api.dry_run_create(&task.kind, &body).await
         {
@@ -251,7 +251,7 @@ impl Pass<'_> {
 
         self.note_release(&task.wanted, &live);
 
-        let body = self.keep(fit(&task.wanted, Some(&live)), &live)?;
+        let body = self.keep(merge_live_fields(&task.wanted, Some(&live)), &live)?;
         let api = &self.shared.api;
         // An edit can make the apply itself invalid, so the fields are taken over before the dry run.
         if let Some(entries) = self.fields_to_take(&body, &live) {
@@ -285,17 +285,17 @@ impl Pass<'_> {
         let create_only = is_create_only(&task.wanted);
         let claim = self.memory.owner.claim(live, self.state.uid(&task.id));
         let owner_exists = match &claim {
-            Claim::Ours if task.live.is_some() || !create_only => return Ok(true),
-            Claim::Unmarked if self.controls(live) && !create_only => return Ok(true),
-            Claim::Other(owner) => self.memory.controller.may_have(owner, &mut task.reads).await?,
-            Claim::Ours | Claim::Unmarked => false,
+            Ownership::Ours if task.live.is_some() || !create_only => return Ok(true),
+            Ownership::Unmarked if self.controls(live) && !create_only => return Ok(true),
+            Ownership::Other(owner) => self.memory.controller.may_have(owner, &mut task.reads).await?,
+            Ownership::Ours | Ownership::Unmarked => false,
         };
         if self.settings.adopt && !owner_exists && !create_only {
             return Ok(true);
         }
         self.watch_by_name(task).await?;
         if create_only || Retention::of(&task.id) == Retention::Shared {
-            return Ok(claim == Claim::Ours);
+            return Ok(claim == Ownership::Ours);
         }
         if self.conventions().owner_references && !owner_exists {
             return Err(owner_references::conflict(&self.resource, live).into());

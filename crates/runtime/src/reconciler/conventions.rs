@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use csikeeper_core::api::Status;
 use csikeeper_core::conventions::{Conventions, Fixed, Presentation, Report};
-use csikeeper_core::model::ownership::Claim;
+use csikeeper_core::model::ownership::Ownership;
 use csikeeper_core::model::storage::Volume;
 use csikeeper_core::reconcile::apply::fields;
-use csikeeper_core::reconcile::apply::owner_references::{self, Dependent};
+use csikeeper_core::reconcile::apply::owner_references::{self, ControlledObject};
 use csikeeper_core::reconcile::guard::fixed;
 use csikeeper_core::state::Revision;
 use csikeeper_core::{Object, Problem, Reason};
@@ -86,8 +86,8 @@ impl Pass<'_> {
         for &(api_version, name) in self.conventions().inherited_kinds {
             let Some(kind) = self.shared.discovery.kind(&self.shared.api, api_version, name).await? else { continue };
             let mut reads = self.shared.watches.reads(&self.memory.wake);
-            let found = reads.all::<Dependent>(&Source::all((*kind).clone())).await?;
-            let found: Vec<&Dependent> = found.iter().map(|(_, object)| &**object).collect();
+            let found = reads.all::<ControlledObject>(&Source::all((*kind).clone())).await?;
+            let found: Vec<&ControlledObject> = found.iter().map(|(_, object)| &**object).collect();
             owner_references::inherit(&mut state, &self.resource, (api_version, name), &found);
         }
         self.state = state;
@@ -196,7 +196,7 @@ impl Pass<'_> {
             forms.extend(live.and_then(|live| live.object()).filter(|live| {
                 self.settings.adopt
                     || self.controls(live)
-                    || self.memory.owner.claim(live, self.state.uid(&id)) == Claim::Ours
+                    || self.memory.owner.claim(live, self.state.uid(&id)) == Ownership::Ours
             }));
         }
         if let Some(target) = self.target().await? {
@@ -206,7 +206,7 @@ impl Pass<'_> {
     }
 }
 
-impl View for Dependent {
+impl View for ControlledObject {
     const METADATA_ONLY: bool = true;
 
     fn of(object: &Value) -> Option<Self> {

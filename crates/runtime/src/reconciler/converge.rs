@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use csikeeper_core::model::wave::Wave;
 use csikeeper_core::reconcile::apply::content;
-use csikeeper_core::reconcile::desired::Plan;
-use csikeeper_core::reconcile::rollout::Standing;
+use csikeeper_core::reconcile::desired::Desired;
+use csikeeper_core::reconcile::rollout::RolloutPhase;
 use csikeeper_core::render::tls;
 use csikeeper_core::state::Revision;
 use csikeeper_core::{Problem, Reason};
@@ -51,7 +51,7 @@ impl Pass<'_> {
                 let used = target.objects.iter().flat_map(content::references).map(|reference| reference.id);
                 besides.extend(used.filter(|id| id.kind == "Secret"));
             }
-            let plan = Plan {
+            let plan = Desired {
                 target,
                 good: good.as_deref(),
                 nodes_held_at: held.as_deref(),
@@ -60,7 +60,7 @@ impl Pass<'_> {
             };
             self.roll_out(plan, checks, promoted).await?;
         }
-        let settled = self.findings.standing != Standing::Rolling
+        let settled = self.findings.phase != RolloutPhase::Rolling
             && self.state.good.is_some()
             && self.state.good == self.state.target;
         if !self.is_rehearsal() {
@@ -68,7 +68,7 @@ impl Pass<'_> {
         }
         self.findings.problems.extend(self.state.failures(&self.memory.owner.name));
         self.memory.store.save(&self.state).await?;
-        self.memory.store.collect(Some(&self.state)).await
+        self.memory.store.delete_unused(Some(&self.state)).await
     }
 
     /// Makes the spec's revision, or a pinned one, the target if all of it is valid. `None` if it is not.
@@ -101,7 +101,7 @@ impl Pass<'_> {
             self.state.tls = self.settings.tls.clone().map(|spec| tls::in_namespace(spec, namespace));
             self.state.latest = id;
         }
-        self.memory.store.keep(&revision).await?;
+        self.memory.store.save_revision(&revision).await?;
         Ok(Some(revision))
     }
 

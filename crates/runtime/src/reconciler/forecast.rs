@@ -1,10 +1,10 @@
 //! A pass in a rehearsal. It waits for no pod, so it goes all the way, and it ends in a forecast and not a status.
 
 use csikeeper_core::api::Status;
-use csikeeper_core::inspect::plan::{Forecast, Scene, Write};
+use csikeeper_core::inspect::plan::{PlannedWrite, ResourcePlan, RestartInput};
 use csikeeper_core::model::health::WorkloadView;
 use csikeeper_core::model::ownership::Retention;
-use csikeeper_core::model::storage::Usage;
+use csikeeper_core::model::storage::StorageGraph;
 use csikeeper_core::object::keys::OWNER_KEY;
 use csikeeper_core::reconcile::apply::definition;
 use csikeeper_core::state::{Entry, State};
@@ -16,7 +16,7 @@ use crate::cluster::client::{Error, Failure};
 
 impl Memory {
     /// Adds what a pass does to `forecast`.
-    pub(crate) async fn rehearse(&mut self, forecast: &mut Forecast) -> Result<(), Error> {
+    pub(crate) async fn rehearse(&mut self, forecast: &mut ResourcePlan) -> Result<(), Error> {
         let Some(mut pass) = self.begin().await? else { return Ok(()) };
         let previous = pass.previous_status();
         match pass.act(&previous).await {
@@ -32,7 +32,7 @@ impl Memory {
 
 impl Pass<'_> {
     pub(super) fn is_rehearsal(&self) -> bool {
-        self.shared.rehearsal.is_some()
+        self.shared.dry_run.is_some()
     }
 
     /// What follows the waves if every pod comes up.
@@ -47,16 +47,17 @@ impl Pass<'_> {
         Ok(())
     }
 
-    async fn foresee(&mut self, forecast: &mut Forecast, previous: &Status) -> Result<(), Error> {
-        let mut writes = self.shared.rehearsal.as_ref().map(|rehearsal| rehearsal.take_writes()).unwrap_or_default();
+    async fn foresee(&mut self, forecast: &mut ResourcePlan, previous: &Status) -> Result<(), Error> {
+        let mut writes = self.shared.dry_run.as_ref().map(|dry_run| dry_run.take_writes()).unwrap_or_default();
         writes.retain(|write| write.object().is_some_and(|object| !self.is_bookkeeping(object)));
         forecast.changes = writes.iter().filter_map(|write| write.change(&self.memory.owner)).collect();
 
-        let live = |write: &Write| WorkloadView::of(write.before.as_ref()?.json());
+        let live = |write: &PlannedWrite| WorkloadView::of(write.before.as_ref()?.json());
         let touches_nodes = writes.iter().filter_map(live).any(|workload| workload.is_node_plugin());
-        let usage = if touches_nodes { self.usage().await? } else { Usage::default() };
+        let usage = if touches_nodes { self.usage().await? } else { StorageGraph::default() };
         let rollout = self.settings.rollout.clone();
-        let scene = Scene { writes: &writes, rollout: &rollout, protects: self.state.good.is_some(), usage: &usage };
+        let scene =
+            RestartInput { writes: &writes, rollout: &rollout, protects: self.state.good.is_some(), usage: &usage };
         for write in writes.iter().filter(|write| live(write).is_some()) {
             let Some(id) = write.object().map(Object::id) else { continue };
             forecast.restarts.extend(scene.restart(write, &self.pods_of(&id).await?));
@@ -106,7 +107,7 @@ fn passes(problem: &Problem) -> bool {
     matches!(problem.reason(), Reason::Deploying | Reason::MissingReference)
 }
 
-fn migration(write: &Write) -> Option<Problem> {
+fn migration(write: &PlannedWrite) -> Option<Problem> {
     let (before, after) = write.before.as_ref().zip(write.after.as_ref().filter(|crd| definition::is_released(crd)))?;
     let version = definition::migration(before, after)?.storage;
     Some(Problem::new(Reason::Deploying, format!("{}: its objects are stored again, as {version}", after.id())))

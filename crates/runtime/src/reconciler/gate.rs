@@ -7,8 +7,8 @@ use csikeeper_core::model::health::{self, PodView};
 use csikeeper_core::model::storage::listing;
 use csikeeper_core::model::wave::Wave;
 use csikeeper_core::object::Digest;
-use csikeeper_core::reconcile::desired::Plan;
-use csikeeper_core::reconcile::rollout::{self, NodePlugin, Policy, Progress, Slot, Standing, strategy};
+use csikeeper_core::reconcile::desired::Desired;
+use csikeeper_core::reconcile::rollout::{self, NodePlugin, NodeRollout, Policy, Progress, RolloutPhase, strategy};
 use csikeeper_core::state::Fault;
 use csikeeper_core::{Object, ObjectId, Problem, Reason};
 
@@ -91,7 +91,7 @@ impl Pass<'_> {
         let mut slots = rollout::slots(&plugins, &self.settings, &trip.cluster, &self.clock);
         self.state.rollout.gate.follow(&key, &slots);
         let protects = self.state.good.is_some();
-        if self.state.rollout.gate.needs_users(&slots, protects) {
+        if self.state.rollout.gate.needs_consumers(&slots, protects) {
             self.find_users(&mut slots).await?;
         }
         // A new pod could not start without its Secret, nor perhaps without an object that could not be written.
@@ -109,10 +109,10 @@ impl Pass<'_> {
         self.follow_up(decision.progress, &key, &trip.plan).await
     }
 
-    async fn follow_up(&mut self, progress: Progress, key: &str, plan: &Plan<'_>) -> Result<Option<Problem>, Error> {
+    async fn follow_up(&mut self, progress: Progress, key: &str, plan: &Desired<'_>) -> Result<Option<Problem>, Error> {
         let (standing, reason, message) = match progress {
             Progress::Done => return Ok(None),
-            Progress::Rolling(what) => (Standing::Rolling, Reason::Deploying, format!("is rolling out: {what}")),
+            Progress::Rolling(what) => (RolloutPhase::Rolling, Reason::Deploying, format!("is rolling out: {what}")),
             Progress::Proving(node) => {
                 // A return to the good revision is not put to the test, since there is nothing better to go to.
                 let verdict =
@@ -130,28 +130,30 @@ impl Pass<'_> {
                     Some(Err(problem)) => self.fail(Fault::on(&node, problem.message()), plan).await?,
                     None => {}
                 }
-                (Standing::Rolling, Reason::Deploying, format!("is rolling out: waiting for the canary, {node}"))
+                (RolloutPhase::Rolling, Reason::Deploying, format!("is rolling out: waiting for the canary, {node}"))
             }
             Progress::WaitingForIdle(pods) => {
                 let message =
                     format!("is updated on each node once no pod there uses it; waiting for {}", listing(&pods));
-                (Standing::WaitingForIdle, Reason::WaitingForIdleNodes, message)
+                (RolloutPhase::WaitingForIdle, Reason::WaitingForIdleNodes, message)
             }
             Progress::Paused if self.controls.paused => {
                 let message = format!("is paused; to go on, run `csikeeper rollout resume {}`", self.memory.owner.name);
-                (Standing::Paused, Reason::RolloutPaused, message)
+                (RolloutPhase::Paused, Reason::RolloutPaused, message)
             }
-            Progress::Paused => (Standing::Rolling, Reason::Deploying, "is updated once its pods could start".into()),
+            Progress::Paused => {
+                (RolloutPhase::Rolling, Reason::Deploying, "is updated once its pods could start".into())
+            }
             Progress::Failed(fault) => {
                 self.fail(fault, plan).await?;
-                (Standing::Rolling, Reason::Deploying, "has failed to roll out".into())
+                (RolloutPhase::Rolling, Reason::Deploying, "has failed to roll out".into())
             }
         };
-        self.findings.standing = standing;
+        self.findings.phase = standing;
         Ok(Some(Problem::new(reason, format!("the node plugin {message}"))))
     }
 
-    async fn fail(&mut self, fault: Fault, plan: &Plan<'_>) -> Result<(), Error> {
+    async fn fail(&mut self, fault: Fault, plan: &Desired<'_>) -> Result<(), Error> {
         // With the good revision's node plugins, a node's fault came from something else, such as a Secret.
         let blamed = plan.good.filter(|_| fault.node.is_none() || plan.nodes_are_new());
         // Going back is a change like any other, and must not be one that strands volumes.
@@ -204,11 +206,11 @@ impl Pass<'_> {
         Ok(hash)
     }
 
-    async fn find_users(&mut self, slots: &mut [Slot]) -> Result<(), Error> {
+    async fn find_users(&mut self, slots: &mut [NodeRollout]) -> Result<(), Error> {
         let usage = self.usage().await?;
-        let mut users = usage.pods_by_node();
+        let mut consumers = usage.pods_by_node();
         for slot in slots {
-            slot.users = users.remove(slot.node.as_str()).into_iter().flatten().map(Into::into).collect();
+            slot.consumers = consumers.remove(slot.node.as_str()).into_iter().flatten().map(Into::into).collect();
         }
         Ok(())
     }
@@ -250,7 +252,7 @@ impl Pass<'_> {
     }
 
     /// Gives each gated DaemonSet its own update strategy back. Returns those that must keep ours.
-    pub(super) async fn hand_back(&mut self) -> Result<Vec<Problem>, Error> {
+    pub(super) async fn restore_strategy(&mut self) -> Result<Vec<Problem>, Error> {
         let kind = views::daemon_sets().kind;
         let ids = self.state.inventory.iter().map(csikeeper_core::state::Entry::id);
         let mut kept = Vec::new();
@@ -263,10 +265,10 @@ impl Pass<'_> {
             if let Some(problem) = strategy::objection(&id, view) {
                 kept.push(problem);
             } else if let Some(live) = self.shared.api.get(&kind, &id).await? {
-                match strategy::hand_back(&live) {
+                match strategy::restore_strategy(&live) {
                     Ok(Some(patch)) => {
                         let written: Object = self.shared.api.merge(&kind, &id, &patch).await?;
-                        self.shared.watches.offer::<views::Child>(&views::children(&kind), &written);
+                        self.shared.watches.offer::<views::ManagedObject>(&views::children(&kind), &written);
                         tracing::info!("updated {id}, giving it its own update strategy back");
                     }
                     Ok(None) => {}

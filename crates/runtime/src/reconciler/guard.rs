@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use csikeeper_core::model::health::Cluster;
-use csikeeper_core::model::storage::{self, Consumer, Loss, Usage, Volume, listing};
+use csikeeper_core::model::health::NodeSet;
+use csikeeper_core::model::storage::{self, Consumer, Loss, StorageGraph, Volume, listing};
 use csikeeper_core::reconcile::probe;
 use csikeeper_core::state::Revision;
 use csikeeper_core::{Input, ObjectId, Problem, Reason};
@@ -27,7 +27,7 @@ impl Pass<'_> {
         if !self.state.inventory.iter().any(|entry| entry.id().group == "apps") {
             return Ok(None);
         }
-        self.hold("removing the driver", &Loss::Part("everything"), &Cluster::default()).await
+        self.hold("removing the driver", &Loss::Part("everything"), &NodeSet::default()).await
     }
 
     /// Why the driver cannot lose what a new revision takes from it.
@@ -96,9 +96,9 @@ impl Pass<'_> {
 
     /// The drivers' volumes, and the pods that have volumes. Reading it starts a watch of all pods, so it is read only
     /// while a decision needs it.
-    pub(super) async fn usage(&mut self) -> Result<Usage, Error> {
+    pub(super) async fn usage(&mut self) -> Result<StorageGraph, Error> {
         let drivers: BTreeSet<String> = self.state.drivers().chain([&self.memory.owner.name]).cloned().collect();
-        let mut usage = Usage { drivers: drivers.iter().cloned().collect(), ..Usage::default() };
+        let mut usage = StorageGraph { drivers: drivers.iter().cloned().collect(), ..StorageGraph::default() };
         for driver in &drivers {
             usage.volumes.extend(self.reads.topic::<Volume>(&views::volumes(), driver).await?);
         }
@@ -108,7 +108,7 @@ impl Pass<'_> {
         Ok(usage)
     }
 
-    async fn hold(&mut self, what: &str, loss: &Loss, cluster: &Cluster) -> Result<Option<Problem>, Error> {
+    async fn hold(&mut self, what: &str, loss: &Loss, cluster: &NodeSet) -> Result<Option<Problem>, Error> {
         if self.controls.forced || !self.memory.controller.is_driver {
             return Ok(None);
         }
@@ -126,7 +126,7 @@ impl Pass<'_> {
         Ok(Some(storage::held(what, &cause, &self.memory.owner, self.controls.generation)))
     }
 
-    async fn usage_with_dependents(&mut self) -> Result<Usage, Error> {
+    async fn usage_with_dependents(&mut self) -> Result<StorageGraph, Error> {
         let mut usage = self.usage().await?;
         for (group, kind, versions) in DEPENDENTS {
             for version in *versions {

@@ -2,26 +2,26 @@
 
 use std::sync::Arc;
 
-use csikeeper_core::model::health::{self, Cluster, Health, PodView};
+use csikeeper_core::model::health::{self, Health, NodeSet, PodView};
 use csikeeper_core::{Object, ObjectId};
 
 use super::Pass;
 use crate::cluster::client::Error;
 use crate::cluster::watch::gathering;
-use crate::cluster::watch::views::{self, Child};
+use crate::cluster::watch::views::{self, ManagedObject};
 
 impl Pass<'_> {
-    pub(super) async fn observe_nodes(&mut self) -> Result<Cluster, Error> {
+    pub(super) async fn observe_nodes(&mut self) -> Result<NodeSet, Error> {
         let nodes = self.reads.all(&views::nodes()).await?;
         self.reads.gather(gathering(nodes.len()));
-        Ok(Cluster {
+        Ok(NodeSet {
             nodes: nodes.into_iter().collect(),
             registrations: self.reads.all(&views::registrations()).await?.into_iter().collect(),
         })
     }
 
     /// The health of each workload among `objects`.
-    pub(super) async fn assess(&mut self, objects: &[&Object], cluster: &Cluster) -> Result<Vec<Health>, Error> {
+    pub(super) async fn assess(&mut self, objects: &[&Object], cluster: &NodeSet) -> Result<Vec<Health>, Error> {
         let mut all = Vec::new();
         for subject in health::subjects(&self.memory.owner.name, objects) {
             let id = &subject.id;
@@ -48,11 +48,11 @@ impl Pass<'_> {
     }
 
     /// The live workload, if it is ours.
-    pub(super) async fn workload(&mut self, id: &ObjectId) -> Result<Option<Arc<Child>>, Error> {
+    pub(super) async fn workload(&mut self, id: &ObjectId) -> Result<Option<Arc<ManagedObject>>, Error> {
         let Some(kind) = self.shared.discovery.kind(&self.shared.api, "apps/v1", &id.kind).await? else {
             return Ok(None);
         };
-        let child = self.reads.get::<Child>(&views::children(&kind), id).await?;
+        let child = self.reads.get::<ManagedObject>(&views::children(&kind), id).await?;
         Ok(child.filter(|child| child.workload.as_ref().is_some_and(|live| self.state.uid(id) == Some(&live.uid))))
     }
 

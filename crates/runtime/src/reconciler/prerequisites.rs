@@ -1,13 +1,13 @@
 //! Holding an object back until what it names is ready.
 
-use csikeeper_core::model::health::Cluster;
+use csikeeper_core::model::health::NodeSet;
 use csikeeper_core::reconcile::apply::prerequisite::{self, Established};
 use csikeeper_core::{Object, Problem};
 use serde_json::Value;
 
 use super::Pass;
 use crate::cluster::client::Error;
-use crate::cluster::watch::views::{self, Child, Resource};
+use crate::cluster::watch::views::{self, ManagedObject, Resource};
 use crate::cluster::watch::{Source, View};
 
 impl Pass<'_> {
@@ -16,7 +16,7 @@ impl Pass<'_> {
         &mut self,
         object: &Object,
         applied: &[&Object],
-        cluster: &Cluster,
+        cluster: &NodeSet,
     ) -> Result<Option<Problem>, Error> {
         let awaited = prerequisite::of(object, applied);
         let definitions = views::definitions().kind;
@@ -30,7 +30,7 @@ impl Pass<'_> {
         let Some(problem) = prerequisite::awaits_workloads(object, &workloads) else { return Ok(None) };
         // Pods hold up only the creation: the change that gets a cluster past a broken webhook must go through.
         let Some(kind) = self.kind_of(object).await? else { return Ok(Some(problem)) };
-        let live = self.reads.get::<Child>(&views::children(&kind), &object.id()).await?;
+        let live = self.reads.get::<ManagedObject>(&views::children(&kind), &object.id()).await?;
         Ok(live.is_none().then_some(problem))
     }
 

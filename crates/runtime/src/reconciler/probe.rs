@@ -3,12 +3,12 @@
 
 use csikeeper_core::Problem;
 use csikeeper_core::api::ProbeSpec;
-use csikeeper_core::reconcile::probe::{self, COMPONENT, Origin, Piece};
+use csikeeper_core::reconcile::probe::{self, COMPONENT, Origin, ProbeObject};
 use csikeeper_core::reconcile::status::Part;
 use csikeeper_core::state::ProbeRun;
 
 use super::Pass;
-use super::probe_runner::Site;
+use super::probe_runner::ProbeRunner;
 use crate::cluster::client::Error;
 use crate::cluster::events::Event;
 use crate::cluster::time::now;
@@ -136,12 +136,12 @@ impl Pass<'_> {
     async fn sweep_probes(&mut self) -> Result<(), Error> {
         let running = self.state.probe.run.as_ref().filter(|run| !run.is_deleting()).map(|run| &run.name);
         let clock = &self.clock;
-        let over = |it: &Piece| (it.is_the_operators() && running != Some(&it.id.name)) || it.is_abandoned(clock);
+        let over = |it: &ProbeObject| (it.is_the_operators() && running != Some(&it.id.name)) || it.is_abandoned(clock);
         self.site().sweep(&mut self.reads, over).await
     }
 
-    fn site(&self) -> Site {
-        Site {
+    fn site(&self) -> ProbeRunner {
+        ProbeRunner {
             api: self.shared.api.clone(),
             watches: self.shared.watches.clone(),
             operator: self.shared.name.clone(),

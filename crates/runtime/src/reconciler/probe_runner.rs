@@ -6,7 +6,7 @@ use csikeeper_core::Object;
 use csikeeper_core::api::{ProbeReport, ProbeSpec, ProbeStep};
 use csikeeper_core::model::ownership::Owner;
 use csikeeper_core::object::Clock;
-use csikeeper_core::reconcile::probe::{self, Launch, Piece, Seen, Volume, Warning};
+use csikeeper_core::reconcile::probe::{self, Launch, ProbeObject, ProbeResources, ProbeVolume, Warning};
 use csikeeper_core::state::ProbeRun;
 use http::Method;
 use serde_json::Value;
@@ -19,7 +19,7 @@ const KINDS: [&str; 3] = ["Pod", "PersistentVolumeClaim", "StorageClass"];
 const RETRY_SECONDS: i64 = 5;
 
 /// Where one resource's probes run.
-pub(crate) struct Site {
+pub(crate) struct ProbeRunner {
     pub(crate) api: Api,
     pub(crate) watches: Arc<Watches>,
     pub(crate) operator: String,
@@ -37,7 +37,7 @@ struct Obstacle {
     may_pass: bool,
 }
 
-impl Site {
+impl ProbeRunner {
     /// Takes a probe as far as it can go now. Returns the report once it has ended.
     pub(crate) async fn advance(
         &self,
@@ -68,28 +68,28 @@ impl Site {
     }
 
     /// Deletes the objects of the probes that are `over`. With none, it does not watch volumes.
-    pub(crate) async fn sweep(&self, reads: &mut Reads, over: impl Fn(&Piece) -> bool) -> Result<(), Error> {
-        if !self.pieces(reads).await?.iter().any(|piece| over(piece)) {
+    pub(crate) async fn sweep(&self, reads: &mut Reads, over: impl Fn(&ProbeObject) -> bool) -> Result<(), Error> {
+        if !self.objects(reads).await?.iter().any(|object| over(object)) {
             return Ok(());
         }
-        for piece in self.observe(reads).await?.litter(over) {
-            self.api.delete(&kind(&piece.id.kind), &piece.id, &piece.uid).await?;
+        for object in self.observe(reads).await?.to_delete(over) {
+            self.api.delete(&kind(&object.id.kind), &object.id, &object.uid).await?;
         }
         Ok(())
     }
 
-    pub(crate) async fn observe(&self, reads: &mut Reads) -> Result<Seen, Error> {
-        let pieces = self.pieces(reads).await?;
+    pub(crate) async fn observe(&self, reads: &mut Reads) -> Result<ProbeResources, Error> {
+        let objects = self.objects(reads).await?;
         let volumes = reads.topic(&views::volumes(), &probe::family(&self.owner)).await?;
-        Ok(Seen { pieces, volumes, warnings: Vec::new() })
+        Ok(ProbeResources { objects, volumes, warnings: Vec::new() })
     }
 
-    pub(crate) async fn pieces(&self, reads: &mut Reads) -> Result<Vec<Arc<Piece>>, Error> {
-        let mut pieces = Vec::new();
+    pub(crate) async fn objects(&self, reads: &mut Reads) -> Result<Vec<Arc<ProbeObject>>, Error> {
+        let mut objects = Vec::new();
         for name in KINDS {
-            pieces.extend(reads.topic(&self.source(name), &probe::family(&self.owner)).await?);
+            objects.extend(reads.topic(&self.source(name), &probe::family(&self.owner)).await?);
         }
-        Ok(pieces)
+        Ok(objects)
     }
 
     /// Creates the objects, and returns the name of the class that they try.
@@ -113,7 +113,7 @@ impl Site {
         };
         let accounts = Kind::new("v1", "ServiceAccount", "serviceaccounts", true);
         let account = self.api.get(&accounts, &accounts.id(Some(&self.namespace), &self.operator)).await?;
-        let free = reads.topic::<Volume>(&views::volumes(), "").await?;
+        let free = reads.topic::<ProbeVolume>(&views::volumes(), "").await?;
         let launch = Launch {
             resource: &self.resource,
             spec,
@@ -140,7 +140,7 @@ impl Site {
             Ok(created) => {
                 tracing::info!("created {id}");
                 if let Ok(created) = Object::try_from(created) {
-                    self.watches.offer::<Piece>(&source, &created);
+                    self.watches.offer::<ProbeObject>(&source, &created);
                 }
             }
             // An earlier attempt got this far.
@@ -168,7 +168,7 @@ fn kind(name: &str) -> Kind {
     }
 }
 
-impl View for Piece {
+impl View for ProbeObject {
     fn of(object: &Value) -> Option<Self> {
         Self::of(object)
     }
@@ -178,7 +178,7 @@ impl View for Piece {
     }
 }
 
-impl View for Volume {
+impl View for ProbeVolume {
     fn of(object: &Value) -> Option<Self> {
         Self::of(object)
     }

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use csikeeper_core::api::{ClusterSetting, PullSecret};
-use csikeeper_core::model::ownership::Claim;
+use csikeeper_core::model::ownership::Ownership;
 use csikeeper_core::render::settings::observation;
 use csikeeper_core::state::Revision;
 use csikeeper_core::{Object, ObjectId};
@@ -37,7 +37,7 @@ impl Pass<'_> {
                 continue;
             }
             let live = self.read_pull_secret(&id).await?;
-            if live.as_ref().is_some_and(|live| self.memory.owner.claim(live, self.state.uid(&id)) != Claim::Ours) {
+            if live.as_ref().is_some_and(|live| self.memory.owner.claim(live, self.state.uid(&id)) != Ownership::Ours) {
                 continue;
             }
             let original = ObjectId::new("", "Secret", Some(&self.shared.namespace), &id.name);

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use csikeeper_core::model::ownership::is_create_only;
-use csikeeper_core::reconcile::apply::content::{self, Content, Record};
+use csikeeper_core::reconcile::apply::content::{self, Content, ContentHashes};
 use csikeeper_core::{Object, ObjectId, Reason};
 
 use super::Pass;
@@ -25,7 +25,7 @@ impl Pass<'_> {
             return Ok(Some(Cow::Borrowed(object)));
         }
         let id = object.id();
-        let mut record = Record::default();
+        let mut record = ContentHashes::default();
         let mut first_lack = None;
         for reference in references {
             let content = self.content(&reference.id, &trip.written).await?;

@@ -59,7 +59,7 @@ impl Pass<'_> {
             obstacles = self.prune(entries(self, &[Wave::Supporting, Wave::Definitions])).await?;
         }
         self.record_removal().await?;
-        self.memory.store.collect(Some(&self.state)).await?;
+        self.memory.store.delete_unused(Some(&self.state)).await?;
         Ok(obstacles)
     }
 

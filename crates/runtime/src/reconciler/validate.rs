@@ -84,7 +84,7 @@ impl Pass<'_> {
             _ => None,
         });
         if let Some(baseline) = replacement::baseline(live.collect()) {
-            self.memory.store.keep(&baseline).await?;
+            self.memory.store.save_revision(&baseline).await?;
             self.state.good = Some(baseline.id);
             self.state.remember_good(&self.settings.rollout, &self.clock);
         }

@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 
 use csikeeper_core::api::RolloutStrategy;
-use csikeeper_core::model::health::{self, Cluster, Health};
+use csikeeper_core::model::health::{self, Health, NodeSet};
 use csikeeper_core::model::wave::Wave;
 use csikeeper_core::object::Digest;
-use csikeeper_core::reconcile::desired::Plan;
-use csikeeper_core::reconcile::rollout::{Standing, replacement, strategy};
+use csikeeper_core::reconcile::desired::Desired;
+use csikeeper_core::reconcile::rollout::{RolloutPhase, replacement, strategy};
 use csikeeper_core::render::tls;
 use csikeeper_core::state::Entry;
 use csikeeper_core::{Object, Problem, Reason};
@@ -20,8 +20,8 @@ use crate::cluster::client::Error;
 
 /// One trip through the waves.
 pub(super) struct Trip<'a> {
-    pub(super) plan: Plan<'a>,
-    pub(super) cluster: Cluster,
+    pub(super) plan: Desired<'a>,
+    pub(super) cluster: NodeSet,
     /// The objects dealt with so far, whether or not they could be written.
     pub(super) applied: Vec<&'a Object>,
     pub(super) failures: Vec<Problem>,
@@ -34,7 +34,7 @@ pub(super) struct Trip<'a> {
 
 impl Pass<'_> {
     /// With `promoted`, a person has said that the rollout is to count as done, whatever pods still fail.
-    pub(super) async fn roll_out(&mut self, plan: Plan<'_>, checks: Checks, promoted: bool) -> Result<(), Error> {
+    pub(super) async fn roll_out(&mut self, plan: Desired<'_>, checks: Checks, promoted: bool) -> Result<(), Error> {
         let cluster = self.observe_nodes().await?;
         let mut trip = Trip {
             plan,
@@ -98,8 +98,8 @@ impl Pass<'_> {
             let dropped = self.prunable(&trip).await?;
             trip.failures.extend(self.prune(dropped).await?);
         }
-        if !through && self.findings.standing == Standing::Settled {
-            self.findings.standing = Standing::Rolling;
+        if !through && self.findings.phase == RolloutPhase::Settled {
+            self.findings.phase = RolloutPhase::Rolling;
         }
         let abandoned = self.abandoned_nodes(&trip).await?;
         self.findings.problems.extend(trip.failures.into_iter().chain(no_nodes).chain(abandoned));

@@ -9,7 +9,7 @@ use futures::stream::FuturesUnordered;
 use serde_json::{Value, json};
 use tokio::sync::{Notify, watch};
 
-use super::controller::Controller;
+use super::controller::ManagedKind;
 use crate::cluster::client::{Error, Expect, Kind};
 use crate::cluster::time::{backoff, clock};
 use crate::cluster::watch::views::{self, Definition, Resource};
@@ -17,7 +17,7 @@ use crate::cluster::watch::{Reads, Source};
 use crate::process::operator::Shared;
 
 /// Runs until it is dropped.
-pub(crate) async fn keep(shared: Arc<Shared>, controllers: Vec<Arc<Controller>>, name: String) {
+pub(crate) async fn keep(shared: Arc<Shared>, controllers: Vec<Arc<ManagedKind>>, name: String) {
     let wake = Arc::new(Notify::new());
     let mut failures = 0;
     let mut _previous = None;
@@ -44,7 +44,7 @@ pub(crate) async fn keep(shared: Arc<Shared>, controllers: Vec<Arc<Controller>>,
     }
 }
 
-async fn report(shared: &Shared, controllers: &[Arc<Controller>], name: &str, reads: &mut Reads) -> Result<(), Error> {
+async fn report(shared: &Shared, controllers: &[Arc<ManagedKind>], name: &str, reads: &mut Reads) -> Result<(), Error> {
     let kind = Kind::new("config.openshift.io/v1", "ClusterOperator", "clusteroperators", false);
     let id = kind.id(None, name);
     let source = Source::one(kind.clone(), &id);

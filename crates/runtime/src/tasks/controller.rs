@@ -24,7 +24,7 @@ use crate::process::operator::Shared;
 use crate::reconciler::Memory;
 
 /// A managed kind, with its Rust type erased so that the engine is compiled once.
-pub(crate) struct Controller {
+pub(crate) struct ManagedKind {
     pub(crate) source: Source,
     pub(crate) conventions: Conventions,
     pub(crate) serving: Serving,
@@ -66,7 +66,7 @@ impl<K: Operand> Decoded for K {
     }
 }
 
-impl Controller {
+impl ManagedKind {
     pub(crate) fn of<K: Operand>(hooks: Vec<Hook>) -> Self {
         Self {
             hooks,
@@ -158,7 +158,7 @@ impl Controller {
 }
 
 /// Ends when the resource is gone.
-async fn work(shared: Arc<Shared>, controller: Arc<Controller>, owner: Owner) {
+async fn work(shared: Arc<Shared>, controller: Arc<ManagedKind>, owner: Owner) {
     let wake = Arc::new(Notify::new());
     shared.trigger.register(&owner.name, &wake);
     let mut memory = Memory::new(shared.clone(), controller.clone(), owner.clone(), wake.clone());

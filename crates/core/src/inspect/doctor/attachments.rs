@@ -1,18 +1,18 @@
 //! `stuck-attachment`: a volume that does not attach or detach.
 
 use super::finding::span;
-use super::{Check, Finding, Severity, Survey, kinds};
+use super::{Check, ClusterFacts, Finding, Severity, kinds};
 use crate::Object;
 use crate::object::clock::seconds;
 use crate::object::{Clock, redact};
 
-pub(super) fn check(survey: &Survey, clock: &Clock, stuck_after: i64) -> Vec<Finding> {
+pub(super) fn check(facts: &ClusterFacts, clock: &Clock, stuck_after: i64) -> Vec<Finding> {
     let finding = |attachment: &Object| {
         let text = |pointer| attachment.text(pointer).unwrap_or_default();
         let (driver, node) = (text("/spec/attacher"), text("/spec/nodeName"));
         let volume = attachment.text("/spec/source/persistentVolumeName").unwrap_or("an inline volume");
         let (metadata, status) = (&attachment.json()["metadata"], &attachment.json()["status"]);
-        let node_is_gone = survey.knows(&[kinds::NODE]) && !survey.cluster.nodes.contains_key(node);
+        let node_is_gone = facts.knows(&[kinds::NODE]) && !facts.cluster.nodes.contains_key(node);
 
         let (step, since, error) = match seconds(&metadata["deletionTimestamp"]) {
             Some(since) => ("detaching from", since, &status["detachError"]),
@@ -41,5 +41,5 @@ pub(super) fn check(survey: &Survey, clock: &Clock, stuck_after: i64) -> Vec<Fin
         let severity = Severity::error_if(is_overdue && step != "attached to");
         Some(Finding::new(severity, Check::StuckAttachment, attachment.id(), message, remedy))
     };
-    survey.all(kinds::ATTACHMENT).filter_map(finding).collect()
+    facts.all(kinds::ATTACHMENT).filter_map(finding).collect()
 }

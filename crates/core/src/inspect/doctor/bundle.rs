@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::kinds::{self, Kind, kind};
-use super::{Survey, references};
+use super::{ClusterFacts, references};
 use crate::model::health::{PodState, PodView};
 use crate::object::keys::OWNER_KEY;
 use crate::object::remove;
@@ -46,7 +46,7 @@ pub const LISTED: [Kind; 23] = [
 pub const NAMED: [Kind; 3] = [kinds::NAMESPACE, kinds::ACCOUNT, kinds::CONFIG_MAP];
 
 pub struct Scope<'a> {
-    survey: &'a Survey,
+    facts: &'a ClusterFacts,
     /// The workloads so far, and the roles that their accounts are bound to.
     chosen: BTreeSet<ObjectId>,
     accounts: BTreeSet<ObjectId>,
@@ -62,15 +62,15 @@ pub struct Log {
 }
 
 impl<'a> Scope<'a> {
-    pub fn of(survey: &'a Survey) -> Self {
-        Self { survey, chosen: BTreeSet::new(), accounts: BTreeSet::new(), pods: BTreeMap::new() }
+    pub fn of(facts: &'a ClusterFacts) -> Self {
+        Self { facts, chosen: BTreeSet::new(), accounts: BTreeSet::new(), pods: BTreeMap::new() }
     }
 
     pub fn admits(&mut self, object: &Object) -> bool {
         match object.kind() {
             "DaemonSet" | "Deployment" | "StatefulSet" => {
                 let is_operator = object.label("app.kubernetes.io/name") == Some("csikeeper");
-                let admitted = is_operator || self.survey.is_storage(&object.id());
+                let admitted = is_operator || self.facts.is_storage(&object.id());
                 self.chosen.extend(admitted.then(|| object.id()));
                 self.accounts.extend(admitted.then(|| references::account(object)));
                 admitted
@@ -111,7 +111,7 @@ impl<'a> Scope<'a> {
             logs.extend((!waits || restarted).then(|| log(false)));
             logs.extend((restarted && status["state"]["running"].is_object()).then(|| log(true)));
         }
-        let node = view.node.as_ref().and_then(|node| self.survey.cluster.nodes.get(node));
+        let node = view.node.as_ref().and_then(|node| self.facts.cluster.nodes.get(node));
         if !logs.is_empty() && node.is_none_or(|node| node.up) {
             self.pods
                 .entry(workload)

@@ -7,7 +7,7 @@ use k8s_openapi::ByteString;
 use serde::Deserialize;
 
 use super::finding::span;
-use super::{Check, Finding, Scene, Severity, kinds};
+use super::{Check, CheckInput, Finding, Severity, kinds};
 use crate::object::keys::{INJECTORS, OWNER_KEY};
 use crate::object::{Clock, items};
 use crate::reconcile::apply::content;
@@ -41,15 +41,15 @@ pub(super) fn held_by(object: &Object) -> Vec<Certificate> {
     entries.filter(|(key, _)| !OUTGOING.contains(&key.as_str())).filter_map(certificate).collect()
 }
 
-pub(super) fn check(scene: &Scene, clock: &Clock) -> Vec<Finding> {
-    let references = scene.workloads.iter().flat_map(|workload| content::references(workload));
+pub(super) fn check(input: &CheckInput, clock: &Clock) -> Vec<Finding> {
+    let references = input.workloads.iter().flat_map(|workload| content::references(workload));
     let used: BTreeSet<ObjectId> = references.map(|reference| reference.id).collect();
     let mut findings = Vec::new();
-    for (id, content) in &scene.survey.contents {
+    for (id, content) in &input.facts.contents {
         findings.extend(content.certificates.iter().filter_map(|one| one.finding(id, used.contains(id), clock)));
     }
-    let namespaces = scene.survey.driver_namespaces();
-    for configuration in scene.survey.all(kinds::VALIDATING).chain(scene.survey.all(kinds::MUTATING)) {
+    let namespaces = input.facts.driver_namespaces();
+    for configuration in input.facts.all(kinds::VALIDATING).chain(input.facts.all(kinds::MUTATING)) {
         for (webhook, bundle) in configuration.items("/webhooks").iter().zip(tls::bundles(configuration.json())) {
             let mut groups = items(&webhook["rules"]).iter().flat_map(|rule| items(&rule["apiGroups"]));
             let is_storage = groups.any(|group| group.as_str().is_some_and(|group| group.ends_with("storage.k8s.io")))

@@ -1,11 +1,11 @@
 //! `default-class`: more than one default StorageClass, or more than one default VolumeSnapshotClass of a driver.
 
-use super::{Change, Check, Finding, Severity, Survey};
+use super::{Check, ClusterFacts, Finding, ProposedChange, Severity};
 use crate::Object;
 use crate::reconcile::apply::default_class::{self, is_default};
 
-pub(super) fn check(survey: &Survey) -> Vec<Finding> {
-    let defaults: Vec<&Object> = survey.classes().filter(|class| is_default(class)).collect();
+pub(super) fn check(facts: &ClusterFacts) -> Vec<Finding> {
+    let defaults: Vec<&Object> = facts.classes().filter(|class| is_default(class)).collect();
     let second = |(index, class): (usize, &&Object)| {
         let first = defaults[..index].iter().find(|other| are_rivals(class, other))?;
         Some(two_defaults(class, first, Severity::error_if(class.kind() != "StorageClass")))
@@ -13,19 +13,19 @@ pub(super) fn check(survey: &Survey) -> Vec<Finding> {
     defaults.iter().enumerate().filter_map(second).collect()
 }
 
-pub(super) fn check_change(change: &Change, survey: &Survey) -> Vec<Finding> {
+pub(super) fn check_change(change: &ProposedChange, facts: &ClusterFacts) -> Vec<Finding> {
     let find = |among: &'_ [Object], class: &Object| among.iter().position(|other| other.id() == class.id());
-    let live = |class: &Object| survey.get(&class.id());
+    let live = |class: &Object| facts.get(&class.id());
     let as_applied = |class: &Object| {
         let mut class = class.clone();
         let live = live(&class);
-        default_class::fit(&mut class, live);
+        default_class::keep_flag(&mut class, live);
         class
     };
     let classes = change.wanted.iter().filter(|class| !default_class::flags(class).is_empty());
     let ours: Vec<Object> = classes.map(as_applied).filter(is_default).collect();
     let untouched = |class: &&Object| find(&change.wanted, class).or(find(&change.pruned, class)).is_none();
-    let others: Vec<&Object> = survey.classes().filter(|class| is_default(class)).filter(untouched).collect();
+    let others: Vec<&Object> = facts.classes().filter(|class| is_default(class)).filter(untouched).collect();
 
     let finding = |(index, class): (usize, &Object)| {
         let rival = others.iter().copied().chain(&ours[..index]).find(|other| are_rivals(class, other))?;

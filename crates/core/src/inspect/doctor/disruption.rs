@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{Change, Check, Finding, Severity, kinds};
+use super::{Check, Finding, ProposedChange, Severity, kinds};
 use crate::Object;
 use crate::model::{sidecars, workload};
 use crate::object::items;
@@ -12,7 +12,7 @@ use crate::object::items;
 const WHEN_IDLE: &str =
     "if it is meant, set spec.rollout.strategy to WhenIdle and drain the nodes one by one, so that none has a mount";
 
-pub(super) fn check(change: &Change) -> Vec<Finding> {
+pub(super) fn check(change: &ProposedChange) -> Vec<Finding> {
     let mut findings = Vec::new();
     for new in &change.wanted {
         let id = new.id();
@@ -33,7 +33,7 @@ pub(super) fn check(change: &Change) -> Vec<Finding> {
 }
 
 /// The one pruned node plugin, for the same system, that a new one takes the place of.
-fn renamed<'a>(change: &'a Change, new: &Object) -> Option<&'a Object> {
+fn renamed<'a>(change: &'a ProposedChange, new: &Object) -> Option<&'a Object> {
     let is_windows = |plugin: &Object| plugin.pod_template().is_some_and(workload::is_windows);
     let mut old =
         change.pruned.iter().filter(|old| workload::is_node_plugin(old) && is_windows(old) == is_windows(new));

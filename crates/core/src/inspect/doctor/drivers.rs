@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Check, Finding, Severity, Survey, kinds};
+use super::{Check, ClusterFacts, Finding, Severity, kinds};
 use crate::model::sidecars::{self, Role};
 use crate::model::workload::{self, mentioned};
 use crate::object::keys::OWNER_KEY;
@@ -36,12 +36,12 @@ pub(super) fn named_by(object: &Object) -> Option<&str> {
 }
 
 /// Every driver that anything names, but for provisioners that are evidently no CSI driver.
-pub(super) fn all(survey: &Survey) -> Vec<Driver> {
-    let mut drivers: Vec<Driver> = survey.driver_names.iter().map(|name| Driver::new(survey, name)).collect();
+pub(super) fn all(facts: &ClusterFacts) -> Vec<Driver> {
+    let mut drivers: Vec<Driver> = facts.driver_names.iter().map(|name| Driver::new(facts, name)).collect();
     let is_plugin = |object: &&Object| {
         workload::is_node_plugin(object) || sidecars::of(object).any(|sidecar| sidecar.role == Role::Registrar)
     };
-    let mut plugins: Vec<&Object> = survey.storage_workloads().filter(is_plugin).collect();
+    let mut plugins: Vec<&Object> = facts.storage_workloads().filter(is_plugin).collect();
 
     // A driver tells its name only to the kubelet, so this goes by ever weaker hints.
     let named = |plugin: &Object, driver: &Driver| {
@@ -54,7 +54,7 @@ pub(super) fn all(survey: &Survey) -> Vec<Driver> {
     let mentions = |plugin: &Object, driver: &Driver| !mentioned(plugin, &[driver.name.clone()].into()).is_empty();
     let resembles = |plugin: &Object, driver: &Driver| {
         let first = driver.name.split('.').next().filter(|first| *first != "csi");
-        driver.exists(survey)
+        driver.exists(facts)
             && first.is_some_and(|first| format!("-{}-", plugin.name()).contains(&format!("-{first}-")))
     };
     let hints: [Hint; 4] = [&named, &mentions, &owned, &resembles];
@@ -64,32 +64,32 @@ pub(super) fn all(survey: &Survey) -> Vec<Driver> {
             hinted.map(|driver| driver.node_plugins.push(plugin.id())).count() == 0
         });
     }
-    for driver in drivers.iter_mut().filter(|driver| driver.node_plugins.is_empty() && driver.exists(survey)) {
+    for driver in drivers.iter_mut().filter(|driver| driver.node_plugins.is_empty() && driver.exists(facts)) {
         driver.node_plugins.extend(plugins.iter().map(|plugin| plugin.id()));
     }
 
     drivers.retain(|driver| {
-        let is_used = driver.volumes > Some(0) || survey.inline.contains_key(&driver.name);
-        driver.exists(survey) || is_used || !survey.named_by_others.contains(&driver.name)
+        let is_used = driver.volumes > Some(0) || facts.inline.contains_key(&driver.name);
+        driver.exists(facts) || is_used || !facts.named_by_others.contains(&driver.name)
     });
     drivers
 }
 
-pub(super) fn check(survey: &Survey, drivers: &[Driver]) -> Vec<Finding> {
+pub(super) fn check(facts: &ClusterFacts, drivers: &[Driver]) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for driver in drivers.iter().filter(|driver| driver.is_gone(survey)) {
+    for driver in drivers.iter().filter(|driver| driver.is_gone(facts)) {
         let name = &driver.name;
         let cause = format!("{name} has no node plugin and is registered on no node");
         let mut report = |severity, object, effect: &str, otherwise: &str| {
             let remedy = format!("install the driver, or {otherwise}");
             findings.push(Finding::new(severity, Check::DriverGone, object, format!("{cause}, so {effect}"), remedy));
         };
-        for volume in survey.volumes.iter().filter(|volume| volume.driver == *name) {
+        for volume in facts.volumes.iter().filter(|volume| volume.driver == *name) {
             let (severity, id) =
-                (Severity::error_if(survey.bound.contains(&volume.name)), kinds::VOLUME.id(None, &volume.name));
+                (Severity::error_if(facts.bound.contains(&volume.name)), kinds::VOLUME.id(None, &volume.name));
             report(severity, id, "this volume cannot be mounted", "delete the volume if its data is not needed");
         }
-        for pod in survey.inline.get(name).into_iter().flatten() {
+        for pod in facts.inline.get(name).into_iter().flatten() {
             report(
                 Severity::Error,
                 pod.clone(),
@@ -97,12 +97,12 @@ pub(super) fn check(survey: &Survey, drivers: &[Driver]) -> Vec<Finding> {
                 "take the volume out of the pod",
             );
         }
-        for class in survey.classes().filter(|class| named_by(class) == Some(name)) {
+        for class in facts.classes().filter(|class| named_by(class) == Some(name)) {
             report(Severity::Warning, class.id(), "this class cannot be used", "delete the class");
         }
         // Some clouds make one in every cluster, for a driver that is optional.
         let id = kinds::DRIVER.id(None, name);
-        if survey.get(&id).is_some() {
+        if facts.get(&id).is_some() {
             report(Severity::Info, id, "this object has no effect", "delete the object");
         }
     }
@@ -110,28 +110,28 @@ pub(super) fn check(survey: &Survey, drivers: &[Driver]) -> Vec<Finding> {
 }
 
 impl Driver {
-    fn new(survey: &Survey, name: &str) -> Self {
-        let registered = survey.cluster.registrations.values().filter(|node| node.has(name));
-        let volumes = survey.volumes.iter().filter(|volume| volume.driver == name);
-        let object = survey.get(&kinds::DRIVER.id(None, name));
+    fn new(facts: &ClusterFacts, name: &str) -> Self {
+        let registered = facts.cluster.registrations.values().filter(|node| node.has(name));
+        let volumes = facts.volumes.iter().filter(|volume| volume.driver == name);
+        let object = facts.get(&kinds::DRIVER.id(None, name));
         Self {
             name: name.to_owned(),
             managed_by: object.and_then(|object| object.annotation(OWNER_KEY)).map(Into::into),
             node_plugins: Vec::new(),
-            registered_nodes: survey.knows(&[kinds::CSI_NODE]).then(|| registered.count()),
-            volumes: survey.knows(&[kinds::VOLUME]).then(|| volumes.count()),
+            registered_nodes: facts.knows(&[kinds::CSI_NODE]).then(|| registered.count()),
+            volumes: facts.knows(&[kinds::VOLUME]).then(|| volumes.count()),
         }
     }
 
-    pub(super) fn is_gone(&self, survey: &Survey) -> bool {
+    pub(super) fn is_gone(&self, facts: &ClusterFacts) -> bool {
         self.node_plugins.is_empty()
             && self.registered_nodes == Some(0)
-            && survey.knows(&kinds::WORKLOAD_KINDS)
-            && survey.knows(&[kinds::DRIVER])
+            && facts.knows(&kinds::WORKLOAD_KINDS)
+            && facts.knows(&[kinds::DRIVER])
     }
 
     /// Whether there is more to it than a name in a volume or class.
-    fn exists(&self, survey: &Survey) -> bool {
-        self.registered_nodes > Some(0) || survey.get(&kinds::DRIVER.id(None, &self.name)).is_some()
+    fn exists(&self, facts: &ClusterFacts) -> bool {
+        self.registered_nodes > Some(0) || facts.get(&kinds::DRIVER.id(None, &self.name)).is_some()
     }
 }

@@ -2,29 +2,29 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Check, Driver, Finding, Scene, Severity, Survey, kinds};
+use super::{Check, CheckInput, ClusterFacts, Driver, Finding, Severity, kinds};
 use crate::model::health::{PodView, Verdict, WorkloadView};
 use crate::model::placement::runs_on;
-use crate::model::storage::{Usage, listing};
+use crate::model::storage::{StorageGraph, listing};
 use crate::object::{Clock, redact};
 use crate::{Object, ObjectId};
 
 /// A workload with its pods.
 struct Running<'a> {
-    survey: &'a Survey,
+    facts: &'a ClusterFacts,
     clock: &'a Clock,
     object: &'a Object,
     view: WorkloadView,
     pods: &'a [PodView],
 }
 
-pub(super) fn check(scene: &Scene, drivers: &[Driver], clock: &Clock) -> Vec<Finding> {
-    let survey = scene.survey;
-    let sees_nodes = survey.knows(&[kinds::NODE, kinds::CSI_NODE]);
+pub(super) fn check(input: &CheckInput, drivers: &[Driver], clock: &Clock) -> Vec<Finding> {
+    let facts = input.facts;
+    let sees_nodes = facts.knows(&[kinds::NODE, kinds::CSI_NODE]);
     let mut findings = Vec::new();
-    for object in &scene.workloads {
+    for object in &input.workloads {
         let (id, Some(view)) = (object.id(), WorkloadView::of(object.json())) else { continue };
-        let running = Running { survey, clock, object, view, pods: survey.pods.get(&id).map_or(&[], Vec::as_slice) };
+        let running = Running { facts, clock, object, view, pods: facts.pods.get(&id).map_or(&[], Vec::as_slice) };
         findings.extend(running.cannot_create().into_iter().chain(running.failing()));
         let own = drivers.iter().filter(|driver| driver.node_plugins.contains(&id));
         let own: Vec<&str> = own.map(|driver| driver.name.as_str()).collect();
@@ -32,9 +32,8 @@ pub(super) fn check(scene: &Scene, drivers: &[Driver], clock: &Clock) -> Vec<Fin
             findings.extend(running.unregistered(&own));
         }
     }
-    if sees_nodes && survey.knows(&kinds::WORKLOAD_KINDS) {
-        findings
-            .extend(drivers.iter().filter(|driver| !driver.is_gone(survey)).filter_map(|one| unserved(survey, one)));
+    if sees_nodes && facts.knows(&kinds::WORKLOAD_KINDS) {
+        findings.extend(drivers.iter().filter(|driver| !driver.is_gone(facts)).filter_map(|one| unserved(facts, one)));
     }
     findings
 }
@@ -43,7 +42,7 @@ impl Running<'_> {
     /// Events outlast their cause, so they count only while pods are lacking.
     fn cannot_create(&self) -> Option<Finding> {
         let lacks_pods =
-            self.survey.knows(&[kinds::POD]) && usize::try_from(self.view.desired).ok() > Some(self.pods.len());
+            self.facts.knows(&[kinds::POD]) && usize::try_from(self.view.desired).ok() > Some(self.pods.len());
         // A DaemonSet whose pods are all refused never gets a status.
         let event = self.warning(&self.view.uid).filter(|_| lacks_pods || !self.view.observed);
         let cause = self.view.cannot_create.as_deref().or(event)?;
@@ -54,7 +53,7 @@ impl Running<'_> {
     fn failing(&self) -> Option<Finding> {
         let on_live_node = |pod: &&PodView| {
             pod.deadline.is_none()
-                && pod.node.as_ref().and_then(|name| self.survey.cluster.nodes.get(name)).is_none_or(|node| node.up)
+                && pod.node.as_ref().and_then(|name| self.facts.cluster.nodes.get(name)).is_none_or(|node| node.up)
         };
         let fault = |pod| match PodView::verdict(pod, self.clock) {
             Verdict::Failing(_, detail) => Some((pod, detail)),
@@ -80,12 +79,12 @@ impl Running<'_> {
             by_node.entry(pod.node.as_deref().unwrap_or_default()).or_default().push(pod);
         }
         let mut causes: BTreeMap<(&str, &str), Vec<&str>> = BTreeMap::new();
-        for (name, node) in &self.survey.cluster.nodes {
+        for (name, node) in &self.facts.cluster.nodes {
             let pods = by_node.get(name.as_str()).map_or(&[][..], Vec::as_slice);
             let is_due = !pods.is_empty() || (self.object.kind() == "DaemonSet" && runs_on(self.object, name, node));
             let is_joining = node.is_joining(&self.view, self.clock);
             let is_replaced = pods.iter().any(|pod| pod.deadline.is_some() && pod.lingers(self.clock));
-            if !is_due || !node.up || is_joining || is_replaced || is_registered(self.survey, name, drivers) {
+            if !is_due || !node.up || is_joining || is_replaced || is_registered(self.facts, name, drivers) {
                 continue;
             }
             let cause = match pods.first().map(|pod| pod.verdict(self.clock)) {
@@ -96,7 +95,7 @@ impl Running<'_> {
                      are in the kubelet's own directory",
                 ),
                 Some(Verdict::Failing(..)) => (", where its pod fails", "mend the pod"),
-                None if self.survey.knows(&[kinds::POD]) => (", where it has no pod", "see the workload's events"),
+                None if self.facts.knows(&[kinds::POD]) => (", where it has no pod", "see the workload's events"),
                 None => ("", "see its pods there"),
             };
             causes.entry(cause).or_default().push(name);
@@ -109,23 +108,27 @@ impl Running<'_> {
     }
 
     fn warning(&self, uid: &str) -> Option<&str> {
-        self.survey.warnings.get(uid).map(|(_, warning)| warning.message.as_str())
+        self.facts.warnings.get(uid).map(|(_, warning)| warning.message.as_str())
     }
 }
 
 /// Leaving a node out is a fault only once a pod there needs the driver.
-fn unserved(survey: &Survey, driver: &Driver) -> Option<Finding> {
+fn unserved(facts: &ClusterFacts, driver: &Driver) -> Option<Finding> {
     let name = &driver.name;
-    let volumes = survey.volumes.iter().filter(|volume| volume.driver == *name).cloned().collect();
-    let usage =
-        Usage { drivers: vec![name.clone()], volumes, dependents: Vec::new(), consumers: survey.consumers.clone() };
-    let sets = driver.node_plugins.iter().filter(|id| kinds::DAEMON_SET.is_of(id)).filter_map(|id| survey.get(id));
+    let volumes = facts.volumes.iter().filter(|volume| volume.driver == *name).cloned().collect();
+    let usage = StorageGraph {
+        drivers: vec![name.clone()],
+        volumes,
+        dependents: Vec::new(),
+        consumers: facts.consumers.clone(),
+    };
+    let sets = driver.node_plugins.iter().filter(|id| kinds::DAEMON_SET.is_of(id)).filter_map(|id| facts.get(id));
     let sets: Vec<&Object> = sets.collect();
-    let pods = driver.node_plugins.iter().filter_map(|id| survey.pods.get(id)).flatten();
+    let pods = driver.node_plugins.iter().filter_map(|id| facts.pods.get(id)).flatten();
     let with_pod: BTreeSet<&str> = pods.filter_map(|pod| pod.node.as_deref()).collect();
     let is_left_out = |node: &str| {
-        let view = survey.cluster.nodes.get(node).filter(|view| view.up);
-        !(with_pod.contains(node) || is_registered(survey, node, &[name]))
+        let view = facts.cluster.nodes.get(node).filter(|view| view.up);
+        !(with_pod.contains(node) || is_registered(facts, node, &[name]))
             && view.is_some_and(|view| !sets.iter().any(|set| runs_on(set, node, view)))
     };
     let (nodes, pods): (Vec<&str>, Vec<Vec<&str>>) =
@@ -140,8 +143,8 @@ fn unserved(survey: &Survey, driver: &Driver) -> Option<Finding> {
     })
 }
 
-fn is_registered(survey: &Survey, node: &str, drivers: &[&str]) -> bool {
-    survey.cluster.registrations.get(node).is_some_and(|on| drivers.iter().any(|driver| on.has(driver)))
+fn is_registered(facts: &ClusterFacts, node: &str, drivers: &[&str]) -> bool {
+    facts.cluster.registrations.get(node).is_some_and(|on| drivers.iter().any(|driver| on.has(driver)))
 }
 
 fn describe(id: &ObjectId) -> String {

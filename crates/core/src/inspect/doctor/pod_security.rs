@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Check, Finding, Scene, Severity, kinds};
+use super::{Check, CheckInput, Finding, Severity, kinds};
 use crate::model::health::WorkloadView;
 use crate::model::workload;
 use crate::object::items;
@@ -38,16 +38,16 @@ const RESTRICTED_VOLUMES: &[&str] = &[
     "hostPath",
 ];
 
-pub(super) fn check(scene: &Scene) -> Vec<Finding> {
+pub(super) fn check(input: &CheckInput) -> Vec<Finding> {
     let finding = |workload: &&crate::Object| {
         let (namespace, template) = (workload.namespace()?, workload.pod_template()?);
-        let level = scene.survey.get(&kinds::NAMESPACE.id(None, namespace))?.label(ENFORCED_LEVEL)?;
+        let level = input.facts.get(&kinds::NAMESPACE.id(None, namespace))?.label(ENFORCED_LEVEL)?;
         let broken = violations(template, level);
         if broken.is_empty() {
             return None;
         }
         // Pods that are there already stay, and only the next is refused.
-        let view = WorkloadView::of(workload.json()).filter(|_| scene.is_live);
+        let view = WorkloadView::of(workload.json()).filter(|_| input.is_live);
         let all_run = view.is_some_and(|view| view.observed && view.ready >= view.desired);
         let pods = if all_run { "any new pod" } else { "its pods" };
         let message =
@@ -55,7 +55,7 @@ pub(super) fn check(scene: &Scene) -> Vec<Finding> {
         let remedy = format!("kubectl label --overwrite namespace {namespace} {ENFORCED_LEVEL}=privileged");
         Some(Finding::new(Severity::error_if(!all_run), Check::PodSecurity, workload.id(), message, remedy))
     };
-    scene.workloads.iter().filter_map(finding).collect()
+    input.workloads.iter().filter_map(finding).collect()
 }
 
 fn violations(template: &Value, level: &str) -> Vec<&'static str> {

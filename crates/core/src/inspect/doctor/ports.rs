@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::{Check, Finding, Scene, Severity, kinds};
+use super::{Check, CheckInput, Finding, Severity, kinds};
 use crate::Object;
 use crate::model::placement::runs_on;
 use crate::model::sidecars::{self, Role};
@@ -45,14 +45,14 @@ pub(super) fn of(workload: &Object, inferred: bool) -> Ports<'_> {
     ports
 }
 
-pub(super) fn check(scene: &Scene) -> Vec<Finding> {
-    let survey = scene.survey;
-    let is_subject = |object: &Object| scene.workloads.iter().any(|workload| workload.id() == object.id());
+pub(super) fn check(input: &CheckInput) -> Vec<Finding> {
+    let facts = input.facts;
+    let is_subject = |object: &Object| input.workloads.iter().any(|workload| workload.id() == object.id());
     let all: Vec<(&Object, bool, Ports)> = kinds::WORKLOAD_KINDS
         .into_iter()
-        .flat_map(|kind| survey.all(kind))
+        .flat_map(|kind| facts.all(kind))
         .map(|object| (object, is_subject(object)))
-        .map(|(object, subject)| (object, subject, of(object, subject || survey.is_storage(&object.id()))))
+        .map(|(object, subject)| (object, subject, of(object, subject || facts.is_storage(&object.id()))))
         .collect();
     let mut findings = Vec::new();
     for (index, (one, _, ours)) in all.iter().enumerate().filter(|(_, (_, subject, _))| *subject) {
@@ -60,15 +60,15 @@ pub(super) fn check(scene: &Scene) -> Vec<Finding> {
         for (_, (other, _, theirs)) in all.iter().enumerate().filter(|(at, (_, subject, _))| *at < index || !subject) {
             let both = ours.iter().filter_map(|(port, ours)| Some((port, ours, theirs.get(port)?)));
             for (port, ours, theirs) in both.filter(|(_, a, b)| a.address.zip(b.address).is_none_or(|(a, b)| a == b)) {
-                findings.extend(clash(scene, [one, other], *port, ours.declared && theirs.declared));
+                findings.extend(clash(input, [one, other], *port, ours.declared && theirs.declared));
             }
         }
     }
     findings
 }
 
-fn clash(scene: &Scene, pair: [&Object; 2], (port, protocol): (i64, &str), declared: bool) -> Option<Finding> {
-    let nodes = &scene.survey.cluster.nodes;
+fn clash(input: &CheckInput, pair: [&Object; 2], (port, protocol): (i64, &str), declared: bool) -> Option<Finding> {
+    let nodes = &input.facts.cluster.nodes;
     let [ours, theirs] = pair.map(|workload| -> BTreeSet<&str> {
         nodes.iter().filter(|(name, node)| runs_on(workload, name, node)).map(|(name, _)| name.as_str()).collect()
     });

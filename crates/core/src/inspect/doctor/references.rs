@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Check, Finding, Scene, Severity, Survey, kinds};
+use super::{Check, CheckInput, ClusterFacts, Finding, Severity, kinds};
 use crate::object::{items, names};
 use crate::reconcile::apply::content::{self, Reference};
 use crate::{Object, ObjectId};
@@ -26,18 +26,18 @@ pub(super) fn account(workload: &Object) -> ObjectId {
     kinds::ACCOUNT.id(workload.namespace(), crate::model::workload::account(pod))
 }
 
-pub(super) fn check(scene: &Scene) -> Vec<Finding> {
+pub(super) fn check(input: &CheckInput) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for workload in &scene.workloads {
+    for workload in &input.workloads {
         let account = account(workload);
         // Every namespace gets its default account, also one that is yet to be made.
-        if scene.survey.lacks(&account) && account.name != "default" {
+        if input.facts.lacks(&account) && account.name != "default" {
             let message = format!("its pods run as {account}, which does not exist, so none can be created");
             let remedy = "add the account to the driver's manifests, or correct serviceAccountName";
             findings.push(Finding::new(Severity::Error, Check::MissingServiceAccount, workload.id(), message, remedy));
         }
-        findings.extend(content::references(workload).iter().filter_map(|to| lack(scene, workload, to)));
-        for secret in pull_secrets(workload).filter(|secret| scene.survey.lacks(secret)) {
+        findings.extend(content::references(workload).iter().filter_map(|to| lack(input, workload, to)));
+        for secret in pull_secrets(workload).filter(|secret| input.facts.lacks(secret)) {
             let message = format!("it pulls images with {secret}, which does not exist");
             let remedy = "create it, or take it out of imagePullSecrets";
             findings.push(Finding::new(Severity::Warning, Check::MissingSecret, workload.id(), message, remedy));
@@ -46,10 +46,10 @@ pub(super) fn check(scene: &Scene) -> Vec<Finding> {
     findings
 }
 
-pub(super) fn of_classes<'a>(survey: &Survey, classes: impl IntoIterator<Item = &'a Object>) -> Vec<Finding> {
+pub(super) fn of_classes<'a>(facts: &ClusterFacts, classes: impl IntoIterator<Item = &'a Object>) -> Vec<Finding> {
     let mut findings = Vec::new();
     for class in classes {
-        for secret in class_secrets(class).into_iter().filter(|secret| survey.lacks(secret)) {
+        for secret in class_secrets(class).into_iter().filter(|secret| facts.lacks(secret)) {
             let message = format!("its parameters name {secret}, which does not exist, so using the class fails");
             findings.push(Finding::new(
                 Severity::Warning,
@@ -63,18 +63,18 @@ pub(super) fn of_classes<'a>(survey: &Survey, classes: impl IntoIterator<Item = 
     findings
 }
 
-fn lack(scene: &Scene, workload: &Object, reference: &Reference) -> Option<Finding> {
+fn lack(input: &CheckInput, workload: &Object, reference: &Reference) -> Option<Finding> {
     let id = &reference.id;
-    let (what, remedy) = if scene.survey.lacks(id) {
+    let (what, remedy) = if input.facts.lacks(id) {
         reference.required.then(|| (format!("{id}, which does not exist"), format!("create the {}", id.kind)))?
     } else {
-        let keys = scene.survey.contents.get(id)?.keys.as_ref()?;
+        let keys = input.facts.contents.get(id)?.keys.as_ref()?;
         let missing: Vec<&str> = reference.required_keys.difference(keys).map(String::as_str).collect();
         let what = format!("the key {} of {id}, which has no such key", missing.join(" and "));
         (!missing.is_empty()).then(|| (what, format!("add it to the {}", id.kind)))?
     };
     let check = if kinds::SECRET.is_of(id) { Check::MissingSecret } else { Check::MissingConfigMap };
-    Some(Finding::new(scene.broken(), check, workload.id(), format!("its pods cannot start without {what}"), remedy))
+    Some(Finding::new(input.broken(), check, workload.id(), format!("its pods cannot start without {what}"), remedy))
 }
 
 fn pull_secrets(workload: &Object) -> impl Iterator<Item = ObjectId> {

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{Check, Finding, Scene, Severity, Survey, kinds, references};
+use super::{Check, CheckInput, ClusterFacts, Finding, Severity, kinds, references};
 use crate::model::placement::selects_labels;
 use crate::model::sidecars::{self, Role, Sidecar};
 use crate::object::items;
@@ -30,15 +30,15 @@ struct Need {
 /// A rule, and the namespace that it is limited to.
 type Grant<'a> = (&'a Value, Option<&'a str>);
 
-pub(super) fn check(scene: &Scene) -> Vec<Finding> {
+pub(super) fn check(input: &CheckInput) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for workload in scene.workloads.iter().filter(|_| scene.survey.knows(&kinds::RBAC_KINDS)) {
+    for workload in input.workloads.iter().filter(|_| input.facts.knows(&kinds::RBAC_KINDS)) {
         let account = references::account(workload);
         // That has a finding of its own, and its roles have usually gone with it.
-        if scene.survey.lacks(&account) && account.name != "default" {
+        if input.facts.lacks(&account) && account.name != "default" {
             continue;
         }
-        let grants = grants(scene.survey, &account);
+        let grants = grants(input.facts, &account);
         for sidecar in sidecars::of(workload) {
             // It then acts as someone else, perhaps in another cluster.
             if sidecar.container.flag("kubeconfig").is_some() {
@@ -50,7 +50,7 @@ pub(super) fn check(scene: &Scene) -> Vec<Finding> {
             if lacking.is_empty() {
                 continue;
             }
-            let severity = if lacking.iter().any(|(need, _)| need.vital) { scene.broken() } else { Severity::Warning };
+            let severity = if lacking.iter().any(|(need, _)| need.vital) { input.broken() } else { Severity::Warning };
             let rights: Vec<&str> = lacking.iter().map(|(_, text)| text.as_str()).collect();
             let message = format!("container {} needs these rights: {}", sidecar.container.name(), rights.join("; "));
             let remedy = format!("add them to a role that is bound to {account}");
@@ -183,12 +183,12 @@ impl Need {
     }
 }
 
-fn grants<'a>(survey: &'a Survey, account: &ObjectId) -> Vec<Grant<'a>> {
+fn grants<'a>(facts: &'a ClusterFacts, account: &ObjectId) -> Vec<Grant<'a>> {
     let home = account.namespace.as_deref().unwrap_or_default();
     let user = format!("system:serviceaccount:{home}:{}", account.name);
     let groups = ["system:authenticated", "system:serviceaccounts", &format!("system:serviceaccounts:{home}")];
     let mut grants = Vec::new();
-    for binding in survey.all(kinds::CLUSTER_BINDING).chain(survey.all(kinds::BINDING)) {
+    for binding in facts.all(kinds::CLUSTER_BINDING).chain(facts.all(kinds::BINDING)) {
         let is_it = |subject: &Value| match (subject["kind"].as_str(), subject["name"].as_str()) {
             (Some("ServiceAccount"), Some(name)) => {
                 let namespace = subject["namespace"].as_str().filter(|namespace| !namespace.is_empty());
@@ -199,7 +199,7 @@ fn grants<'a>(survey: &'a Survey, account: &ObjectId) -> Vec<Grant<'a>> {
             _ => false,
         };
         if binding.items("/subjects").iter().any(is_it) {
-            let rules = survey.get(&role_of(binding)).into_iter().flat_map(|role| rules(survey, role));
+            let rules = facts.get(&role_of(binding)).into_iter().flat_map(|role| rules(facts, role));
             grants.extend(rules.map(|rule| (rule, binding.namespace())));
         }
     }
@@ -215,12 +215,12 @@ pub(super) fn role_of(binding: &Object) -> ObjectId {
 }
 
 /// A role's rules, with those that the server would aggregate into it.
-fn rules<'a>(survey: &'a Survey, role: &'a Object) -> Vec<&'a Value> {
+fn rules<'a>(facts: &'a ClusterFacts, role: &'a Object) -> Vec<&'a Value> {
     let (mut rules, mut queue, mut seen) = (Vec::new(), vec![role], BTreeSet::from([role.name()]));
     while let Some(role) = queue.pop() {
         rules.extend(role.items("/rules"));
         for selector in role.items("/aggregationRule/clusterRoleSelectors") {
-            let parts = survey.all(kinds::CLUSTER_ROLE).filter(|part| selects_labels(selector, |key| part.label(key)));
+            let parts = facts.all(kinds::CLUSTER_ROLE).filter(|part| selects_labels(selector, |key| part.label(key)));
             queue.extend(parts.filter(|part| seen.insert(part.name())));
         }
     }

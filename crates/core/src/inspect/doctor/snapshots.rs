@@ -1,6 +1,6 @@
 //! `snapshot-crds` and `snapshot-controller`.
 
-use super::{Check, Finding, Scene, Severity, kinds};
+use super::{Check, CheckInput, Finding, Severity, kinds};
 use crate::model::sidecars::{self, Role};
 use crate::object::Clock;
 use crate::object::clock::seconds;
@@ -10,13 +10,13 @@ use crate::{Object, ObjectId};
 /// How old the last renewal of a controller's Lease may be.
 const LEASE_SECONDS: i64 = 300;
 
-pub(super) fn definitions(scene: &Scene) -> Vec<Finding> {
+pub(super) fn definitions(input: &CheckInput) -> Vec<Finding> {
     let missing = |stem: &str, group: &str| -> Vec<String> {
         let names = ["s", "contents", "classes"].map(|end| format!("{stem}{end}.{group}"));
-        names.into_iter().filter(|name| !scene.survey.served.contains(name)).collect()
+        names.into_iter().filter(|name| !input.facts.served.contains(name)).collect()
     };
     let mut findings = Vec::new();
-    for workload in &scene.workloads {
+    for workload in &input.workloads {
         let sidecars =
             sidecars::of(workload).filter(|one| matches!(one.role, Role::Snapshotter | Role::SnapshotController));
         for container in sidecars.map(|sidecar| sidecar.container).filter(|one| one.flag("kubeconfig").is_none()) {
@@ -40,10 +40,10 @@ pub(super) fn definitions(scene: &Scene) -> Vec<Finding> {
     findings
 }
 
-pub(super) fn controllers(scene: &Scene, clock: &Clock) -> Vec<Finding> {
-    let survey = scene.survey;
+pub(super) fn controllers(input: &CheckInput, clock: &Clock) -> Vec<Finding> {
+    let facts = input.facts;
     let running: Vec<&Object> =
-        scene.workloads.iter().copied().filter(|one| sidecars::is_snapshot_controller(one)).collect();
+        input.workloads.iter().copied().filter(|one| sidecars::is_snapshot_controller(one)).collect();
     if let [first, others @ ..] = &running[..] {
         let second = |other: &&Object| {
             let message =
@@ -54,15 +54,15 @@ pub(super) fn controllers(scene: &Scene, clock: &Clock) -> Vec<Finding> {
         return others.iter().map(second).collect();
     }
     // Some clouds run it with the control plane, where only its Lease shows.
-    let mut renewals = survey.all(kinds::LEASE).filter_map(|lease| seconds(&lease.json()["spec"]["renewTime"]));
+    let mut renewals = facts.all(kinds::LEASE).filter_map(|lease| seconds(&lease.json()["spec"]["renewTime"]));
     let definition = format!("volumesnapshots.{SNAPSHOT_GROUP}");
-    let is_needed = survey.served.contains(&definition) && survey.knows(&kinds::WORKLOAD_KINDS);
+    let is_needed = facts.served.contains(&definition) && facts.knows(&kinds::WORKLOAD_KINDS);
     if !is_needed || renewals.any(|time| clock.within(time, LEASE_SECONDS)) {
         return Vec::new();
     }
     let object = ObjectId::new("apiextensions.k8s.io", "CustomResourceDefinition", None, &definition);
     let message = "no snapshot controller runs, so no VolumeSnapshot becomes ready or is deleted";
-    let has_classes = survey.all(kinds::SNAPSHOT_CLASS).next().is_some();
-    let severity = Severity::error_if(has_classes && survey.knows(&[kinds::LEASE]));
+    let has_classes = facts.all(kinds::SNAPSHOT_CLASS).next().is_some();
+    let severity = Severity::error_if(has_classes && facts.knows(&[kinds::LEASE]));
     vec![Finding::new(severity, Check::SnapshotController, object, message, "install one, as a SnapshotStack does")]
 }

@@ -30,8 +30,8 @@ impl Sample {
         &mut self.object(kind)["spec"]["template"]["spec"]
     }
 
-    fn change(&self) -> Change {
-        Change { wanted: objects(&self.0), ..Change::default() }
+    fn change(&self) -> ProposedChange {
+        ProposedChange { wanted: objects(&self.0), ..ProposedChange::default() }
     }
 }
 
@@ -50,26 +50,26 @@ fn node(name: &str) -> Value {
     object(kinds::NODE, name, json!({"metadata": {"labels": {"name": name}}, "status": status}))
 }
 
-fn survey(cluster: &[Value]) -> Survey {
-    let mut survey = Survey::default();
+fn facts(cluster: &[Value]) -> ClusterFacts {
+    let mut facts = ClusterFacts::default();
     for object in objects(cluster) {
-        survey.add(object);
+        facts.add(object);
     }
-    survey
+    facts
 }
 
 /// The findings of a change to a cluster that holds nothing else.
-fn check(change: &Change, cluster: &[Value]) -> Vec<Finding> {
-    let mut survey = survey(cluster);
+fn check(change: &ProposedChange, cluster: &[Value]) -> Vec<Finding> {
+    let mut facts = facts(cluster);
     let existing: Vec<ObjectId> = objects(cluster).iter().map(Object::id).collect();
     for id in change.needs().into_iter().filter(|id| !existing.contains(id)) {
-        survey.add_absent(id);
+        facts.add_absent(id);
     }
-    change.check(survey)
+    change.check(facts)
 }
 
-fn examine(survey: &Survey) -> Vec<Finding> {
-    Report::of(survey, &Clock::new(NOW), 120).findings
+fn examine(facts: &ClusterFacts) -> Vec<Finding> {
+    Report::of(facts, &Clock::new(NOW), 120).findings
 }
 
 #[track_caller]

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::Write;
+use super::PlannedWrite;
 use crate::api::{RolloutSpec, RolloutStrategy};
 use crate::model::health::{PodView, WorkloadView};
-use crate::model::storage::Usage;
+use crate::model::storage::StorageGraph;
 use crate::reconcile::apply::content;
 use crate::state::Handover;
 use crate::{Object, ObjectId};
@@ -43,17 +43,17 @@ pub enum Pace {
 }
 
 /// What decides about restarts, besides the write.
-pub struct Scene<'a> {
-    pub writes: &'a [Write],
+pub struct RestartInput<'a> {
+    pub writes: &'a [PlannedWrite],
     pub rollout: &'a RolloutSpec,
     /// Whether there is a good revision.
     pub protects: bool,
-    pub usage: &'a Usage,
+    pub usage: &'a StorageGraph,
 }
 
-impl Scene<'_> {
+impl RestartInput<'_> {
     /// `pods` are those of the written workload. `None` if they all go on running.
-    pub fn restart(&self, write: &Write, pods: &[Arc<PodView>]) -> Option<Restart> {
+    pub fn restart(&self, write: &PlannedWrite, pods: &[Arc<PodView>]) -> Option<Restart> {
         let before = write.before.as_ref()?;
         let live = WorkloadView::of(before.json())?;
         let mut pods: Vec<&PodView> = pods.iter().map(AsRef::as_ref).filter(|pod| pod.deadline.is_none()).collect();
@@ -84,10 +84,11 @@ impl Scene<'_> {
     }
 
     fn successor(&self, id: &ObjectId) -> Option<&Object> {
-        let deleted = self.writes.iter().filter(|write| write.after.is_none()).filter_map(Write::object);
+        let deleted = self.writes.iter().filter(|write| write.after.is_none()).filter_map(PlannedWrite::object);
         let views: Vec<_> = deleted.filter_map(|old| Some((old.id(), WorkloadView::of(old.json())?))).collect();
         let old: Vec<_> = views.iter().map(|(id, view)| (id.clone(), view)).collect();
-        let new: Vec<_> = self.writes.iter().filter(|write| write.before.is_none()).filter_map(Write::object).collect();
+        let new: Vec<_> =
+            self.writes.iter().filter(|write| write.before.is_none()).filter_map(PlannedWrite::object).collect();
         let handover = Handover::pair(&old, &new).into_iter().find(|handover| handover.from == *id)?;
         new.into_iter().find(|new| new.id() == handover.to)
     }

@@ -19,17 +19,17 @@ fn driver(observed: i64, phase: &str, conditions: &[(&str, &str)]) -> Overview {
 fn a_status_about_another_generation_settles_nothing() {
     let stalled = [("Ready", "False"), ("Stalled", "True")];
     let cases = [
-        ("Running", &[("Ready", "True")][..], Outlook::Ready),
-        ("Failed", &stalled, Outlook::Stalled),
-        ("Failed", &[("Ready", "False")], Outlook::Pending),
-        ("Unmanaged", &[("Ready", "Unknown")], Outlook::Excused),
+        ("Running", &[("Ready", "True")][..], Plan::Ready),
+        ("Failed", &stalled, Plan::Stalled),
+        ("Failed", &[("Ready", "False")], Plan::Pending),
+        ("Unmanaged", &[("Ready", "Unknown")], Plan::Excused),
     ];
-    for (phase, conditions, outlook) in cases {
-        assert_eq!(driver(2, phase, conditions).outlook, outlook);
+    for (phase, conditions, plan) in cases {
+        assert_eq!(driver(2, phase, conditions).plan, plan);
         // A restore can bring a status from a later generation.
         for observed in [-1, 1, 3] {
             let stale = driver(observed, phase, conditions);
-            assert_eq!((stale.outlook, stale.ready, stale.reason.as_str()), (Outlook::Pending, None, NOT_OBSERVED));
+            assert_eq!((stale.plan, stale.ready, stale.reason.as_str()), (Plan::Pending, None, NOT_OBSERVED));
         }
     }
 }
@@ -38,16 +38,16 @@ fn a_status_about_another_generation_settles_nothing() {
 fn a_resource_that_is_being_deleted_is_not_waited_for() {
     let metadata = json!({"generation": 1, "deletionTimestamp": "2030-01-01T00:00:00Z"});
     let status = json!({"observedGeneration": 1, "conditions": [{"type": "Ready", "status": "True"}]});
-    assert_eq!(overview("StorageDriver", &metadata, &status).outlook, Outlook::Stalled);
+    assert_eq!(overview("StorageDriver", &metadata, &status).plan, Plan::Stalled);
 }
 
 #[test]
 fn the_worst_decides_and_nothing_to_wait_for_is_no_success() {
     let ready = driver(2, "Running", &[("Ready", "True")]);
     let (pending, removed) = (driver(1, "Running", &[]), driver(2, "Removed", &[("Ready", "False")]));
-    assert_eq!(Outlook::of_all(&[ready.clone(), removed.clone()]), Outlook::Ready);
-    assert_eq!(Outlook::of_all(&[ready, pending]), Outlook::Pending);
-    assert_eq!([Outlook::of_all(&[removed]), Outlook::of_all(&[])], [Outlook::Stalled; 2]);
+    assert_eq!(Plan::of_all(&[ready.clone(), removed.clone()]), Plan::Ready);
+    assert_eq!(Plan::of_all(&[ready, pending]), Plan::Pending);
+    assert_eq!([Plan::of_all(&[removed]), Plan::of_all(&[])], [Plan::Stalled; 2]);
 }
 
 #[test]
@@ -65,22 +65,22 @@ fn what_a_newer_operator_reports_costs_only_its_own_field() {
 
 #[test]
 fn volumes_with_a_problem_come_first_and_all_are_counted() {
-    let mut census = Census::default();
+    let mut summary = VolumeSummary::default();
     for number in 0..14 {
         let (phase, policy) =
             [("Bound", "Delete"), ("Released", "Retain"), ("Released", "Delete")][number.max(11) - 11];
         let spec =
             json!({"csi": {"driver": if number == 0 { "b" } else { "a" }}, "persistentVolumeReclaimPolicy": policy});
-        census
+        summary
             .add_volume(&json!({"metadata": {"name": format!("v{number}")}, "spec": spec, "status": {"phase": phase}}));
     }
     let spec = json!({"nodeName": "n", "source": {"persistentVolumeName": "v11"}});
-    census.add_attachment(&json!({"spec": spec, "status": {"detachError": {"message": "busy, token=hunter2"}}}));
+    summary.add_attachment(&json!({"spec": spec, "status": {"detachError": {"message": "busy, token=hunter2"}}}));
 
-    let volumes = census.of(&["a".into()]).unwrap();
+    let volumes = summary.of(&["a".into()]).unwrap();
     assert_eq!((volumes.total, volumes.problems, volumes.items.len()), (13, 2, 10));
     assert_eq!(json!(volumes.phases), json!({"Bound": 11, "Released": 2}));
     assert_eq!(volumes.items[..3].iter().map(|volume| &volume.name).collect::<Vec<_>>(), ["v11", "v13", "v1"]);
     assert_eq!(volumes.items[0].problem.as_deref(), Some("it cannot be detached from n: busy, token=<redacted>"));
-    assert_eq!(census.of(&[]), None);
+    assert_eq!(summary.of(&[]), None);
 }

@@ -12,8 +12,8 @@ const MAX_ITEMS: usize = 10;
 
 /// The volumes of a cluster, gathered one object at a time.
 #[derive(Debug, Default)]
-pub struct Census {
-    by_driver: BTreeMap<String, Vec<Volume>>,
+pub struct VolumeSummary {
+    by_driver: BTreeMap<String, Vec<VolumeStatus>>,
     /// What is wrong with an attachment, by the volume's name.
     faults: BTreeMap<String, String>,
 }
@@ -25,11 +25,11 @@ pub struct Volumes {
     /// How many have a problem.
     pub problems: usize,
     /// At most ten, those with a problem first.
-    pub items: Vec<Volume>,
+    pub items: Vec<VolumeStatus>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Volume {
+pub struct VolumeStatus {
     pub name: String,
     pub phase: String,
     pub capacity: Option<String>,
@@ -37,7 +37,7 @@ pub struct Volume {
     pub problem: Option<String>,
 }
 
-impl Census {
+impl VolumeSummary {
     pub fn add_volume(&mut self, volume: &Value) {
         let (metadata, spec, status) = (&volume["metadata"], &volume["spec"], &volume["status"]);
         let Some((driver, name)) = driver_of(spec).zip(metadata["name"].as_str()) else { return };
@@ -50,7 +50,7 @@ impl Census {
             _ => metadata["deletionTimestamp"].as_str().map(|_| "it is being deleted, and a finalizer holds it"),
         };
         let claim = spec["claimRef"]["namespace"].as_str().zip(spec["claimRef"]["name"].as_str());
-        self.by_driver.entry(driver.to_owned()).or_default().push(Volume {
+        self.by_driver.entry(driver.to_owned()).or_default().push(VolumeStatus {
             name: name.to_owned(),
             phase: phase.to_owned(),
             capacity: spec["capacity"]["storage"].as_str().map(Into::into),
@@ -74,11 +74,11 @@ impl Census {
     pub fn of(&self, drivers: &[String]) -> Option<Volumes> {
         drivers.first()?;
         let all = drivers.iter().filter_map(|driver| self.by_driver.get(driver)).flatten();
-        let with_fault = |volume: &Volume| Volume {
+        let with_fault = |volume: &VolumeStatus| VolumeStatus {
             problem: self.faults.get(&volume.name).or(volume.problem.as_ref()).cloned(),
             ..volume.clone()
         };
-        let mut items: Vec<Volume> = all.map(with_fault).collect();
+        let mut items: Vec<VolumeStatus> = all.map(with_fault).collect();
         items.sort_by_key(|volume| volume.problem.is_none());
         let mut phases = BTreeMap::new();
         for volume in &items {

@@ -15,9 +15,9 @@ use crate::state::State;
 const NOW: i64 = 2000;
 
 #[derive(Default)]
-struct Scene {
+struct HealthInput {
     pods: Vec<Arc<PodView>>,
-    cluster: Cluster,
+    cluster: NodeSet,
     ready: i64,
 }
 
@@ -33,7 +33,7 @@ fn waiting(reason: &str) -> Value {
     json!({"name": "driver", "ready": false, "image": "i", "state": {"waiting": {"reason": reason}}})
 }
 
-impl Scene {
+impl HealthInput {
     fn node(mut self, up: bool, created: i64, registered: bool, container: &Value) -> Self {
         let name = format!("node{}", self.pods.len());
         let ready = container["ready"] == true;
@@ -104,39 +104,40 @@ fn brief(status: &Status, type_: &str) -> String {
 
 #[test]
 fn a_node_that_is_down_is_listed_and_does_not_count() {
-    let scene = Scene::healthy().node(false, 0, true, &running(0));
-    let (status, _) = scene.status(NOW, &Status::default());
+    let input = HealthInput::healthy().node(false, 0, true, &running(0));
+    let (status, _) = input.status(NOW, &Status::default());
     assert_eq!(brief(&status, "Ready"), "True AsExpected");
     let nodes = status.nodes.unwrap();
     assert_eq!((nodes.desired, nodes.registered, nodes.problems[0].reason.as_str()), (2, 1, "NodeDown"));
-    assert_eq!(Scene::default().node(false, 0, true, &running(0)).ready(NOW), "False Deploying");
+    assert_eq!(HealthInput::default().node(false, 0, true, &running(0)).ready(NOW), "False Deploying");
 }
 
 #[test]
 fn a_new_node_has_two_minutes_unless_it_is_older_than_the_plugin() {
-    let joined = Scene::healthy().node(true, NOW, false, &running(0));
+    let joined = HealthInput::healthy().node(true, NOW, false, &running(0));
     assert_eq!(joined.ready(NOW + 119), "True AsExpected");
     assert_eq!(joined.status(NOW, &Status::default()).1, Some(NOW + 120));
     assert_eq!(joined.ready(NOW + 120), "False NotRegistered");
-    assert_eq!(Scene::healthy().node(true, 999, false, &running(0)).ready(1010), "False NotRegistered");
+    assert_eq!(HealthInput::healthy().node(true, 999, false, &running(0)).ready(1010), "False NotRegistered");
 }
 
 #[test]
 fn a_pod_is_not_trusted_between_crashes_though_its_registration_remains() {
     let mut restarted = running(NOW);
     restarted["lastState"] = json!({"terminated": {"exitCode": 2, "reason": "Error", "message": "password=hunter2"}});
-    let scene = Scene::default().node(true, 0, true, &restarted);
-    assert_eq!(scene.ready(NOW + 9), "False PodsFailing");
-    assert!(!json!(scene.status(NOW, &Status::default()).0).to_string().contains("hunter2"));
-    assert_eq!(scene.ready(NOW + 10), "True AsExpected");
+    let input = HealthInput::default().node(true, 0, true, &restarted);
+    assert_eq!(input.ready(NOW + 9), "False PodsFailing");
+    assert!(!json!(input.status(NOW, &Status::default()).0).to_string().contains("hunter2"));
+    assert_eq!(input.ready(NOW + 10), "True AsExpected");
 }
 
 #[test]
 fn a_fault_that_may_pass_is_degraded_after_two_minutes_and_status_stays_still_until_then() {
-    let (first, next) = Scene::healthy().node(true, 0, false, &waiting("ErrImagePull")).status(NOW, &Status::default());
+    let (first, next) =
+        HealthInput::healthy().node(true, 0, false, &waiting("ErrImagePull")).status(NOW, &Status::default());
     assert_eq!((brief(&first, "Degraded").as_str(), next), ("False AsExpected", Some(NOW + 120)));
 
-    let backing_off = Scene::healthy().node(true, 0, false, &waiting("ImagePullBackOff"));
+    let backing_off = HealthInput::healthy().node(true, 0, false, &waiting("ImagePullBackOff"));
     assert_eq!(backing_off.status(NOW + 119, &first).0, first);
     let (later, next) = backing_off.status(NOW + 120, &first);
     assert_eq!(
@@ -148,17 +149,17 @@ fn a_fault_that_may_pass_is_degraded_after_two_minutes_and_status_stays_still_un
 
 #[test]
 fn a_pod_that_never_starts_is_named_after_a_minute() {
-    let scene = Scene::default().node(true, 0, false, &waiting("ContainerCreating"));
-    assert_eq!(scene.ready(NOW + 59), "False Deploying");
-    let fault = scene.health(&Clock::new(NOW + 60)).fault.unwrap();
+    let input = HealthInput::default().node(true, 0, false, &waiting("ContainerCreating"));
+    assert_eq!(input.ready(NOW + 59), "False Deploying");
+    let fault = input.health(&Clock::new(NOW + 60)).fault.unwrap();
     assert!(fault.message().contains("container driver not ready (ContainerCreating)"), "{fault}");
 }
 
 #[test]
 fn the_first_component_to_finish_does_not_make_the_whole_available() {
     let clock = Clock::new(NOW);
-    let silent = assess(&subject("other"), None, &[], &[], &Cluster::default(), &clock);
-    let status = report(vec![Scene::healthy().health(&clock), silent], &Status::default(), &clock);
+    let silent = assess(&subject("other"), None, &[], &[], &NodeSet::default(), &clock);
+    let status = report(vec![HealthInput::healthy().health(&clock), silent], &Status::default(), &clock);
     assert_eq!(brief(&status, "Available"), "Unknown Deploying");
     assert_eq!(status.versions.iter().map(|version| version.name.as_str()).collect::<Vec<_>>(), ["node"]);
 }
@@ -166,15 +167,15 @@ fn the_first_component_to_finish_does_not_make_the_whole_available() {
 #[test]
 fn one_node_plugin_without_nodes_is_fine_and_all_of_them_is_not() {
     let clock = Clock::new(NOW);
-    let (linux, windows) = (Scene::healthy().health(&clock), Scene::default().health(&clock));
+    let (linux, windows) = (HealthInput::healthy().health(&clock), HealthInput::default().health(&clock));
     assert_eq!((&windows.pending, windows.available), (&None, Some(true)));
-    assert_eq!(no_nodes("d", &[linux, windows.clone()], &Cluster::default()), None);
-    assert_eq!(no_nodes("d", &[windows], &Cluster::default()).unwrap().reason(), crate::Reason::NoNodes);
+    assert_eq!(no_nodes("d", &[linux, windows.clone()], &NodeSet::default()), None);
+    assert_eq!(no_nodes("d", &[windows], &NodeSet::default()).unwrap().reason(), crate::Reason::NoNodes);
 }
 
 #[test]
 fn at_most_ten_nodes_are_listed_and_those_that_count_come_first() {
-    let down = (0..20).fold(Scene::default(), |scene, _| scene.node(false, 0, true, &running(0)));
+    let down = (0..20).fold(HealthInput::default(), |input, _| input.node(false, 0, true, &running(0)));
     let (status, _) = down.node(true, 0, false, &running(0)).status(NOW, &Status::default());
     let problems = status.nodes.unwrap().problems;
     assert_eq!((problems.len(), problems[0].name.as_str()), (10, "node20"));
@@ -187,7 +188,7 @@ fn only_short_runs_in_a_row_are_a_crash_loop() {
         container["restartCount"] = json!(restarts);
         container["lastState"] =
             json!({"terminated": {"exitCode": 1, "startedAt": time(NOW - ran), "finishedAt": time(NOW)}});
-        let pod = Scene::default().node(true, 0, true, &container).pods.remove(0);
+        let pod = HealthInput::default().node(true, 0, true, &container).pods.remove(0);
         assert_eq!((pod.hopeless, pod.has_only_stumbled()), (looping, !looping), "{restarts} after {ran} s");
     }
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::model::placement::Habitat;
+use crate::model::placement::PodPlacement;
 use crate::model::workload::{host_ports, image_version, is_windows, main_container, registers};
 use crate::object::clock::seconds;
 use crate::object::keys::OWN_STRATEGY;
@@ -36,7 +36,7 @@ pub struct WorkloadView {
     pub(crate) selector: BTreeMap<String, String>,
     pub(crate) node_plugin: bool,
     pub(crate) windows: bool,
-    pub(crate) habitat: Habitat,
+    pub(crate) pod_placement: PodPlacement,
     pub(crate) host_network: bool,
     pub(crate) host_ports: Vec<i64>,
     /// Whether it is behind the rollout gate.
@@ -117,7 +117,7 @@ impl WorkloadView {
             selector: BTreeMap::deserialize(&spec["selector"]["matchLabels"]).unwrap_or_default(),
             node_plugin: registers(&spec["template"]),
             windows: is_windows(&spec["template"]),
-            habitat: Habitat::of(&spec["template"]),
+            pod_placement: PodPlacement::of(&spec["template"]),
             host_network: spec["template"]["spec"]["hostNetwork"] == true,
             host_ports: host_ports(&spec["template"]).collect(),
             gated: metadata["annotations"][OWN_STRATEGY].is_string(),

@@ -21,7 +21,7 @@ pub struct Subject {
 }
 
 #[derive(Debug, Default)]
-pub struct Cluster {
+pub struct NodeSet {
     pub nodes: BTreeMap<String, Arc<NodeView>>,
     pub registrations: BTreeMap<String, Arc<Registrations>>,
 }
@@ -46,7 +46,7 @@ pub struct Health {
 }
 
 impl Subject {
-    pub(crate) fn registration(&self, node: &str, cluster: &Cluster) -> Verdict {
+    pub(crate) fn registration(&self, node: &str, cluster: &NodeSet) -> Verdict {
         let drivers = &self.drivers;
         let registered = cluster.registrations.get(node).is_some_and(|on| drivers.iter().any(|d| on.has(d)));
         if drivers.is_empty() || registered {
@@ -111,7 +111,7 @@ pub fn assess(
     workload: Option<&WorkloadView>,
     pods: &[Arc<PodView>],
     warnings: &[Arc<WarningView>],
-    cluster: &Cluster,
+    cluster: &NodeSet,
     clock: &Clock,
 ) -> Health {
     let id = &subject.id;
@@ -133,11 +133,11 @@ pub fn assess(
     let ours =
         |pod: &&PodView| pod.deadline.is_none() && (id.kind == "Deployment" || pod.controller_uid == workload.uid);
     let pods: Vec<&PodView> = pods.iter().map(AsRef::as_ref).filter(ours).collect();
-    let scene = Scene { subject, workload, warnings, cluster, clock };
-    let tally = scene.tally(&pods);
+    let input = HealthInput { subject, workload, warnings, cluster, clock };
+    let tally = input.tally(&pods);
 
     let missing = workload.desired - count(pods.len());
-    let excused = tally.excused + missing.clamp(0, scene.nodes_without_pod(&pods));
+    let excused = tally.excused + missing.clamp(0, input.nodes_without_pod(&pods));
     let updated = workload.observed
         && workload.outdated == 0
         && (workload.updated >= workload.desired
@@ -145,7 +145,7 @@ pub fn assess(
     // The pods and the workload come from different watches, so each may be ahead: both must agree.
     let working = tally.working.min(workload.ready);
     let available = working > 0 || (workload.desired == 0 && workload.observed);
-    let fault = tally.fault.or_else(|| scene.cannot_create(missing > 0 || !updated));
+    let fault = tally.fault.or_else(|| input.cannot_create(missing > 0 || !updated));
     let all_work = available && working + excused >= workload.desired && fault.is_none();
     let pending = if !workload.observed {
         deploying("its controller has not seen the change yet")
@@ -179,7 +179,7 @@ pub fn assess(
 }
 
 /// The problem of a driver that runs on no node. One node plugin without nodes, as for Windows, is none.
-pub fn no_nodes(name: &str, workloads: &[Health], cluster: &Cluster) -> Option<Problem> {
+pub fn no_nodes(name: &str, workloads: &[Health], cluster: &NodeSet) -> Option<Problem> {
     let plugins: Vec<&Health> = workloads.iter().filter(|health| health.nodes.is_some()).collect();
     let message = if plugins.is_empty() {
         let registered = cluster.registrations.values().any(|node| node.has(name));
@@ -196,11 +196,11 @@ pub fn no_nodes(name: &str, workloads: &[Health], cluster: &Cluster) -> Option<P
     message.map(|message| Problem::new(Reason::NoNodes, message))
 }
 
-struct Scene<'a> {
+struct HealthInput<'a> {
     subject: &'a Subject,
     workload: &'a WorkloadView,
     warnings: &'a [Arc<WarningView>],
-    cluster: &'a Cluster,
+    cluster: &'a NodeSet,
     clock: &'a Clock,
 }
 
@@ -217,7 +217,7 @@ struct Tally {
     nodes: Vec<NodeProblem>,
 }
 
-impl Scene<'_> {
+impl HealthInput<'_> {
     fn tally(&self, pods: &[&PodView]) -> Tally {
         // After a return to an earlier template, its pods have an old generation and the current hash.
         let current = pods.iter().find(|pod| pod.template_generation == self.workload.template_generation);

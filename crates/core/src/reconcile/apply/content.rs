@@ -18,7 +18,7 @@ const STAMP: &str = "csikeeper.io/content-change";
 const KEY: &str = "key";
 /// The hash of an optional object that does not exist.
 const ABSENT: &str = "absent";
-/// These two are never applied: they tell `fit` to keep a recorded hash, and the check to keep the pods.
+/// These two are never applied: they tell `keep_hashes` to keep a recorded hash, and the check to keep the pods.
 const MISSING: &str = "missing";
 const HOLD: &str = "hold";
 
@@ -39,7 +39,7 @@ pub struct Content {
 
 /// The hashes of what one workload uses.
 #[derive(Default)]
-pub struct Record(BTreeMap<String, String>);
+pub struct ContentHashes(BTreeMap<String, String>);
 
 /// Everything that a workload's pods take from Secrets and ConfigMaps: env, envFrom, volumes and projections.
 pub fn references(object: &Object) -> Vec<Reference> {
@@ -101,7 +101,7 @@ impl Content {
     }
 }
 
-impl Record {
+impl ContentHashes {
     /// `hash` is `None` for an object that does not exist. One that is `lacking` restarts nothing, as no new pod could
     /// start.
     pub fn add(&mut self, key_id: &str, id: &ObjectId, hash: Option<String>, lacking: bool) {
@@ -137,20 +137,20 @@ impl Record {
 
 /// Whether `result`, a dry run of `wanted`, would replace pods that are to be left as they are.
 pub fn is_held(wanted: &Object, live: &Object, result: &Object) -> bool {
-    Record::of(wanted).0.contains_key(HOLD) && live.pod_template() != result.pod_template()
+    ContentHashes::of(wanted).0.contains_key(HOLD) && live.pod_template() != result.pod_template()
 }
 
 /// The objects, as `Kind/name`, whose content differs from what the live workload has recorded.
 pub fn changed(wanted: &Object, live: Option<&Object>) -> Vec<String> {
-    let new = Record::of(wanted);
+    let new = ContentHashes::of(wanted);
     let old = new.comparable(live);
     let differs = |(name, hash): &(String, String)| hash != MISSING && old.0.get(name).is_some_and(|old| old != hash);
     new.0.into_iter().filter(differs).map(|(name, _)| name).collect()
 }
 
-pub(crate) fn fit(body: &mut Object, live: Option<&Object>) {
+pub(crate) fn keep_hashes(body: &mut Object, live: Option<&Object>) {
     let restart = !changed(body, live).is_empty();
-    let mut record = Record::of(body);
+    let mut record = ContentHashes::of(body);
     let old = record.comparable(live);
     record.0.remove(HOLD);
     for (name, hash) in record.0.iter_mut().filter(|(_, hash)| *hash == MISSING) {

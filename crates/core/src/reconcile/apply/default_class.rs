@@ -23,7 +23,7 @@ pub fn yield_to(body: &mut Object, classes: &[Object]) {
     }
 }
 
-pub(crate) fn fit(body: &mut Object, live: Option<&Object>) {
+pub(crate) fn keep_flag(body: &mut Object, live: Option<&Object>) {
     let requested = is_default(body);
     if requested {
         body.set_annotation(REQUESTED, "true");

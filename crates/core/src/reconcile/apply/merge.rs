@@ -1,4 +1,4 @@
-//! Fitting a rendered object to the live one: what is kept on purpose, and what apply alone would leave stale.
+//! Merging fields of the live object into a rendered one: what is kept on purpose, and what apply alone would leave stale.
 
 use serde_json::{Map, Value};
 
@@ -12,16 +12,16 @@ use crate::object::{child, items, remove, set};
 const SPEC_REPLICAS: &str = "csikeeper.io/replicas";
 
 /// What to apply so that `live` becomes `desired`, or so that `desired` is created.
-pub fn fit(desired: &Object, live: Option<&Object>) -> Object {
+pub fn merge_live_fields(desired: &Object, live: Option<&Object>) -> Object {
     let mut body = desired.clone();
-    default_class::fit(&mut body, live);
+    default_class::keep_flag(&mut body, live);
     if let Some(live) = live {
         super::takeover::shield(&mut body, live);
         keep_job_template(&mut body, live);
     }
     if workload::is_workload(desired) {
-        fit_replicas(&mut body, live);
-        content::fit(&mut body, live);
+        keep_replicas(&mut body, live);
+        content::keep_hashes(&mut body, live);
         if let Some(live) = live {
             keep_selector(&mut body, live);
             if let (Some(template), Some(live)) = (body.pod_template_mut(), live.pod_template()) {
@@ -33,7 +33,7 @@ pub fn fit(desired: &Object, live: Option<&Object>) -> Object {
     body
 }
 
-fn fit_replicas(body: &mut Object, live: Option<&Object>) {
+fn keep_replicas(body: &mut Object, live: Option<&Object>) {
     if body.kind() == "DaemonSet" {
         return;
     }

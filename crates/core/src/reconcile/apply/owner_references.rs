@@ -10,7 +10,7 @@ use crate::{Object, ObjectId, Problem, Reason};
 
 /// An object that has a controller, or our mark.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Dependent {
+pub struct ControlledObject {
     namespace: Option<String>,
     name: String,
     uid: String,
@@ -19,7 +19,7 @@ pub struct Dependent {
     mark: Option<String>,
 }
 
-impl Dependent {
+impl ControlledObject {
     pub fn of(object: &Value) -> Option<Self> {
         let metadata = &object["metadata"];
         let text = |value: &Value| value.as_str().map(str::to_owned);
@@ -36,9 +36,10 @@ impl Dependent {
 }
 
 /// Records those of one kind's objects that `resource` controls, and fixes the namespace if they show it.
-pub fn inherit(state: &mut State, resource: &Object, (api_version, kind): (&str, &str), found: &[&Dependent]) {
+pub fn inherit(state: &mut State, resource: &Object, (api_version, kind): (&str, &str), found: &[&ControlledObject]) {
     let owner = Owner { kind: resource.kind().into(), name: resource.name().into() }.to_string();
-    let controlled = |object: &Dependent| object.controller.is_some() && object.controller.as_deref() == uid(resource);
+    let controlled =
+        |object: &ControlledObject| object.controller.is_some() && object.controller.as_deref() == uid(resource);
     for object in found.iter().filter(|object| controlled(object)) {
         let id = ObjectId::new(group_of(api_version), kind, object.namespace.as_deref(), &object.name);
         let entry = state.list(api_version, &id);
@@ -133,7 +134,7 @@ mod tests {
             let owners = json!([{"uid": owner, "controller": true}]);
             let metadata = json!({"name": "n", "namespace": namespace, "uid": namespace, "creationTimestamp": created,
                 "ownerReferences": owners});
-            Dependent::of(&json!({"metadata": metadata})).unwrap()
+            ControlledObject::of(&json!({"metadata": metadata})).unwrap()
         };
         let found = [dependent("old", "2021", "1"), dependent("new", "2022", "1"), dependent("other", "2023", "2")];
         let mut state = State::new(&[]);

@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Origin, Piece, SUBCOMMAND, Seen, failed, is_the_operators};
+use super::{Origin, ProbeObject, ProbeResources, SUBCOMMAND, failed, is_the_operators};
 use crate::api::{ProbeFailure, ProbeReport, ProbeSpec, ProbeStep, ProbeTiming};
 use crate::model::ownership::Owner;
 use crate::object::Clock;
@@ -43,7 +43,7 @@ impl ProbeRun {
 
     /// Whether its objects are to be created now. A schedule waits for its last volume to go, so that a driver which
     /// cannot delete does not gather them. A canary does not wait, since it may be the fix.
-    pub fn wants_launch(&self, seen: &Seen) -> bool {
+    pub fn wants_launch(&self, seen: &ProbeResources) -> bool {
         self.class.is_none() && self.earlier(seen).is_none()
     }
 
@@ -61,7 +61,7 @@ impl ProbeRun {
     }
 
     /// Takes every step that `seen` shows to have passed. Returns the report once the probe has ended.
-    pub fn advance(&mut self, seen: &Seen, now: i64, clock: &Clock) -> Option<ProbeReport> {
+    pub fn advance(&mut self, seen: &ProbeResources, now: i64, clock: &Clock) -> Option<ProbeReport> {
         if self.class.is_none() {
             let earlier = self.earlier(seen).filter(|_| self.is_late(clock))?;
             let message = format!("{earlier} of an earlier probe still exists; see its events, or delete it");
@@ -97,14 +97,14 @@ impl ProbeRun {
         self.report(Some(ProbeFailure { step, message: failed(message).to_string() }), now)
     }
 
-    fn follow(&mut self, seen: &Seen, now: i64) -> Result<(), ProbeFailure> {
+    fn follow(&mut self, seen: &ProbeResources, now: i64) -> Result<(), ProbeFailure> {
         if self.is_deleting() {
             return Ok(());
         }
         let present = |kind| {
             let message = format!("{kind} {} was deleted while the probe ran", self.name);
-            let piece = seen.piece(kind, &self.name).filter(|piece| !piece.deleting);
-            piece.ok_or(ProbeFailure { step: self.step(), message })
+            let object = seen.object(kind, &self.name).filter(|object| !object.deleting);
+            object.ok_or(ProbeFailure { step: self.step(), message })
         };
         let (claim, pod) = (present("PersistentVolumeClaim")?, present("Pod")?);
         self.node.clone_from(&pod.node);
@@ -139,7 +139,7 @@ impl ProbeRun {
         }
     }
 
-    fn earlier(&self, seen: &Seen) -> Option<String> {
+    fn earlier(&self, seen: &ProbeResources) -> Option<String> {
         (self.canary.is_none() && is_the_operators(&self.name)).then_some(())?;
         seen.remains(|name| name != self.name && is_the_operators(name)).into_iter().next()
     }
@@ -186,7 +186,7 @@ fn step_of(reason: &str, current: ProbeStep) -> ProbeStep {
 }
 
 /// Why a pod that has not reported never will.
-fn pod_fault(pod: &Piece, state: &Value) -> Option<String> {
+fn pod_fault(pod: &ProbeObject, state: &Value) -> Option<String> {
     let (id, waiting, ended) = (&pod.id, &state["waiting"], &state["terminated"]);
     let cause = |of: &Value| format!("{} {}", text(&of["reason"]), text(&of["message"])).trim().to_owned();
     if CANNOT_START.contains(&text(&waiting["reason"])) {

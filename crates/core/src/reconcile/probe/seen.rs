@@ -13,16 +13,16 @@ use crate::object::{Clock, redact};
 const LASTING_SECONDS: i64 = 10;
 
 #[derive(Debug, Default)]
-pub struct Seen {
-    pub pieces: Vec<Arc<Piece>>,
-    pub volumes: Vec<Arc<Volume>>,
+pub struct ProbeResources {
+    pub objects: Vec<Arc<ProbeObject>>,
+    pub volumes: Vec<Arc<ProbeVolume>>,
     /// About the running probe.
     pub warnings: Vec<Arc<Warning>>,
 }
 
 /// A probe's pod, claim or class.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Piece {
+pub struct ProbeObject {
     pub id: ObjectId,
     pub uid: String,
     pub(super) deleting: bool,
@@ -34,7 +34,7 @@ pub struct Piece {
 
 /// A PersistentVolume that is a probe's, or that any claim of its class could take.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Volume {
+pub struct ProbeVolume {
     pub name: String,
     pub class: String,
     pub claim: Option<String>,
@@ -51,33 +51,38 @@ pub struct Warning {
     pub(super) clear: bool,
 }
 
-impl Seen {
+impl ProbeResources {
     /// What to delete now of the probes that `over` names.
-    pub fn litter(&self, over: impl Fn(&Piece) -> bool) -> Vec<&Piece> {
+    pub fn to_delete(&self, over: impl Fn(&ProbeObject) -> bool) -> Vec<&ProbeObject> {
         // A provisioner may read the class to delete the volume.
-        let needed =
-            |piece: &Piece| piece.id.kind == "StorageClass" && self.remains(|it| it == piece.id.name).len() > 1;
-        self.pieces.iter().map(AsRef::as_ref).filter(|piece| over(piece) && !piece.deleting && !needed(piece)).collect()
+        let needed = |object: &ProbeObject| {
+            object.id.kind == "StorageClass" && self.remains(|it| it == object.id.name).len() > 1
+        };
+        self.objects
+            .iter()
+            .map(AsRef::as_ref)
+            .filter(|object| over(object) && !object.deleting && !needed(object))
+            .collect()
     }
 
     /// What still exists of the probes whose names are `wanted`, in the order in which it goes.
     pub fn remains(&self, wanted: impl Fn(&str) -> bool) -> Vec<String> {
         let wanted = &wanted;
         let of_kind = |kind: &'static str| {
-            let pieces = self.pieces.iter().filter(move |piece| piece.id.kind == kind && wanted(&piece.id.name));
-            pieces.map(|piece| piece.id.to_string())
+            let objects = self.objects.iter().filter(move |object| object.id.kind == kind && wanted(&object.id.name));
+            objects.map(|object| object.id.to_string())
         };
         let volumes = self.volumes.iter().filter(|volume| volume.claim.as_deref().is_some_and(wanted));
         let volumes = volumes.map(|volume| format!("PersistentVolume {}", volume.name));
         of_kind("Pod").chain(of_kind("PersistentVolumeClaim")).chain(volumes).chain(of_kind("StorageClass")).collect()
     }
 
-    pub(super) fn piece(&self, kind: &str, name: &str) -> Option<&Piece> {
-        self.pieces.iter().map(AsRef::as_ref).find(|piece| piece.id.kind == kind && piece.id.name == name)
+    pub(super) fn object(&self, kind: &str, name: &str) -> Option<&ProbeObject> {
+        self.objects.iter().map(AsRef::as_ref).find(|object| object.id.kind == kind && object.id.name == name)
     }
 }
 
-impl Piece {
+impl ProbeObject {
     pub fn of(object: &Value) -> Option<Self> {
         let metadata = &object["metadata"];
         let (kind, name) = (object["kind"].as_str()?, metadata["name"].as_str()?);
@@ -108,7 +113,7 @@ impl Piece {
     }
 }
 
-impl Volume {
+impl ProbeVolume {
     pub fn of(object: &Value) -> Option<Self> {
         let claim = object["spec"]["claimRef"]["name"].as_str();
         claim.is_none_or(super::is_probe_claim).then_some(())?;

@@ -20,21 +20,23 @@ fn launched() -> ProbeRun {
     run
 }
 
-fn piece(run: &ProbeRun, kind: &str, status: &Value) -> Arc<Piece> {
-    Arc::new(Piece::of(&json!({"kind": kind, "metadata": {"name": run.name, "uid": "1"}, "status": status})).unwrap())
+fn object(run: &ProbeRun, kind: &str, status: &Value) -> Arc<ProbeObject> {
+    Arc::new(
+        ProbeObject::of(&json!({"kind": kind, "metadata": {"name": run.name, "uid": "1"}, "status": status})).unwrap(),
+    )
 }
 
-fn bound(run: &ProbeRun, container: &Value) -> Seen {
-    let claim = piece(run, "PersistentVolumeClaim", &json!({"phase": "Bound"}));
-    let pod = piece(run, "Pod", &json!({"containerStatuses": [{"state": container}]}));
-    Seen { pieces: vec![claim, pod], ..Seen::default() }
+fn bound(run: &ProbeRun, container: &Value) -> ProbeResources {
+    let claim = object(run, "PersistentVolumeClaim", &json!({"phase": "Bound"}));
+    let pod = object(run, "Pod", &json!({"containerStatuses": [{"state": container}]}));
+    ProbeResources { objects: vec![claim, pod], ..ProbeResources::default() }
 }
 
-fn volume(run: &ProbeRun) -> Arc<Volume> {
-    Arc::new(Volume { name: "pv".into(), class: "fast".into(), claim: Some(run.name.clone()) })
+fn volume(run: &ProbeRun) -> Arc<ProbeVolume> {
+    Arc::new(ProbeVolume { name: "pv".into(), class: "fast".into(), claim: Some(run.name.clone()) })
 }
 
-fn advance(run: &mut ProbeRun, seen: &Seen, second: i64) -> Option<ProbeReport> {
+fn advance(run: &mut ProbeRun, seen: &ProbeResources, second: i64) -> Option<ProbeReport> {
     run.advance(seen, second * 1000, &Clock::new(second))
 }
 
@@ -54,9 +56,9 @@ fn each_step_is_timed_and_the_probe_ends_when_its_volume_is_gone() {
     let steps = ["write", "sync", "read"].map(|step| json!({"step": step, "milliseconds": 100}));
     let ended = bound(&run, &json!({"terminated": {"message": json!({"steps": steps}).to_string()}}));
     assert_eq!(advance(&mut run, &ended, 5), None);
-    let released = Seen { volumes: vec![volume(&run)], ..Seen::default() };
+    let released = ProbeResources { volumes: vec![volume(&run)], ..ProbeResources::default() };
     assert_eq!(advance(&mut run, &released, 6), None);
-    let report = advance(&mut run, &Seen::default(), 9).unwrap();
+    let report = advance(&mut run, &ProbeResources::default(), 9).unwrap();
     let times: Vec<u64> = report.steps.iter().map(|timing| timing.milliseconds).collect();
     assert_eq!((times, report.failure), (vec![2000, 2700, 100, 100, 100, 4000], None));
 }
@@ -77,7 +79,8 @@ fn only_a_lasting_error_of_the_current_step_ends_it_early() {
             "message": format!("rpc error: code = {code} desc = no"),
             "firstTimestamp": "1970-01-01T00:00:00Z", "lastTimestamp": format!("1970-01-01T00:00:{span:02}Z"),
         });
-        let seen = Seen { warnings: vec![Arc::new(Warning::of(&event).unwrap())], ..bound(&run, &Value::Null) };
+        let seen =
+            ProbeResources { warnings: vec![Arc::new(Warning::of(&event).unwrap())], ..bound(&run, &Value::Null) };
         assert_eq!(advance(&mut run, &seen, 20).is_some(), early, "{reason} {code} {span}");
         let failure = advance(&mut run, &seen, 200).unwrap().failure.unwrap();
         assert_eq!((failure.step, failure.message.contains(code)), (ProbeStep::Mount, reason == "FailedMount"));
@@ -86,7 +89,7 @@ fn only_a_lasting_error_of_the_current_step_ends_it_early() {
 
 #[test]
 fn a_volume_that_stays_holds_up_the_schedule_and_not_a_canary() {
-    let seen = Seen { volumes: vec![volume(&launched())], ..Seen::default() };
+    let seen = ProbeResources { volumes: vec![volume(&launched())], ..ProbeResources::default() };
     let mut next = run(None, 1000);
     assert!(!next.wants_launch(&seen) && run(Some("node"), 1000).wants_launch(&seen));
     assert_eq!(advance(&mut next, &seen, 100), None);

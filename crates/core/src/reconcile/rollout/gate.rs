@@ -4,7 +4,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Condition, Plugin, Slot};
+use super::{Condition, NodeRollout, Plugin};
 use crate::api::RolloutSpec;
 use crate::object::Clock;
 use crate::state::rollout::BatchEntry;
@@ -23,7 +23,7 @@ pub struct Policy {
 }
 
 #[derive(Debug)]
-pub struct Decision {
+pub struct GateDecision {
     pub delete: Vec<Plugin>,
     pub progress: Progress,
 }
@@ -54,7 +54,7 @@ impl Gate {
     }
 
     /// Starts over if the templates have changed. Nodes whose pod is on its way get the new ones, and go first.
-    pub fn follow(&mut self, key: &str, slots: &[Slot]) {
+    pub fn follow(&mut self, key: &str, slots: &[NodeRollout]) {
         if self.key != key {
             let mut batch = std::mem::take(&mut self.batch);
             let nodes = by_node(slots);
@@ -66,18 +66,18 @@ impl Gate {
     }
 
     /// Whether [`step`](Self::step) would look at which pods use the driver.
-    pub fn needs_users(&self, slots: &[Slot], protects: bool) -> bool {
+    pub fn needs_consumers(&self, slots: &[NodeRollout], protects: bool) -> bool {
         let choosing = protects && !self.proven && self.batch.is_empty();
         slots.iter().flat_map(|slot| &slot.plugins).any(|plugin| !plugin.current && (choosing || plugin.when_idle))
     }
 
-    pub fn step(&mut self, slots: &[Slot], policy: Policy, clock: &Clock) -> Decision {
+    pub fn step(&mut self, slots: &[NodeRollout], policy: Policy, clock: &Clock) -> GateDecision {
         let mut delete = Vec::new();
         let progress = self.advance(slots, policy, clock, &mut delete);
         if matches!(progress, Progress::Failed(_)) {
             delete.clear();
         }
-        Decision { delete, progress }
+        GateDecision { delete, progress }
     }
 
     /// Whether a canary has passed, and this node's failure says nothing of the new template.
@@ -104,7 +104,7 @@ impl Gate {
         self.batch.extend(failed.map(|node| BatchEntry { node: node.clone(), since: now, again: true }));
     }
 
-    fn advance(&mut self, slots: &[Slot], policy: Policy, clock: &Clock, delete: &mut Vec<Plugin>) -> Progress {
+    fn advance(&mut self, slots: &[NodeRollout], policy: Policy, clock: &Clock, delete: &mut Vec<Plugin>) -> Progress {
         // A pod that is broken serves nobody, so it goes first, busy or not, and outside the budget.
         for slot in slots.iter().filter(|_| policy.mends) {
             let free = !policy.protects && !slot.is_busy();
@@ -117,8 +117,8 @@ impl Gate {
         }
         let going: HashSet<(&str, &str)> = delete.iter().map(|plugin| (&*plugin.name, &*plugin.uid)).collect();
         let stays = |plugin: &Plugin| !going.contains(&(&*plugin.name, &*plugin.uid));
-        let waiting = |slot: &&Slot| slot.plugins.iter().any(|plugin| !plugin.current && stays(plugin));
-        let outdated: Vec<&Slot> = slots.iter().filter(waiting).collect();
+        let waiting = |slot: &&NodeRollout| slot.plugins.iter().any(|plugin| !plugin.current && stays(plugin));
+        let outdated: Vec<&NodeRollout> = slots.iter().filter(waiting).collect();
 
         if !policy.protects {
             self.batch.clear();
@@ -141,7 +141,7 @@ impl Gate {
     /// `None` once the whole batch has passed.
     fn judge_batch(
         &mut self,
-        slots: &[Slot],
+        slots: &[NodeRollout],
         policy: Policy,
         clock: &Clock,
         delete: &mut Vec<Plugin>,
@@ -200,7 +200,7 @@ impl Gate {
     }
 
     /// A node that has passed, or got the new template by itself, and fails while the rollout goes on.
-    fn late_fault(&self, slots: &[Slot]) -> Option<Fault> {
+    fn late_fault(&self, slots: &[NodeRollout]) -> Option<Fault> {
         let batch: HashSet<&String> = self.batch.iter().map(|step| &step.node).collect();
         let mut watched = slots
             .iter()
@@ -210,18 +210,22 @@ impl Gate {
 
     fn start_batch(
         &mut self,
-        outdated: Vec<&Slot>,
+        outdated: Vec<&NodeRollout>,
         policy: Policy,
         clock: &Clock,
         delete: &mut Vec<Plugin>,
     ) -> Progress {
-        let (busy, mut free): (Vec<&Slot>, Vec<&Slot>) = outdated.into_iter().partition(|slot| slot.is_busy());
+        let (busy, mut free): (Vec<&NodeRollout>, Vec<&NodeRollout>) =
+            outdated.into_iter().partition(|slot| slot.is_busy());
         if free.is_empty() {
-            let users = busy.iter().flat_map(|slot| slot.users.iter().map(|pod| format!("{pod} on {}", slot.node)));
-            return Progress::WaitingForIdle(users.collect());
+            let consumers =
+                busy.iter().flat_map(|slot| slot.consumers.iter().map(|pod| format!("{pod} on {}", slot.node)));
+            return Progress::WaitingForIdle(consumers.collect());
         }
         // Nodes that are not serving go first, as they count against the budget and cost nothing more.
-        free.sort_by_key(|slot| (slot.is_serving(), !slot.preferred, !slot.telling, !slot.lasting, slot.users.len()));
+        free.sort_by_key(|slot| {
+            (slot.is_serving(), !slot.preferred, !slot.representative, !slot.long_lived, slot.consumers.len())
+        });
         free.truncate(if self.proven { policy.batch_size } else { 1 });
         self.batch =
             free.iter().map(|slot| BatchEntry { node: slot.node.clone(), since: clock.now(), again: false }).collect();
@@ -230,6 +234,6 @@ impl Gate {
     }
 }
 
-fn by_node(slots: &[Slot]) -> HashMap<&str, &Slot> {
+fn by_node(slots: &[NodeRollout]) -> HashMap<&str, &NodeRollout> {
     slots.iter().map(|slot| (slot.node.as_str(), slot)).collect()
 }

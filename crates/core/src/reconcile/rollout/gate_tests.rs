@@ -56,7 +56,7 @@ impl World {
         Self { nodes: vec![node; nodes], version, when_idle, gate: Gate::default(), policy, now: 0 }
     }
 
-    fn slots(&self) -> Vec<Slot> {
+    fn slots(&self) -> Vec<NodeRollout> {
         let slot = |(index, node): (usize, &Node)| {
             let broken = |hopeless| Condition::Broken { cause: "broken".into(), hopeless };
             let condition = match (node.pod, self.version) {
@@ -76,12 +76,12 @@ impl World {
                 when_idle: self.when_idle,
                 condition,
             };
-            Slot {
+            NodeRollout {
                 node: name.clone(),
-                users: node.busy.then(|| format!("user{index}")).into_iter().collect(),
+                consumers: node.busy.then(|| format!("user{index}")).into_iter().collect(),
                 incomplete: condition.is_none(),
                 plugins: condition.map(plugin).into_iter().collect(),
-                ..Slot::default()
+                ..NodeRollout::default()
             }
         };
         self.nodes.iter().enumerate().filter(|(_, node)| node.up).map(slot).collect()
@@ -213,7 +213,7 @@ fn the_canary_is_preferred_then_lasting_then_least_used_and_is_replaced_if_it_va
     let mut world = World::new(4, Version::Good, false, 4);
     world.nodes[2].busy = true;
     let mut slots = world.slots();
-    (slots[1].lasting, slots[2].lasting, slots[3].preferred) = (true, true, true);
+    (slots[1].long_lived, slots[2].long_lived, slots[3].preferred) = (true, true, true);
     for expected in ["3", "1", "2", "0"] {
         let decision = world.gate.step(&slots, world.policy, &Clock::new(0));
         assert_eq!(decision.delete.iter().map(|plugin| plugin.name.as_str()).collect::<Vec<_>>(), [expected]);

@@ -6,7 +6,7 @@
 use serde_json::{Map, Value, json};
 
 use crate::model::health::WorkloadView;
-use crate::model::placement::{Habitat, selects_labels};
+use crate::model::placement::{PodPlacement, selects_labels};
 use crate::model::workload;
 use crate::state::Handover;
 use crate::{Object, ObjectId, Problem, Reason};
@@ -16,11 +16,13 @@ impl Handover {
     pub fn pair(old: &[(ObjectId, &WorkloadView)], new: &[&Object]) -> Vec<Self> {
         let mut possible = Vec::new();
         for new in new {
-            let habitat = Habitat::of_workload(new);
+            let pod_placement = PodPlacement::of_workload(new);
             for (id, old) in old.iter().filter(|(id, old)| Self::is_possible(id, old, new)) {
                 let (from, uid, selectors) = (id.clone(), old.uid.clone(), vec![old.label_selector()]);
-                possible
-                    .push((old.habitat.distance(&habitat), Self { from, uid, to: new.id(), selectors }.towards(new)));
+                possible.push((
+                    old.pod_placement.distance(&pod_placement),
+                    Self { from, uid, to: new.id(), selectors }.towards(new),
+                ));
             }
         }
         possible.sort_by_key(|(distance, _)| *distance);
@@ -46,7 +48,7 @@ impl Handover {
         let own = WorkloadView {
             node_plugin: true,
             windows: workload::is_windows(pod.json()),
-            habitat: Habitat::of(pod.json()),
+            pod_placement: PodPlacement::of(pod.json()),
             selector: [Default::default()].into(),
             ..WorkloadView::default()
         };

@@ -21,7 +21,7 @@ pub struct Controls {
 
 /// How a rollout stands, beyond what the stored state says.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Standing {
+pub enum RolloutPhase {
     #[default]
     Settled,
     Rolling,
@@ -174,14 +174,14 @@ impl State {
         rejected.chain(halted).collect()
     }
 
-    pub(crate) fn rollout_state(&self, standing: Standing) -> RolloutState {
-        match standing {
+    pub(crate) fn rollout_state(&self, phase: RolloutPhase) -> RolloutState {
+        match phase {
             _ if self.rollout.halt.is_some() => RolloutState::Paused,
             _ if self.is_rolled_back() => RolloutState::RolledBack,
-            Standing::Paused => RolloutState::Paused,
-            Standing::WaitingForIdle => RolloutState::WaitingForIdleNodes,
-            Standing::Settled if self.good == self.target => RolloutState::Complete,
-            Standing::Settled | Standing::Rolling => RolloutState::Progressing,
+            RolloutPhase::Paused => RolloutState::Paused,
+            RolloutPhase::WaitingForIdle => RolloutState::WaitingForIdleNodes,
+            RolloutPhase::Settled if self.good == self.target => RolloutState::Complete,
+            RolloutPhase::Settled | RolloutPhase::Rolling => RolloutState::Progressing,
         }
     }
 }

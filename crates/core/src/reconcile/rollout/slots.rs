@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::{Object, Reason, Settings};
 
-use crate::model::health::{Cluster, PodState, PodView, Subject, Verdict, WorkloadView};
+use crate::model::health::{NodeSet, PodState, PodView, Subject, Verdict, WorkloadView};
 use crate::model::placement::runs_on;
 use crate::object::{Clock, Digest};
 
@@ -18,7 +18,7 @@ const SPOT_LABELS: &[(&str, &str)] = &[
     ("kubernetes.azure.com/scalesetpriority", "spot"),
 ];
 /// A node that has lasted this long is likely to outlast a rollout.
-const LASTING_SECONDS: i64 = 3600;
+const LONG_LIVED_SECONDS: i64 = 3600;
 
 /// A node plugin DaemonSet whose controller has seen its current spec.
 pub struct NodePlugin<'a> {
@@ -34,16 +34,16 @@ pub struct NodePlugin<'a> {
 /// A node that is up and should run a node plugin. Nodes that are down have none, so they neither block nor fail.
 #[derive(Clone, Debug, Default)]
 #[allow(clippy::struct_excessive_bools, reason = "independent facts about one node")]
-pub struct Slot {
+pub struct NodeRollout {
     pub node: String,
     /// Whether it has the labels that the canary should have.
     pub preferred: bool,
     /// Whether a canary here says much about the rest: it is not Windows, and the probe can run on it.
-    pub telling: bool,
-    pub lasting: bool,
+    pub representative: bool,
+    pub long_lived: bool,
     pub joining: bool,
     /// The pods on it that use the driver.
-    pub users: Vec<String>,
+    pub consumers: Vec<String>,
     pub plugins: Vec<Plugin>,
     /// Whether a plugin's pod is lacking, or an old one has yet to go.
     pub incomplete: bool,
@@ -89,7 +89,7 @@ impl NodePlugin<'_> {
         self.pods.iter().map(AsRef::as_ref).filter(|pod| pod.controller_uid == self.live.uid)
     }
 
-    fn plugin(&self, pod: &PodView, cluster: &Cluster, clock: &Clock) -> Plugin {
+    fn plugin(&self, pod: &PodView, cluster: &NodeSet, clock: &Clock) -> Plugin {
         let verdict = match pod.verdict(clock) {
             Verdict::Working => self.subject.registration(pod.node.as_deref().unwrap_or_default(), cluster),
             other => other,
@@ -116,8 +116,8 @@ impl NodePlugin<'_> {
 }
 
 /// The slots, by node name and with no users filled in.
-pub fn slots(plugins: &[NodePlugin<'_>], settings: &Settings, cluster: &Cluster, clock: &Clock) -> Vec<Slot> {
-    let mut slots: BTreeMap<&str, Slot> = BTreeMap::new();
+pub fn slots(plugins: &[NodePlugin<'_>], settings: &Settings, cluster: &NodeSet, clock: &Clock) -> Vec<NodeRollout> {
+    let mut slots: BTreeMap<&str, NodeRollout> = BTreeMap::new();
     for plugin in plugins {
         let mut pods: BTreeMap<&str, Vec<&PodView>> = BTreeMap::new();
         for pod in plugin.own_pods() {
@@ -128,14 +128,14 @@ pub fn slots(plugins: &[NodePlugin<'_>], settings: &Settings, cluster: &Cluster,
             let mut probed = settings.probe.iter().flat_map(|probe| &probe.node_selector);
             let mut selector = settings.rollout.canary.iter().flat_map(|canary| &canary.node_selector);
             let spot = SPOT_LABELS.iter().any(|(key, value)| node.label(key) == Some(value));
-            let slot = slots.entry(name).or_insert_with(|| Slot {
+            let slot = slots.entry(name).or_insert_with(|| NodeRollout {
                 node: name.clone(),
                 preferred: selector.all(|(key, value)| node.label(key) == Some(value)),
-                telling: node.label("kubernetes.io/os") != Some("windows")
+                representative: node.label("kubernetes.io/os") != Some("windows")
                     && probed.all(|(key, value)| node.label(key) == Some(value)),
-                lasting: !spot && !node.cordoned && clock.now() - node.created > LASTING_SECONDS,
+                long_lived: !spot && !node.cordoned && clock.now() - node.created > LONG_LIVED_SECONDS,
                 joining: node.is_joining(&plugin.live, clock),
-                ..Slot::default()
+                ..NodeRollout::default()
             });
             let here = pods.get(name.as_str()).map_or(&[][..], Vec::as_slice);
             slot.incomplete |= here.is_empty() || here.iter().any(|pod| pod.deadline.is_some());
@@ -146,14 +146,14 @@ pub fn slots(plugins: &[NodePlugin<'_>], settings: &Settings, cluster: &Cluster,
     slots.into_values().collect()
 }
 
-impl Slot {
+impl NodeRollout {
     pub fn is_outdated(&self) -> bool {
         self.plugins.iter().any(|plugin| !plugin.current)
     }
 
     /// Whether replacing a working pod here would break mounts that are in use.
     pub(super) fn is_busy(&self) -> bool {
-        !self.users.is_empty() && self.plugins.iter().any(|plugin| !plugin.current && plugin.when_idle)
+        !self.consumers.is_empty() && self.plugins.iter().any(|plugin| !plugin.current && plugin.when_idle)
     }
 
     pub(super) fn is_serving(&self) -> bool {

@@ -28,7 +28,7 @@ pub fn gate(daemon_set: &mut Object) {
 
 /// The merge patch that gives a live DaemonSet its own strategy back; `None` if it has it. If Kubernetes would then
 /// replace pods that the gate has held back, that is a problem instead.
-pub fn hand_back(live: &Object) -> Result<Option<Value>, Problem> {
+pub fn restore_strategy(live: &Object) -> Result<Option<Value>, Problem> {
     let Some(own) = live.annotation(OWN_STRATEGY) else { return Ok(None) };
     let own: Value = serde_json::from_str(own).unwrap_or_default();
     let type_ = own["type"].as_str().unwrap_or("RollingUpdate");

@@ -4,10 +4,10 @@ use csikeeper_core::Object;
 use http::{HeaderMap, Method};
 use serde_json::{Value, json};
 
-use super::{Address, Answer, Rehearsal, Request, has_code, refuse};
+use super::{Address, Answer, DryRunClient, Request, has_code, refuse};
 use crate::cluster::watch::lock;
 
-impl Rehearsal {
+impl DryRunClient {
     /// The object that `request` is about.
     pub(super) async fn current(&self, address: &Address, request: &Request) -> Result<Option<Object>, kube::Error> {
         if let Some(staged) = lock(&self.stage).objects.get(address) {

@@ -1,19 +1,19 @@
 //! Writes: what each would make of its object, kept for later reads and entered in the journal.
 
 use csikeeper_core::Object;
-use csikeeper_core::inspect::plan::{Write, as_applied};
+use csikeeper_core::inspect::plan::{PlannedWrite, as_applied};
 use csikeeper_core::model::refusal;
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Method};
 use serde_json::{Value, json};
 
-use super::{Address, Answer, Rehearsal, Request, has_code, refuse};
+use super::{Address, Answer, DryRunClient, Request, has_code, refuse};
 use crate::cluster::watch::lock;
 
 /// Where an object is tried out whose own namespace does not exist yet, and the name that one gets whose own is taken.
 const STAND_IN: (&str, &str) = ("default", "csikeeper-plan-stand-in");
 
-impl Rehearsal {
+impl DryRunClient {
     pub(super) async fn patch(&self, address: Address, request: Request) -> Answer {
         if address.subresource.is_some() {
             return Err(refuse(405));
@@ -116,10 +116,10 @@ impl Rehearsal {
     fn record(&self, address: Address, before: Option<Object>, after: Option<Value>, sent: Value) -> Option<Object> {
         let mut stage = lock(&self.stage);
         let after = stage.put(address.clone(), after);
-        let write = Write { deleted: after.is_none(), before, after: after.clone(), sent };
+        let write = PlannedWrite { deleted: after.is_none(), before, after: after.clone(), sent };
         match stage.journal.iter_mut().find(|(known, _)| *known == address) {
             Some((_, first)) => {
-                *first = Write { before: first.before.take(), deleted: first.deleted || write.deleted, ..write };
+                *first = PlannedWrite { before: first.before.take(), deleted: first.deleted || write.deleted, ..write };
             }
             None => stage.journal.push((address, write)),
         }

@@ -28,7 +28,7 @@ pub(crate) struct Resource {
 
 /// An object that carries our label.
 #[derive(PartialEq)]
-pub(crate) struct Child {
+pub(crate) struct ManagedObject {
     pub(crate) fingerprint: Digest,
     pub(crate) workload: Option<Box<WorkloadView>>,
 }
@@ -121,7 +121,7 @@ impl View for Resource {
     }
 }
 
-impl View for Child {
+impl View for ManagedObject {
     const PAGE_SIZE: u32 = LARGE_PAGE_SIZE;
 
     fn of(object: &Value) -> Option<Self> {
@@ -273,13 +273,16 @@ mod tests {
 
     #[test]
     fn progress_can_wait_and_what_people_do_cannot() {
-        for waits in [waits::<Child>, waits::<Resource>] {
+        for waits in [waits::<ManagedObject>, waits::<Resource>] {
             assert_eq!(waits("/status/readyReplicas", json!(1)), Some(true));
             assert_eq!(waits("/metadata/generation", json!(2)), Some(false));
             assert_eq!(waits("/metadata/annotations/csikeeper.io~1paused", json!("true")), Some(false));
             assert_eq!(waits("/metadata/deletionTimestamp", json!("2000-01-01T00:00:00Z")), Some(false));
             assert_eq!(waits("/metadata/labels", json!({})), Some(false));
         }
-        assert_eq!(waits::<Child>("/metadata/annotations/deployment.kubernetes.io~1revision", json!("2")), None);
+        assert_eq!(
+            waits::<ManagedObject>("/metadata/annotations/deployment.kubernetes.io~1revision", json!("2")),
+            None
+        );
     }
 }

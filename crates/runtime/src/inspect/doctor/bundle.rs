@@ -30,18 +30,18 @@ struct Collector<'a> {
 impl Examination {
     /// Writes the report, objects, events and logs, and returns what had to be left out.
     pub async fn bundle(&self, archive: &mut dyn Archive) -> Result<Vec<String>, Error> {
-        let (reader, survey) = (&self.surveyor.reader, &self.surveyor.survey);
+        let (reader, facts) = (&self.fact_reader.reader, &self.fact_reader.facts);
         let mut collector =
             Collector { reader, archive, known: Known::default(), objects: BTreeMap::new(), omissions: Vec::new() };
-        let sees_secrets = collector.learn(survey.secrets()).await? && survey.knows(&[kinds::SECRET]);
+        let sees_secrets = collector.learn(facts.secrets()).await? && facts.knows(&[kinds::SECRET]);
 
-        let mut scope = bundle::Scope::of(survey);
+        let mut scope = bundle::Scope::of(facts);
         for kind in bundle::LISTED {
             if collector.is_served(kind).await? {
                 collector.list(kind, |object| scope.admits(object)).await?;
             }
         }
-        for id in Report::needs(survey) {
+        for id in Report::needs(facts) {
             if let Some(kind) = bundle::NAMED.into_iter().find(|kind| kind.is_of(&id)) {
                 collector.get(kind, &id).await?.inspect(|object| collector.keep(kind, object));
             }

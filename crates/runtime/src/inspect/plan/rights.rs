@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use csikeeper_core::inspect::plan::Forecast;
+use csikeeper_core::inspect::plan::ResourcePlan;
 use csikeeper_core::model::refusal;
 use csikeeper_core::{Problem, Reason};
 use http::Method;
@@ -15,10 +15,10 @@ use crate::process::operator::Shared;
 const REVIEWS: &str = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
 
 /// Adds a problem for each object of a kind that `user` cannot manage.
-pub(super) async fn check(cluster: &Api, shared: &Shared, user: &str, forecasts: &mut [Forecast]) {
+pub(super) async fn check(cluster: &Api, shared: &Shared, user: &str, resources: &mut [ResourcePlan]) {
     let mut verdicts = BTreeMap::new();
-    for forecast in forecasts {
-        for object in &forecast.wanted {
+    for planned in resources {
+        for object in &planned.wanted {
             let Some(kind) = shared.discovery.known(object.api_version(), object.kind()) else { continue };
             let key = (kind.api_version.clone(), kind.plural.clone());
             if !verdicts.contains_key(&key) {
@@ -26,12 +26,12 @@ pub(super) async fn check(cluster: &Api, shared: &Shared, user: &str, forecasts:
                     Ok(allowed) => verdicts.insert(key.clone(), allowed),
                     Err(error) => {
                         let message = format!("the operator's own rights were not checked: {error}");
-                        return forecast.notes.push(Problem::new(Reason::Forbidden, message).into());
+                        return planned.notes.push(Problem::new(Reason::Forbidden, message).into());
                     }
                 };
             }
             if verdicts.get(&key) == Some(&false) {
-                forecast.problems.push(refusal::forbidden(&object.id(), &kind.plural).into());
+                planned.problems.push(refusal::forbidden(&object.id(), &kind.plural).into());
             }
         }
     }

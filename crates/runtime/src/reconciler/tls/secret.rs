@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use csikeeper_core::model::ownership::Claim;
+use csikeeper_core::model::ownership::Ownership;
 use csikeeper_core::object::keys::OWNER_KEY;
 use csikeeper_core::reconcile::apply::content::Content;
 use csikeeper_core::{Object, ObjectId, Problem};
@@ -34,9 +34,9 @@ impl Pass<'_> {
     pub(super) async fn conflict_over(&mut self, secret: &Secret) -> Result<Option<Problem>, Error> {
         let claim = self.memory.owner.claim(&secret.head, self.state.uid(&secret.head.id()));
         let owner_exists = match &claim {
-            Claim::Ours => return Ok(None),
-            Claim::Other(owner) => self.memory.controller.may_have(owner, &mut self.reads).await?,
-            Claim::Unmarked => false,
+            Ownership::Ours => return Ok(None),
+            Ownership::Other(owner) => self.memory.controller.may_have(owner, &mut self.reads).await?,
+            Ownership::Unmarked => false,
         };
         Ok((owner_exists || !self.settings.adopt).then(|| claim.conflict(&secret.head, owner_exists)))
     }

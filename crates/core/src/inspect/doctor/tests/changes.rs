@@ -130,7 +130,7 @@ fn a_second_default_is_reported_until_it_has_yielded() {
     let class =
         |name, annotations: Value| object(kinds::CLASS, name, json!({"metadata": {"annotations": annotations}}));
     let (ours, theirs) = (class("a", json!({flag: "true"})), class("b", json!({flag: "true"})));
-    let change = Change { wanted: objects(std::slice::from_ref(&ours)), ..Change::default() };
+    let change = ProposedChange { wanted: objects(std::slice::from_ref(&ours)), ..ProposedChange::default() };
     assert_finds(&check(&change, std::slice::from_ref(&ours)), &[]);
     assert_finds(&check(&change, std::slice::from_ref(&theirs)), &[(Warning, Check::DefaultClass, "but b is")]);
     assert_finds(&check(&change, &[ours, theirs.clone()]), &[(Warning, Check::DefaultClass, "both the default")]);
@@ -161,18 +161,21 @@ fn changes_that_break_mounts_are_named() {
     for (edit, words) in cases {
         let mut new = old.clone();
         edit(&mut new);
-        let change = Change { live: objects(&old.0), ..new.change() };
+        let change = ProposedChange { live: objects(&old.0), ..new.change() };
         assert_finds(&check(&change, &[]), &[(Warning, Check::DisruptiveChange, words)]);
     }
 
     let mut new = old.clone();
     new.pod("DaemonSet")["volumes"][1]["hostPath"]["path"] = "/var/lib/kubelet/".into();
     new.pod("Deployment")["hostNetwork"] = true.into();
-    assert_finds(&check(&Change { live: objects(&old.0), ..new.change() }, &[]), &[]);
+    assert_finds(&check(&ProposedChange { live: objects(&old.0), ..new.change() }, &[]), &[]);
     new.object("DaemonSet")["metadata"]["name"] = "renamed".into();
     new.pod("DaemonSet")["hostPID"] = true.into();
     let pruned = objects(&[old.clone().object("DaemonSet").clone()]);
-    assert_finds(&check(&Change { pruned, ..new.change() }, &[]), &[(Warning, Check::DisruptiveChange, "hostPID")]);
+    assert_finds(
+        &check(&ProposedChange { pruned, ..new.change() }, &[]),
+        &[(Warning, Check::DisruptiveChange, "hostPID")],
+    );
 }
 
 #[test]

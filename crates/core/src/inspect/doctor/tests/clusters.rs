@@ -33,12 +33,12 @@ fn a_plugin_that_never_names_its_driver_is_matched_and_excused_nodes_are_left_al
         vec![node("n1"), node("n2"), down, new, tainted, registered("n1", &drivers), registered("n2", &drivers)];
     cluster.extend(["csi-nfs-node", "storage"].map(|name| plugin(name, "csi-node-driver-registrar:v2.17.0")));
     cluster.push(plugin("gpu", "device-plugin:v1"));
-    assert_finds(&examine(&survey(&cluster)), &[]);
+    assert_finds(&examine(&facts(&cluster)), &[]);
 
     for (kept, lost) in [(drivers[0], drivers[1]), (drivers[1], drivers[0])] {
         cluster[6] = registered("n2", &[kept]);
         let words = format!("{lost} is not registered on n2, where it has no pod");
-        assert_finds(&examine(&survey(&cluster)), &[(Error, Check::NotRegistered, &words)]);
+        assert_finds(&examine(&facts(&cluster)), &[(Error, Check::NotRegistered, &words)]);
     }
 }
 
@@ -47,13 +47,13 @@ fn a_provisioner_that_is_no_csi_driver_is_not_gone() {
     let class = |name, provisioner| object(kinds::CLASS, name, json!({"provisioner": provisioner}));
     let pod = json!({"containers": [{"name": "c", "env": [{"name": "PROVISIONER_NAME", "value": "nfs-client"}]}]});
     let mut cluster = vec![class("a", "kubernetes.io/no-provisioner"), class("b", "nfs-client")];
-    assert_finds(&examine(&survey(&cluster)), &[(Warning, Check::DriverGone, "nfs-client has no node plugin")]);
+    assert_finds(&examine(&facts(&cluster)), &[(Warning, Check::DriverGone, "nfs-client has no node plugin")]);
 
-    let mut blind = survey(&cluster);
+    let mut blind = facts(&cluster);
     blind.add_unreadable(kinds::DEPLOYMENT, "forbidden");
     assert_finds(&examine(&blind), &[(Warning, Check::Unreadable, "forbidden")]);
     cluster.push(workload(kinds::DEPLOYMENT, "nfs", &pod));
-    assert_finds(&examine(&survey(&cluster)), &[]);
+    assert_finds(&examine(&facts(&cluster)), &[]);
 }
 
 #[test]
@@ -73,7 +73,7 @@ fn an_attachment_is_stuck_once_it_is_overdue() {
         attachment["metadata"]["creationTimestamp"] = ago(age).into();
         attachment["metadata"]["deletionTimestamp"] = json!(deleted.map(ago));
         let expected = expected.map(|(severity, words)| (severity, Check::StuckAttachment, words));
-        assert_finds(&examine(&survey(&[node("n1"), attachment])), expected.as_slice());
+        assert_finds(&examine(&facts(&[node("n1"), attachment])), expected.as_slice());
     }
 }
 
@@ -81,9 +81,8 @@ fn an_attachment_is_stuck_once_it_is_overdue() {
 fn a_snapshot_controller_in_the_control_plane_shows_by_its_lease() {
     for (age, expected) in [(5, None), (3600, Some((Warning, Check::SnapshotController, "no snapshot controller")))] {
         let lease = json!({"metadata": {"namespace": "kube-system"}, "spec": {"renewTime": ago(age)}});
-        let mut survey = survey(&[object(kinds::LEASE, "snapshot-controller-leader", lease)]);
-        survey
-            .add_served(&json!({"groupVersion": kinds::SNAPSHOT_APIS[0], "resources": [{"name": "volumesnapshots"}]}));
-        assert_finds(&examine(&survey), expected.as_slice());
+        let mut facts = facts(&[object(kinds::LEASE, "snapshot-controller-leader", lease)]);
+        facts.add_served(&json!({"groupVersion": kinds::SNAPSHOT_APIS[0], "resources": [{"name": "volumesnapshots"}]}));
+        assert_finds(&examine(&facts), expected.as_slice());
     }
 }

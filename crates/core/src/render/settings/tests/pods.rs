@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Cluster, PEM, config_map};
 use crate::api::StorageDriver;
-use crate::reconcile::apply::merge::fit;
+use crate::reconcile::apply::merge::merge_live_fields;
 use crate::render::observer::ObservedConfig;
 use crate::{Context, Object, Problem, Template, decode, render};
 
@@ -266,7 +266,7 @@ fn a_live_job_keeps_its_template_while_only_cluster_settings_differ() {
     let settings = json!({"proxy": {"httpProxy": "http://proxy.invalid"}, "imagePullSecrets": [{"name": "pull"}]});
     let (live, wanted, patched) = (job("a", &Value::Null), job("a", &settings), job("b", &settings));
     assert_ne!(wanted.pod_template(), live.pod_template());
-    assert_eq!(fit(&wanted, Some(&live)).pod_template(), live.pod_template());
-    assert_eq!(fit(&wanted, None).pod_template(), wanted.pod_template());
-    assert_eq!(fit(&patched, Some(&live)).pod_template(), patched.pod_template());
+    assert_eq!(merge_live_fields(&wanted, Some(&live)).pod_template(), live.pod_template());
+    assert_eq!(merge_live_fields(&wanted, None).pod_template(), wanted.pod_template());
+    assert_eq!(merge_live_fields(&patched, Some(&live)).pod_template(), patched.pod_template());
 }

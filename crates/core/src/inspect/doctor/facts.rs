@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::certificates::{self, Certificate};
 use super::kinds::{self, Kind};
-use super::{Change, Check, Finding, Severity, drivers, ports};
-use crate::model::health::{Cluster, NodeView, PodView, Registrations, WarningView};
+use super::{Check, Finding, ProposedChange, Severity, drivers, ports};
+use crate::model::health::{NodeSet, NodeView, PodView, Registrations, WarningView};
 use crate::model::ownership::{Retention, is_create_only};
 use crate::model::storage::{Consumer, Volume};
 use crate::model::{sidecars, workload};
@@ -18,7 +18,7 @@ use crate::{Object, ObjectId};
 
 /// Add drivers, classes and volumes before workloads, and those before pods: the earlier say which of the later matter.
 #[derive(Default)]
-pub struct Survey {
+pub struct ClusterFacts {
     objects: BTreeMap<ObjectId, Object>,
     absent: BTreeSet<ObjectId>,
     /// The kinds that could not be read, each with the server's first answer.
@@ -33,7 +33,7 @@ pub struct Survey {
     pub(super) served: BTreeSet<String>,
     pub(super) contents: BTreeMap<ObjectId, Content>,
     pub(super) stalled: Vec<Finding>,
-    pub(super) cluster: Cluster,
+    pub(super) cluster: NodeSet,
     pub(super) volumes: Vec<Arc<Volume>>,
     /// The names of the volumes that are bound.
     pub(super) bound: BTreeSet<String>,
@@ -52,7 +52,7 @@ pub(super) struct Content {
     pub(super) certificates: Vec<Certificate>,
 }
 
-impl Survey {
+impl ClusterFacts {
     pub fn add(&mut self, object: Object) {
         let (id, json) = (object.id(), object.json());
         let is = |kind: Kind| kind.is_of(&id);
@@ -145,7 +145,7 @@ impl Survey {
     }
 
     /// Makes this the cluster as the change would leave it.
-    pub(super) fn assume(&mut self, change: &Change) {
+    pub(super) fn assume(&mut self, change: &ProposedChange) {
         for id in change.pruned.iter().map(Object::id).filter(|id| Retention::of(id) == Retention::Delete) {
             self.add_absent(id);
         }
