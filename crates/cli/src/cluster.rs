@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use csikeeper_core::Object;
 use csikeeper_core::manifest::printable;
-use csikeeper_core::model::refusal;
+use csikeeper_core::model::refusal::Refusal;
 use csikeeper_core::object::names;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::config::{KubeConfigOptions, Kubeconfig};
@@ -98,7 +98,7 @@ pub(crate) fn explain(error: kube::Error) -> anyhow::Error {
     let message = printable(&status.message.split_whitespace().collect::<Vec<_>>().join(" "));
     match status.code {
         401 => anyhow!("the cluster does not accept your credentials; log in again, or {CHECK}"),
-        _ if refusal::lacks_rights(&status) => {
+        _ if Refusal::from(&*status).lacks_rights() => {
             anyhow!("a right is missing: {message}; ask for it, or use another --context")
         }
         _ => anyhow!("{message}"),

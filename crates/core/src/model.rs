@@ -9,5 +9,6 @@ pub mod refusal;
 pub mod running;
 pub(crate) mod sidecars;
 pub mod storage;
+pub mod topology;
 pub mod wave;
 pub(crate) mod workload;

@@ -1,4 +1,6 @@
-//! What it means when the API server refuses an object, and changes that we refuse ourselves.
+//! Why the API server has refused a request. Its answer is read once, here, and everything else goes by the [`Cause`].
+
+use std::fmt;
 
 use kube::core::Status;
 use kube::core::response::StatusCause;
@@ -14,75 +16,128 @@ const RECREATABLE: &[(&str, &str, &[&str])] = &[
     ("rbac.authorization.k8s.io", "ClusterRoleBinding", &["roleRef"]),
 ];
 
-const ESCALATION: &str = "attempting to grant RBAC permissions";
-
-/// Whether the update failed only because of immutable fields for which the object may be recreated.
-pub fn calls_for_recreation(id: &ObjectId, status: &Status) -> bool {
-    let known = |cause: &StatusCause| {
-        RECREATABLE.iter().any(|(group, kind, fields)| id.is(group, kind) && fields.contains(&cause.field.as_str()))
-    };
-    status.code == 422 && !causes(status).is_empty() && causes(status).iter().all(|c| known(c) && is_immutable(c))
+/// An error response of the API server.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    pub code: u16,
+    /// The server's own words, for people.
+    pub message: String,
+    pub cause: Cause,
 }
 
-/// Whether the authorizer refused. A quota, Pod Security and admission webhooks also answer 403.
-pub fn lacks_rights(status: &Status) -> bool {
-    let says = |words| status.message.contains(words);
-    status.code == 403 && ((says(" cannot ") && (says(" resource \"") || says(" path \""))) || says(ESCALATION))
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// The authorizer refused. A quota, Pod Security and admission webhooks also answer 403.
+    MissingRights,
+    /// A role or binding grants rights that the client does not have.
+    Escalation,
+    MissingNamespace,
+    TerminatingNamespace,
+    /// The kind's CRD is being deleted, or has been.
+    MissingDefinition,
+    /// A CRD's update drops a version that objects are stored in.
+    DroppedStoredVersion,
+    /// Nothing is wrong but that these fields cannot change.
+    ImmutableFields(Vec<String>),
+    /// A field is unknown, repeated or of the wrong type. The text says which, and quotes no value.
+    Malformed(String),
+    /// The admission webhook of this name did not answer.
+    UnreachableWebhook(String),
+    Other,
 }
 
-/// Whether a create failed because the object's namespace does not exist.
-pub fn lacks_namespace(status: &Status) -> bool {
-    status.code == 404 && status.details.as_ref().is_some_and(|details| details.kind == "namespaces")
-}
+impl Refusal {
+    /// What the server answers for a kind that it does not serve.
+    pub fn not_served() -> Self {
+        let message = "the server could not find the requested resource".to_owned();
+        Self { code: 404, message, cause: Cause::MissingDefinition }
+    }
 
-/// Whether a create failed because the kind's CRD is being deleted, or has been.
-pub fn lacks_definition(status: &Status) -> bool {
-    status.message.contains("custom resource definition is terminating")
-        || (status.code == 404 && status.details.as_ref().is_none_or(|details| details.kind.is_empty()))
-}
+    pub fn lacks_rights(&self) -> bool {
+        matches!(self.cause, Cause::MissingRights | Cause::Escalation)
+    }
 
-pub fn drops_stored_version(status: &Status) -> bool {
-    !causes(status).is_empty() && causes(status).iter().all(|cause| cause.field.starts_with("status.storedVersions"))
-}
+    /// Whether an update failed only because of immutable fields for which the object may be recreated.
+    pub fn calls_for_recreation(&self, id: &ObjectId) -> bool {
+        let Cause::ImmutableFields(changed) = &self.cause else { return false };
+        let is_known = |field: &String| {
+            RECREATABLE.iter().any(|(group, kind, fields)| id.is(group, kind) && fields.contains(&field.as_str()))
+        };
+        changed.iter().all(is_known)
+    }
 
-/// The problem that an error response stands for. `plural` is the kind's resource name.
-pub fn explain(id: &ObjectId, plural: &str, status: &Status) -> Problem {
-    let message = status.message.as_str();
-    let causes = causes(status);
-    let fields = || causes.iter().map(|cause| cause.field.as_str()).collect::<Vec<_>>().join(", ");
-    match status.code {
-        403 if lacks_rights(status) && !message.contains(ESCALATION) => forbidden(id, plural),
-        403 if lacks_rights(status) => Problem::new(
-            Reason::Forbidden,
-            format!("{id} grants rights that the operator lacks; give the operator `bind` and `escalate` on roles"),
-        ),
-        422 if drops_stored_version(status) => Problem::new(
-            Reason::StoredVersions,
-            format!(
-                "{id}: the update drops a version that objects are stored in; keep that version, or migrate the \
+    /// The problem of the object that the request was about. `plural` is the resource name of its kind.
+    pub fn explain(&self, id: &ObjectId, plural: &str) -> Problem {
+        let message = &self.message;
+        let invalid = |cause: &str| Problem::invalid(format!("{id} was refused: {cause}; correct it in the spec"));
+        let failed = || Problem::new(Reason::RequestFailed, format!("{id}: {message}; the operator keeps trying"));
+        match &self.cause {
+            Cause::MissingRights => forbidden(id, plural),
+            Cause::Escalation => Problem::new(
+                Reason::Forbidden,
+                format!("{id} grants rights that the operator lacks; give the operator `bind` and `escalate` on roles"),
+            ),
+            Cause::DroppedStoredVersion => Problem::new(
+                Reason::StoredVersions,
+                format!(
+                    "{id}: the update drops a version that objects are stored in; keep that version, or migrate the \
                      objects and remove it from status.storedVersions: {message}"
+                ),
             ),
-        ),
-        422 if !causes.is_empty() && causes.iter().all(is_immutable) => Problem::new(
-            Reason::ImmutableField,
-            format!(
-                "{id}: {} cannot be changed; undo the change, or delete the object so that it is made anew",
-                fields()
+            Cause::ImmutableFields(fields) => Problem::new(
+                Reason::ImmutableField,
+                format!(
+                    "{id}: {} cannot be changed; undo the change, or delete the object so that it is made anew",
+                    fields.join(", ")
+                ),
             ),
-        ),
-        403 if causes.iter().any(|cause| cause.reason == "NamespaceTerminating") => request_failed(id, message),
-        400 | 403 | 405 | 413 | 415 | 422 => {
-            Problem::invalid(format!("{id} was refused: {message}; correct it in the spec"))
+            Cause::TerminatingNamespace => failed(),
+            Cause::Malformed(cause) => invalid(cause),
+            _ if matches!(self.code, 400 | 403 | 405 | 413 | 415 | 422) => invalid(message),
+            _ => failed(),
         }
-        // Unknown fields, wrong types and duplicate keys all come as HTTP 500.
-        500 if message.contains("failed to create typed patch object") || message.contains("failed to convert new") => {
-            let cause = message.split_once("): ").map_or(message, |(_, cause)| cause);
-            // The value that follows may be a password that lacks its quotes.
-            let lines = cause.lines().map(|line| line.split_once(", got ").map_or(line, |(expected, _)| expected));
-            let cause = lines.collect::<Vec<_>>().join(" ");
-            Problem::invalid(format!("{id} was refused: {cause}; correct it in the spec"))
+    }
+}
+
+impl From<&Status> for Refusal {
+    fn from(status: &Status) -> Self {
+        Self { code: status.code, message: status.message.clone(), cause: Cause::of(status) }
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl Cause {
+    pub fn of(status: &Status) -> Self {
+        let says = |words| status.message.contains(words);
+        let (kind, causes) =
+            status.details.as_ref().map_or(("", &[][..]), |details| (details.kind.as_str(), details.causes.as_slice()));
+        let only = |is: fn(&StatusCause) -> bool| !causes.is_empty() && causes.iter().all(is);
+        match status.code {
+            _ if says("custom resource definition is terminating") => Self::MissingDefinition,
+            403 if says("attempting to grant RBAC permissions") => Self::Escalation,
+            403 if says(" cannot ") && (says(" resource \"") || says(" path \"")) => Self::MissingRights,
+            403 if causes.iter().any(|cause| cause.reason == "NamespaceTerminating") => Self::TerminatingNamespace,
+            404 if kind == "namespaces" => Self::MissingNamespace,
+            404 if kind.is_empty() => Self::MissingDefinition,
+            422 if only(|cause| cause.field.starts_with("status.storedVersions")) => Self::DroppedStoredVersion,
+            422 if only(is_immutable) => {
+                Self::ImmutableFields(causes.iter().map(|cause| cause.field.clone()).collect())
+            }
+            // Unknown fields, wrong types and duplicate keys all come as HTTP 500.
+            500 if says("failed to create typed patch object") || says("failed to convert new") => {
+                Self::Malformed(without_values(&status.message))
+            }
+            _ => {
+                let rest = status.message.split_once("failed calling webhook \"").map(|(_, rest)| rest);
+                let name = rest.and_then(|rest| rest.split_once('"')).map(|(name, _)| name.to_owned());
+                name.map_or(Self::Other, Self::UnreachableWebhook)
+            }
         }
-        _ => request_failed(id, message),
     }
 }
 
@@ -132,28 +187,6 @@ pub fn unserved(object: &Object) -> Problem {
     )
 }
 
-/// Whether the problem is that a webhook among `objects` did not answer. A driver's own must not lock out its repair.
-pub fn is_own_webhook(problem: &Problem, objects: &[Object]) -> bool {
-    let mut names = objects.iter().flat_map(|object| object.items("/webhooks")).map(|webhook| &webhook["name"]);
-    names.any(|name| problem.message().contains(&format!("failed calling webhook {name}")))
-}
-
-/// Whether two CSIDrivers differ in `attachRequired`. Volumes that were set up one way cannot be torn down the other.
-pub fn changes_attachment(old: &Object, new: &Object) -> bool {
-    let attaches = |driver: &Object| driver.json()["spec"]["attachRequired"] != false;
-    new.is("storage.k8s.io", "CSIDriver") && attaches(old) != attaches(new)
-}
-
-pub fn attachment_in_use(id: &ObjectId, volume: &str) -> Problem {
-    Problem::new(
-        Reason::ImmutableField,
-        format!(
-            "{id}: spec.attachRequired cannot change while the driver has volumes, such as PersistentVolume {volume}; \
-             undo the change, or delete the volumes first"
-        ),
-    )
-}
-
 pub fn forbidden(id: &ObjectId, plural: &str) -> Problem {
     Problem::new(
         Reason::Forbidden,
@@ -165,17 +198,77 @@ pub fn forbidden(id: &ObjectId, plural: &str) -> Problem {
     )
 }
 
-fn request_failed(id: &ObjectId, message: &str) -> Problem {
-    Problem::new(Reason::RequestFailed, format!("{id}: {message}; the operator keeps trying"))
-}
-
-fn causes(status: &Status) -> &[StatusCause] {
-    status.details.as_ref().map_or(&[], |details| &details.causes)
-}
-
 /// Kubernetes has no one error for an immutable field.
 fn is_immutable(cause: &StatusCause) -> bool {
     let text = cause.message.as_str();
     ["immutable", "cannot change", "may not change", "not be changed"].iter().any(|words| text.contains(words))
         || (text.contains("updates to") && text.contains("forbidden"))
+}
+
+/// The value that the server quotes may be a password that lacks its quotes.
+fn without_values(message: &str) -> String {
+    let cause = message.split_once("): ").map_or(message, |(_, cause)| cause);
+    let lines = cause.lines().map(|line| line.split_once(", got ").map_or(line, |(expected, _)| expected));
+    lines.collect::<Vec<_>>().join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn refusal(code: u16, message: &str, details: &Value) -> Refusal {
+        let status: Status =
+            serde_json::from_value(json!({"code": code, "message": message, "details": details})).unwrap();
+        Refusal::from(&status)
+    }
+
+    fn invalid(causes: &[(&str, &str)]) -> Refusal {
+        let causes: Value = causes.iter().map(|(field, message)| json!({"field": field, "message": message})).collect();
+        refusal(422, "is invalid", &json!({"causes": causes}))
+    }
+
+    #[test]
+    fn each_answer_has_one_cause_and_one_reason() {
+        let none = Value::Null;
+        let webhook = r#"Internal error occurred: failed calling webhook "a.example.com": no endpoints"#;
+        let terminating = json!({"causes": [{"reason": "NamespaceTerminating"}]});
+        let cases = [
+            (refusal(403, r#"User "u" cannot patch resource "x""#, &none), Cause::MissingRights, Reason::Forbidden),
+            (refusal(403, r#"User "u" cannot get path "/apis""#, &none), Cause::MissingRights, Reason::Forbidden),
+            (refusal(403, "is attempting to grant RBAC permissions", &none), Cause::Escalation, Reason::Forbidden),
+            (refusal(403, "exceeded quota", &none), Cause::Other, Reason::InvalidSpec),
+            (refusal(403, "is terminated", &terminating), Cause::TerminatingNamespace, Reason::RequestFailed),
+            (refusal(404, "", &json!({"kind": "namespaces"})), Cause::MissingNamespace, Reason::RequestFailed),
+            (refusal(404, "", &json!({"kind": "pods"})), Cause::Other, Reason::RequestFailed),
+            (refusal(404, "", &none), Cause::MissingDefinition, Reason::RequestFailed),
+            (invalid(&[("status.storedVersions[0]", "")]), Cause::DroppedStoredVersion, Reason::StoredVersions),
+            (invalid(&[("a", "field is immutable")]), Cause::ImmutableFields(vec!["a".into()]), Reason::ImmutableField),
+            (invalid(&[("a", "field is immutable"), ("b", "is required")]), Cause::Other, Reason::InvalidSpec),
+            (refusal(500, webhook, &none), Cause::UnreachableWebhook("a.example.com".into()), Reason::RequestFailed),
+            (refusal(503, "try later", &none), Cause::Other, Reason::RequestFailed),
+        ];
+        for (refusal, cause, reason) in cases {
+            assert_eq!(refusal.cause, cause, "{refusal:?}");
+            assert_eq!(refusal.explain(&ObjectId::new("", "Pod", None, "p"), "pods").reason(), reason, "{refusal:?}");
+        }
+    }
+
+    #[test]
+    fn a_malformed_value_is_not_quoted() {
+        let message = "failed to create typed patch object (a/b; v1): .data.key: expected string, got hunter2";
+        let problem = refusal(500, message, &Value::Null).explain(&ObjectId::new("", "ConfigMap", None, "c"), "");
+        assert_eq!(problem.message(), "ConfigMap c was refused: .data.key: expected string; correct it in the spec");
+    }
+
+    #[test]
+    fn only_listed_fields_of_listed_kinds_are_recreated() {
+        let class = ObjectId::new("storage.k8s.io", "StorageClass", None, "c");
+        let parameters = ("parameters", "updates to parameters are forbidden");
+        assert!(invalid(&[parameters]).calls_for_recreation(&class));
+        assert!(!invalid(&[parameters, ("other", "field is immutable")]).calls_for_recreation(&class));
+        assert!(!invalid(&[("parameters", "is too long")]).calls_for_recreation(&class));
+        assert!(!invalid(&[parameters]).calls_for_recreation(&ObjectId::new("apps", "StatefulSet", None, "c")));
+    }
 }

@@ -53,6 +53,11 @@ fn is_word(text: &str) -> bool {
         && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
 }
 
+/// The first few of many.
+pub fn listing(all: &[impl AsRef<str>]) -> String {
+    first_of(all.iter().map(AsRef::as_ref), 8)
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -6,12 +6,11 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::time::Duration;
 
-use csikeeper_core::Problem;
+use csikeeper_core::model::refusal::Refusal;
 use csikeeper_core::object::group_of;
 use csikeeper_core::object::keys::MANAGER;
-use csikeeper_core::{Object, ObjectError, ObjectId};
+use csikeeper_core::{Object, ObjectError, ObjectId, Problem};
 use http::Method;
-use kube::core::Status;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -35,8 +34,8 @@ pub(crate) struct Kind {
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum Error {
     /// The server answered with an error.
-    #[error("{}", .0.message)]
-    Refused(Box<Status>),
+    #[error("{0}")]
+    Refused(Refusal),
     /// There was no usable answer, so a write may or may not have happened.
     #[error("no answer from the API server: {0}")]
     NoAnswer(String),
@@ -84,7 +83,7 @@ impl Kind {
 impl Error {
     pub(crate) fn code(&self) -> Option<u16> {
         match self {
-            Self::Refused(status) => Some(status.code),
+            Self::Refused(refusal) => Some(refusal.code),
             Self::NoAnswer(_) => None,
         }
     }
@@ -100,7 +99,7 @@ impl From<ObjectError> for Error {
 impl From<kube::Error> for Error {
     fn from(error: kube::Error) -> Self {
         if let kube::Error::Api(status) = error {
-            return Self::Refused(status);
+            return Self::Refused(Refusal::from(&*status));
         }
         // The outer errors only name the layers that the cause passed through.
         let causes = std::iter::successors(Some::<&dyn std::error::Error>(&error), |error| error.source());

@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 
 use csikeeper_core::Object;
 use csikeeper_core::inspect::plan::PlannedWrite;
-use csikeeper_core::model::refusal;
+use csikeeper_core::model::refusal::Refusal;
 use http::{HeaderMap, Method};
 use kube::client::Body;
 use kube::core::Status;
@@ -122,7 +122,7 @@ impl DryRunClient {
         outgoing.headers_mut().clone_from(&request.headers);
         let answer = self.cluster.request_text(outgoing).await;
         if let Err(kube::Error::Api(status)) = &answer
-            && (status.code == 401 || refusal::lacks_rights(status))
+            && (status.code == 401 || Refusal::from(&**status).lacks_rights())
         {
             lock(&self.stage).denial.get_or_insert_with(|| status.message.clone());
         }

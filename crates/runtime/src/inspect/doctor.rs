@@ -122,8 +122,8 @@ impl FactReader {
 /// The server's words, if it has refused one request and may answer others.
 fn refusal(error: client::Error) -> Result<String, Error> {
     match error {
-        client::Error::Refused(status) if status.code == 401 => Err(Error::Unauthorized(status.message)),
-        client::Error::Refused(status) => Ok(status.message),
+        client::Error::Refused(refusal) if refusal.code == 401 => Err(Error::Unauthorized(refusal.message)),
+        client::Error::Refused(refusal) => Ok(refusal.message),
         client::Error::NoAnswer(cause) => Err(Error::Unreachable(cause)),
     }
 }

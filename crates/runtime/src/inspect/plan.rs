@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use csikeeper_core::inspect::plan::{Remark, ResourcePlan};
 use csikeeper_core::model::ownership::Owner;
-use csikeeper_core::model::refusal;
+use csikeeper_core::model::refusal::Cause;
 use csikeeper_core::object::defines;
 use csikeeper_core::reconcile::status::config::OBSERVATION_FAILED;
 use csikeeper_core::render::settings::observation::{self, Observers};
@@ -147,11 +147,11 @@ impl Run {
                 plan.companions.push(submitted.after);
                 Ok(())
             }
-            Err(client::Error::Refused(status)) if refusal::lacks_namespace(&status) => {
-                Err(Error::Failed(format!("{}: {}; create it, or add it to the file", object.id(), status.message)))
+            Err(client::Error::Refused(refusal)) if refusal.cause == Cause::MissingNamespace => {
+                Err(Error::Failed(format!("{}: {}; create it, or add it to the file", object.id(), refusal.message)))
             }
-            Err(client::Error::Refused(status)) => {
-                Err(Error::Failed(refusal::explain(&object.id(), &kind.plural, &status).to_string()))
+            Err(client::Error::Refused(refusal)) => {
+                Err(Error::Failed(refusal.explain(&object.id(), &kind.plural).to_string()))
             }
             Err(error) => Err(error.into()),
         }
@@ -165,8 +165,8 @@ impl Run {
                 planned.apply(submitted.before.as_ref(), &submitted.after);
                 planned.notes.extend(submitted.conflict.map(Into::into));
             }
-            Err(client::Error::Refused(status)) => {
-                planned.problems.push(refusal::explain(&planned.resource, &kind.plural, &status).into());
+            Err(client::Error::Refused(refusal)) => {
+                planned.problems.push(refusal.explain(&planned.resource, &kind.plural).into());
             }
             Err(error) => return Err(error.into()),
         }

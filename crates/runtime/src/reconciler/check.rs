@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use csikeeper_core::model::managed::{fingerprint, same_content};
 use csikeeper_core::model::ownership::{Ownership, Retention, is_create_only};
-use csikeeper_core::model::refusal;
+use csikeeper_core::model::refusal::{self, Cause};
 use csikeeper_core::model::storage::Volume;
 use csikeeper_core::object::Digest;
 use csikeeper_core::object::keys::OWNER_KEY;
 use csikeeper_core::reconcile::apply::merge::merge_live_fields;
 use csikeeper_core::reconcile::apply::{content, owner_references};
 use csikeeper_core::reconcile::desired::namespace_for;
+use csikeeper_core::reconcile::guard::attachment;
 use csikeeper_core::state::Revision;
 use csikeeper_core::{Object, ObjectId, Problem, Reason};
 
@@ -114,7 +115,7 @@ impl Pass<'_> {
     ) -> Result<Verdict, Error> {
         let verdict = match result {
             Ok(uid) => Ok(uid),
-            Err(Failure::Request(Error::Refused(status))) if refusal::lacks_definition(&status) => {
+            Err(Failure::Request(Error::Refused(status))) if status.cause == Cause::MissingDefinition => {
                 self.shared.discovery.forget(&task.kind);
                 task.reads.topic::<Definition>(&views::definitions(), &task.id.group).await?;
                 task.live = None;
@@ -166,7 +167,7 @@ impl Pass<'_> {
 
     /// Creates the object's namespace if its absence is what `error` is about.
     async fn supply_namespace(&self, object: &Object, objects: &[Object], error: Error) -> Result<(), Error> {
-        let lacking = matches!(&error, Error::Refused(status) if refusal::lacks_namespace(status));
+        let lacking = matches!(&error, Error::Refused(status) if status.cause == Cause::MissingNamespace);
         let namespace = object.namespace().filter(|_| lacking).and_then(|name| namespace_for(name, objects));
         let kind = views::namespaces().kind;
         match self.shared.api.apply(&kind, &namespace.ok_or(error)?, Expect::Absent).await {
@@ -177,10 +178,10 @@ impl Pass<'_> {
 
     /// Refuses a change of `attachRequired` while the driver has volumes.
     pub(super) async fn guard_attachment(old: &Object, new: &Object, reads: &mut Reads) -> Result<(), Failure> {
-        if refusal::changes_attachment(old, new)
+        if attachment::changes_attachment(old, new)
             && let Some(volume) = reads.topic::<Volume>(&views::volumes(), new.name()).await?.first()
         {
-            return Err(refusal::attachment_in_use(&new.id(), &volume.name).into());
+            return Err(attachment::attachment_in_use(&new.id(), &volume.name).into());
         }
         Ok(())
     }
@@ -265,7 +266,7 @@ impl Pass<'_> {
             Ok(result) if same_content(&result, &live) => Ok(Action::Nothing(Some(uid))),
             Ok(result) if content::is_held(&task.wanted, &live, &result) => Ok(Action::Nothing(Some(uid))),
             Ok(_) => Ok(Action::Update { body, live }),
-            Err(Error::Refused(status)) if refusal::calls_for_recreation(&task.id, &status) => {
+            Err(Error::Refused(status)) if status.calls_for_recreation(&task.id) => {
                 api.dry_run_replacement(&task.kind, &body).await?;
                 Self::guard_attachment(&live, &body, &mut task.reads).await?;
                 Ok(Action::Recreate { body, live })
@@ -319,7 +320,7 @@ impl Pass<'_> {
 pub(super) fn explain(id: &ObjectId, plural: &str, failure: Failure) -> Result<Problem, Error> {
     match failure {
         Failure::Problem(problem) => Ok(problem),
-        Failure::Request(Error::Refused(status)) => Ok(refusal::explain(id, plural, &status)),
+        Failure::Request(Error::Refused(status)) => Ok(status.explain(id, plural)),
         Failure::Request(error) => Err(error),
     }
 }

@@ -6,6 +6,7 @@ use csikeeper_core::api::Status;
 use csikeeper_core::conventions::{Conventions, Fixed, Presentation, Report};
 use csikeeper_core::model::ownership::Ownership;
 use csikeeper_core::model::storage::Volume;
+use csikeeper_core::model::topology::DriverTopology;
 use csikeeper_core::reconcile::apply::fields;
 use csikeeper_core::reconcile::apply::owner_references::{self, ControlledObject};
 use csikeeper_core::reconcile::guard::fixed;
@@ -179,7 +180,7 @@ impl Pass<'_> {
         if changes.is_empty() {
             return Ok(None);
         }
-        for driver in fixed::drivers(&self.resource, &revision.objects) {
+        for driver in DriverTopology::of(&revision.objects).drivers_or(self.resource.name()) {
             if let Some(volume) = self.reads.topic::<Volume>(&views::volumes(), driver).await?.first() {
                 return Ok(Some(fixed::refusal(&self.resource, &changes, &volume.name)));
             }

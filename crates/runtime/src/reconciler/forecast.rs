@@ -56,8 +56,12 @@ impl Pass<'_> {
         let touches_nodes = writes.iter().filter_map(live).any(|workload| workload.is_node_plugin());
         let usage = if touches_nodes { self.usage().await? } else { StorageGraph::default() };
         let rollout = self.settings.rollout.clone();
-        let scene =
-            RestartInput { writes: &writes, rollout: &rollout, protects: self.state.good.is_some(), usage: &usage };
+        let scene = RestartInput {
+            writes: &writes,
+            rollout: &rollout,
+            protects: self.state.good.is_some(),
+            mounts: &usage.mounts_of(&self.drivers()).unwrap_or_default(),
+        };
         for write in writes.iter().filter(|write| live(write).is_some()) {
             let Some(id) = write.object().map(Object::id) else { continue };
             forecast.restarts.extend(scene.restart(write, &self.pods_of(&id).await?));

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use csikeeper_core::api::RolloutStrategy;
 use csikeeper_core::model::health::{self, PodView};
-use csikeeper_core::model::storage::listing;
 use csikeeper_core::model::wave::Wave;
 use csikeeper_core::object::Digest;
+use csikeeper_core::object::names::listing;
 use csikeeper_core::reconcile::desired::Desired;
 use csikeeper_core::reconcile::rollout::{self, NodePlugin, NodeRollout, Policy, Progress, RolloutPhase, strategy};
 use csikeeper_core::state::Fault;
@@ -208,7 +208,7 @@ impl Pass<'_> {
 
     async fn find_users(&mut self, slots: &mut [NodeRollout]) -> Result<(), Error> {
         let usage = self.usage().await?;
-        let mut consumers = usage.pods_by_node();
+        let mut consumers = usage.mounts_of(&self.drivers()).unwrap_or_default().pods_by_node();
         for slot in slots {
             slot.consumers = consumers.remove(slot.node.as_str()).into_iter().flatten().map(Into::into).collect();
         }

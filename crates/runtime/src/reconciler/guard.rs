@@ -3,8 +3,11 @@
 use std::collections::BTreeSet;
 
 use csikeeper_core::model::health::NodeSet;
-use csikeeper_core::model::storage::{self, Consumer, Loss, StorageGraph, Volume, listing};
-use csikeeper_core::reconcile::probe;
+use csikeeper_core::model::storage::{Consumer, Known, StorageGraph, Volume};
+use csikeeper_core::model::topology::DriverTopology;
+use csikeeper_core::object::names::listing;
+use csikeeper_core::reconcile::guard::loss::Loss;
+use csikeeper_core::reconcile::{guard, probe};
 use csikeeper_core::state::Revision;
 use csikeeper_core::{Input, ObjectId, Problem, Reason};
 
@@ -27,7 +30,7 @@ impl Pass<'_> {
         if !self.state.inventory.iter().any(|entry| entry.id().group == "apps") {
             return Ok(None);
         }
-        self.hold("removing the driver", &Loss::Part("everything"), &NodeSet::default()).await
+        self.hold(&Loss::WholeDriver, &NodeSet::default()).await
     }
 
     /// Why the driver cannot lose what a new revision takes from it.
@@ -36,12 +39,12 @@ impl Pass<'_> {
         // Pods of either may be running.
         for id in [self.state.target.clone(), self.state.good.clone()].into_iter().flatten() {
             let old = self.memory.store.revision(&id).await?;
-            let Some(loss) = old.and_then(|old| Loss::between(&old, revision, &cluster)) else { continue };
-            let what = match &loss {
-                Loss::Part(part) => format!("dropping {part}"),
-                Loss::Nodes(nodes) => format!("taking the node plugin off {}", listing(&Vec::from_iter(nodes))),
+            let Some(loss) = old.and_then(|old| {
+                Loss::between(&DriverTopology::of(&old.objects), &DriverTopology::of(&revision.objects), &cluster)
+            }) else {
+                continue;
             };
-            if let Some(problem) = self.hold(&what, &loss, &cluster).await? {
+            if let Some(problem) = self.hold(&loss, &cluster).await? {
                 return Ok(Some(problem));
             }
         }
@@ -64,14 +67,14 @@ impl Pass<'_> {
         }
         // A node that was found without the plugin and without users is not looked at again, so that no watch of all
         // pods runs for the sake of nodes that never had it.
-        let uncovered = storage::uncovered(trip.applied.iter().copied(), &trip.cluster);
+        let uncovered = DriverTopology::of(trip.applied.iter().copied()).uncovered(&trip.cluster);
         self.memory.unused_nodes.retain(|node| uncovered.contains(node));
         let suspects: BTreeSet<String> = &uncovered - &self.memory.unused_nodes;
         if suspects.is_empty() {
             return Ok(None);
         }
         let usage = self.usage().await?;
-        let users = usage.pods_by_node();
+        let users = usage.mounts_of(&self.drivers()).unwrap_or_default().pods_by_node();
         let (used, unused): (BTreeSet<String>, _) =
             suspects.into_iter().partition(|node| users.contains_key(node.as_str()));
         self.memory.unused_nodes.extend::<BTreeSet<String>>(unused);
@@ -97,23 +100,32 @@ impl Pass<'_> {
     /// The drivers' volumes, and the pods that have volumes. Reading it starts a watch of all pods, so it is read only
     /// while a decision needs it.
     pub(super) async fn usage(&mut self) -> Result<StorageGraph, Error> {
-        let drivers: BTreeSet<String> = self.state.drivers().chain([&self.memory.owner.name]).cloned().collect();
-        let mut usage = StorageGraph { drivers: drivers.iter().cloned().collect(), ..StorageGraph::default() };
-        for driver in &drivers {
-            usage.volumes.extend(self.reads.topic::<Volume>(&views::volumes(), driver).await?);
+        let mut usage = StorageGraph::default();
+        for driver in self.drivers() {
+            let mut volumes = self.reads.topic::<Volume>(&views::volumes(), &driver).await?;
+            volumes.retain(|volume| !volume.claim_name().is_some_and(probe::is_probe_claim));
+            usage.volumes.insert(driver, Known::Read(volumes));
         }
-        usage.volumes.retain(|volume| !volume.claim_name().is_some_and(probe::is_probe_claim));
-        usage.consumers =
-            self.reads.all::<Consumer>(&views::pods(None)).await?.into_iter().map(|(_, pod)| pod).collect();
+        let pods = self.reads.all::<Consumer>(&views::pods(None)).await?;
+        usage.consumers = Known::Read(pods.into_iter().map(|(_, pod)| pod).collect());
         Ok(usage)
     }
 
-    async fn hold(&mut self, what: &str, loss: &Loss, cluster: &NodeSet) -> Result<Option<Problem>, Error> {
+    pub(super) fn drivers(&self) -> Vec<String> {
+        let drivers: BTreeSet<&String> = self.state.drivers().chain([&self.memory.owner.name]).collect();
+        drivers.into_iter().cloned().collect()
+    }
+
+    async fn hold(&mut self, loss: &Loss, cluster: &NodeSet) -> Result<Option<Problem>, Error> {
         if self.controls.forced || !self.memory.controller.is_driver {
             return Ok(None);
         }
         let cause = match self.usage_with_dependents().await {
-            Ok(usage) => match usage.holders(loss, cluster) {
+            Ok(usage) => match loss.stranded(
+                &usage.mounts_of(&self.drivers()).unwrap_or_default(),
+                &usage.dependents_of(&self.drivers()).unwrap_or_default(),
+                cluster,
+            ) {
                 holders if holders.is_empty() => return Ok(None),
                 holders => format!("by {}, and goes on once those are gone", listing(&holders)),
             },
@@ -123,24 +135,26 @@ impl Pass<'_> {
             }
             Err(error) => return Err(error),
         };
-        Ok(Some(storage::held(what, &cause, &self.memory.owner, self.controls.generation)))
+        Ok(Some(guard::held(&loss.to_string(), &cause, &self.memory.owner, self.controls.generation)))
     }
 
     async fn usage_with_dependents(&mut self) -> Result<StorageGraph, Error> {
         let mut usage = self.usage().await?;
+        let mut found: Vec<_> = self.drivers().into_iter().map(|driver| (driver, Vec::new())).collect();
         for (group, kind, versions) in DEPENDENTS {
             for version in *versions {
                 let Some(kind) = self.served(&Input::all(&format!("{group}/{version}"), kind)).await? else { continue };
-                for driver in &usage.drivers {
+                for (driver, dependents) in &mut found {
                     match self.reads.topic(&Source::all((*kind).clone()), driver).await {
                         // The CRD has been deleted since, and its objects with it.
                         Err(error) if error.code() == Some(404) => self.shared.discovery.forget(&kind),
-                        found => usage.dependents.extend(found?),
+                        found => dependents.extend(found?),
                     }
                 }
                 break;
             }
         }
+        usage.dependents.extend(found.into_iter().map(|(driver, found)| (driver, Known::Read(found))));
         Ok(usage)
     }
 }

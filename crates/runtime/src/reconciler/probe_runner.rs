@@ -144,11 +144,11 @@ impl ProbeRunner {
                 }
             }
             // An earlier attempt got this far.
-            Err(Error::Refused(status)) if status.code == 409 => {}
-            Err(Error::Refused(status)) => {
+            Err(Error::Refused(refusal)) if refusal.code == 409 => {}
+            Err(Error::Refused(refusal)) => {
                 let step = if id.kind == "Pod" { ProbeStep::Mount } else { ProbeStep::Provision };
-                let message = format!("{id} cannot be created: {}", status.message);
-                return Ok(Err(Obstacle { step, message, may_pass: status.code >= 429 }));
+                let message = format!("{id} cannot be created: {}", refusal.message);
+                return Ok(Err(Obstacle { step, message, may_pass: refusal.code >= 429 }));
             }
             Err(error) => return Err(error),
         }

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use csikeeper_core::model::refusal;
 use csikeeper_core::model::wave::Wave;
 use csikeeper_core::object::{Digest, defines};
+use csikeeper_core::reconcile::guard::attachment;
 use csikeeper_core::reconcile::rollout::replacement;
 use csikeeper_core::state::Revision;
 use csikeeper_core::{Problem, Reason};
@@ -26,7 +26,7 @@ impl Pass<'_> {
         let target = self.target().await?;
         let blocks = |problem: &Problem| {
             !is_waiting(problem)
-                && !target.as_ref().is_some_and(|target| refusal::is_own_webhook(problem, &target.objects))
+                && !target.as_ref().is_some_and(|target| attachment::is_own_webhook(problem, &target.objects))
         };
         let objects: Vec<_> = revision.objects.iter().map(|object| (object, Digest::of(object))).collect();
         for &(object, digest) in &objects {

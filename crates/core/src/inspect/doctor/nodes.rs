@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Check, CheckInput, ClusterFacts, Driver, Finding, Severity, kinds};
 use crate::model::health::{PodView, Verdict, WorkloadView};
 use crate::model::placement::runs_on;
-use crate::model::storage::{StorageGraph, listing};
+use crate::model::storage::{Known, StorageGraph};
+use crate::object::names::listing;
 use crate::object::{Clock, redact};
 use crate::{Object, ObjectId};
 
@@ -116,12 +117,12 @@ impl Running<'_> {
 fn unserved(facts: &ClusterFacts, driver: &Driver) -> Option<Finding> {
     let name = &driver.name;
     let volumes = facts.volumes.iter().filter(|volume| volume.driver == *name).cloned().collect();
-    let usage = StorageGraph {
-        drivers: vec![name.clone()],
-        volumes,
-        dependents: Vec::new(),
-        consumers: facts.consumers.clone(),
+    let graph = StorageGraph {
+        volumes: [(name.clone(), Known::Read(volumes))].into(),
+        consumers: Known::Read(facts.consumers.clone()),
+        ..StorageGraph::default()
     };
+    let usage = graph.mounts_of(std::slice::from_ref(name)).ok()?;
     let sets = driver.node_plugins.iter().filter(|id| kinds::DAEMON_SET.is_of(id)).filter_map(|id| facts.get(id));
     let sets: Vec<&Object> = sets.collect();
     let pods = driver.node_plugins.iter().filter_map(|id| facts.pods.get(id)).flatten();

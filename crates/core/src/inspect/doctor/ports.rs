@@ -8,8 +8,8 @@ use super::{Check, CheckInput, Finding, Severity, kinds};
 use crate::Object;
 use crate::model::placement::runs_on;
 use crate::model::sidecars::{self, Role};
-use crate::model::storage::listing;
 use crate::object::items;
+use crate::object::names::listing;
 
 /// The flags with which sidecars and drivers are given a port or an address to listen on.
 const FLAGS: &[&str] = &["http-endpoint", "health-port", "metrics-address", "metrics-addr", "metricsport"];

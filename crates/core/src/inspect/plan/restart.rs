@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::PlannedWrite;
 use crate::api::{RolloutSpec, RolloutStrategy};
 use crate::model::health::{PodView, WorkloadView};
-use crate::model::storage::StorageGraph;
+use crate::model::storage::Mounts;
 use crate::reconcile::apply::content;
 use crate::state::Handover;
 use crate::{Object, ObjectId};
@@ -48,7 +48,7 @@ pub struct RestartInput<'a> {
     pub rollout: &'a RolloutSpec,
     /// Whether there is a good revision.
     pub protects: bool,
-    pub usage: &'a StorageGraph,
+    pub mounts: &'a Mounts<'a>,
 }
 
 impl RestartInput<'_> {
@@ -78,7 +78,7 @@ impl RestartInput<'_> {
             pace,
             batch_size: (pace == Pace::Staged).then(|| self.rollout.batch_size(nodes.len()).unwrap_or(1)),
             pods: pods.iter().map(|pod| pod.name.clone()).collect(),
-            volumes: if live.node_plugin { self.usage.mounted_on(&nodes) } else { Vec::new() },
+            volumes: if live.node_plugin { self.mounts.mounted_on(&nodes) } else { Vec::new() },
             nodes: nodes.into_iter().map(Into::into).collect(),
         })
     }

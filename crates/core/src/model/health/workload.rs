@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::pod::Verdict;
 use super::{NodeView, PodView, Registrations, WarningView, WorkloadView};
 use crate::api::{NodeProblem, Nodes};
+use crate::model::topology::DriverTopology;
 use crate::model::workload;
 use crate::object::Clock;
 use crate::object::keys::OBJECTS;
@@ -89,10 +90,7 @@ impl Health {
 /// The workloads among `objects`. `name` stands in for the driver's name if they hold no CSIDriver.
 pub fn subjects(name: &str, objects: &[&Object]) -> Vec<Subject> {
     let workloads: Vec<&Object> = objects.iter().copied().filter(|object| workload::is_workload(object)).collect();
-    let mut drivers = workload::driver_names(objects.iter().copied());
-    if drivers.is_empty() {
-        drivers.push(name);
-    }
+    let drivers = DriverTopology::of(objects.iter().copied()).drivers_or(name);
     let subject = |object: &&Object| {
         let taken = [OBJECTS, "operator", "tls", "probe"].contains(&object.name())
             || workloads.iter().filter(|other| other.name() == object.name()).count() > 1;

@@ -1,6 +1,5 @@
 //! Changes that are refused while a driver has volumes.
 
-use crate::model::workload;
 use crate::render::conventions::{ALLOW_UNSAFE_CHANGE, Fixed};
 use crate::{Object, Problem, Reason};
 
@@ -16,11 +15,6 @@ pub fn changes(old: &[Fixed], new: &[Fixed]) -> Vec<String> {
         Some(format!("{} from {} to {}", new.field, old.value, new.value))
     };
     new.iter().filter_map(change).collect()
-}
-
-/// The drivers whose volumes count: the CSIDrivers among the objects, else the one named like the resource.
-pub fn drivers<'a>(resource: &'a Object, objects: &'a [Object]) -> Vec<&'a str> {
-    Some(workload::driver_names(objects)).filter(|names| !names.is_empty()).unwrap_or_else(|| vec![resource.name()])
 }
 
 pub fn refusal(resource: &Object, changes: &[String], volume: &str) -> Problem {

@@ -2,7 +2,7 @@
 
 use csikeeper_core::Object;
 use csikeeper_core::inspect::plan::{PlannedWrite, as_applied};
-use csikeeper_core::model::refusal;
+use csikeeper_core::model::refusal::Cause;
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Method};
 use serde_json::{Value, json};
@@ -25,7 +25,9 @@ impl DryRunClient {
         }
         let after = match self.outcome(&address, &request, before.as_ref()).await {
             // The migration that lets this update through cannot be rehearsed.
-            Err(kube::Error::Api(status)) if !request.is_dry_run() && refusal::drops_stored_version(&status) => {
+            Err(kube::Error::Api(status))
+                if !request.is_dry_run() && Cause::of(&status) == Cause::DroppedStoredVersion =>
+            {
                 Ok(worked_out(before.as_ref(), &request))
             }
             after => after,
@@ -59,8 +61,9 @@ impl DryRunClient {
                 stage.definitions().any(|crd| crd.name() == name),
             )
         };
+        let lacks_namespace = Cause::of(status) == Cause::MissingNamespace;
         match &address.namespace {
-            Some(namespace) if refusal::lacks_namespace(status) && namespace_is_new => {
+            Some(namespace) if lacks_namespace && namespace_is_new => {
                 let [own, other] = [namespace, STAND_IN.0].map(|namespace| format!("/namespaces/{namespace}/"));
                 let moved = Request { path: request.path.replacen(&own, &other, 1), ..request.clone() };
                 match self.ask_as(moved, "namespace", STAND_IN.0).await {
@@ -72,7 +75,7 @@ impl DryRunClient {
                 }
             }
             // Only its new CRD could judge it.
-            _ if kind_is_new && !refusal::lacks_namespace(status) && status.code != 409 => {
+            _ if kind_is_new && !lacks_namespace && status.code != 409 => {
                 let live = if request.method == Method::PATCH { self.current(address, request).await? } else { None };
                 Ok(worked_out(live.as_ref(), request))
             }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::time::{Duration, Instant};
 
+use csikeeper_core::model::refusal::Refusal;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use kube::api::ObjectMeta;
@@ -81,7 +82,7 @@ fn changes<const METADATA_ONLY: bool>(
         Ok(Event::InitDone) => Ok(Change::ListDone),
         Ok(Event::Apply(raw)) => Ok(Change::Applied(raw.json)),
         Ok(Event::Delete(raw)) => Ok(Change::Deleted(raw.json)),
-        Err(watcher::Error::WatchError(status)) => Err(Error::Refused(status)),
+        Err(watcher::Error::WatchError(status)) => Err(Error::Refused(Refusal::from(&*status))),
         Err(
             watcher::Error::InitialListFailed(error)
             | watcher::Error::WatchStartFailed(error)

@@ -1,0 +1,59 @@
+//! What a driver consists of: its CSIDrivers, its controllers and its node plugins.
+
+use std::collections::BTreeSet;
+
+use super::health::{NodeSet, NodeView};
+use super::placement::{runs_on, stays_on};
+use super::workload;
+use crate::Object;
+
+/// The parts that some objects, rendered or live, play in a driver.
+#[derive(Clone, Debug, Default)]
+pub struct DriverTopology<'a> {
+    /// The names of the CSIDrivers.
+    pub drivers: Vec<&'a str>,
+    /// The Deployments and StatefulSets.
+    pub controllers: Vec<&'a Object>,
+    /// The workloads that register with the kubelet. A controller can be one too.
+    pub node_plugins: Vec<&'a Object>,
+}
+
+impl<'a> DriverTopology<'a> {
+    pub fn of(objects: impl IntoIterator<Item = &'a Object>) -> Self {
+        let mut topology = Self::default();
+        for object in objects {
+            if object.is("storage.k8s.io", "CSIDriver") {
+                topology.drivers.push(object.name());
+            } else if workload::is_workload(object) {
+                topology.controllers.extend((object.kind() != "DaemonSet").then_some(object));
+                topology.node_plugins.extend(workload::is_node_plugin(object).then_some(object));
+            }
+        }
+        topology
+    }
+
+    /// The names of the CSIDrivers. If there is none, the driver is taken to be named like its resource.
+    pub fn drivers_or(&self, resource_name: &'a str) -> Vec<&'a str> {
+        if self.drivers.is_empty() { vec![resource_name] } else { self.drivers.clone() }
+    }
+
+    /// Whether a controller provisions, attaches, resizes or snapshots.
+    pub fn serves_volumes(&self) -> bool {
+        self.controllers.iter().any(|controller| workload::has_controller_sidecar(controller))
+    }
+
+    /// The nodes on which no node plugin can be running.
+    pub fn uncovered(&self, nodes: &NodeSet) -> BTreeSet<String> {
+        self.without_plugin(stays_on, nodes)
+    }
+
+    /// The nodes on which no node plugin's pod could be started now.
+    pub fn unschedulable(&self, nodes: &NodeSet) -> BTreeSet<String> {
+        self.without_plugin(runs_on, nodes)
+    }
+
+    fn without_plugin(&self, fits: fn(&Object, &str, &NodeView) -> bool, nodes: &NodeSet) -> BTreeSet<String> {
+        let has_plugin = |name, node| self.node_plugins.iter().any(|plugin| fits(plugin, name, node));
+        nodes.nodes.iter().filter(|(name, node)| !has_plugin(name, node)).map(|(name, _)| name.clone()).collect()
+    }
+}
