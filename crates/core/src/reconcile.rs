@@ -4,5 +4,6 @@ pub mod apply;
 pub mod desired;
 pub mod guard;
 pub mod probe;
+pub mod prune;
 pub mod rollout;
 pub mod status;

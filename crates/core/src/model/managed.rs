@@ -2,11 +2,27 @@
 
 use serde_json::{Map, Value};
 
+use super::health::WorkloadView;
 use crate::Object;
 use crate::object::Digest;
+use crate::object::keys::OWNER_KEY;
 
 /// The controller's count of a Deployment's templates, which it writes after each of our changes.
 const DEPLOYMENT_REVISION: &str = "deployment.kubernetes.io/revision";
+
+/// What is kept of an object that carries our label.
+#[derive(Debug, PartialEq)]
+pub struct ManagedObject {
+    pub fingerprint: Digest,
+    pub workload: Option<Box<WorkloadView>>,
+}
+
+impl ManagedObject {
+    pub fn of(object: &Value) -> Option<Self> {
+        object["metadata"]["labels"].get(OWNER_KEY)?;
+        Some(Self { fingerprint: fingerprint(object), workload: WorkloadView::of(object).map(Box::new) })
+    }
+}
 
 /// Changes whenever the object does, its status and bookkeeping aside.
 pub fn fingerprint(live: &Value) -> Digest {

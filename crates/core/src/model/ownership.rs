@@ -4,7 +4,6 @@ use std::fmt;
 
 use crate::object::keys::{CREATE_ONLY, OWNER_KEY};
 use crate::object::names;
-use crate::reconcile::apply::fields;
 use crate::{Object, ObjectId, Problem, Reason};
 
 /// A managing resource. It goes by kind and name, not UID, so that a cluster restored from backup is still managed.
@@ -55,13 +54,6 @@ impl Owner {
             None if recorded_uid.is_some() && recorded_uid == live.text("/metadata/uid") => Ownership::Ours,
             None => Ownership::Unmarked,
         }
-    }
-
-    /// Whether an unwanted object may be deleted. A create-only one is the user's once they have changed it.
-    pub fn may_delete(&self, live: &Object, recorded_uid: Option<&str>, create_only: bool) -> bool {
-        self.claim(live, recorded_uid) == Ownership::Ours
-            && Retention::of(&live.id()) == Retention::Delete
-            && (!(create_only || is_create_only(live)) || fields::only_ours(live))
     }
 }
 

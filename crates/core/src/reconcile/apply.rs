@@ -7,4 +7,5 @@ pub mod fields;
 pub mod merge;
 pub mod owner_references;
 pub mod prerequisite;
+pub mod selectors;
 pub mod takeover;

@@ -18,8 +18,9 @@ use csikeeper_core::{Object, ObjectId, Problem, Reason};
 use super::Pass;
 use super::memo::Verdict;
 use crate::cluster::client::{Error, Expect, Failure, Kind};
-use crate::cluster::watch::views::{self, Definition, Foreign, ManagedObject};
+use crate::cluster::watch::views::{self, Definition, Foreign};
 use crate::cluster::watch::{Reads, Source};
+use csikeeper_core::model::managed::ManagedObject;
 
 /// How often an object is read again when it changes under a request.
 pub(super) const ATTEMPTS: usize = 4;

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use csikeeper_core::api::RolloutStrategy;
 use csikeeper_core::model::health::{self, PodView};
+use csikeeper_core::model::managed::ManagedObject;
 use csikeeper_core::model::wave::Wave;
 use csikeeper_core::object::Digest;
 use csikeeper_core::object::names::listing;
@@ -268,7 +269,7 @@ impl Pass<'_> {
                 match strategy::restore_strategy(&live) {
                     Ok(Some(patch)) => {
                         let written: Object = self.shared.api.merge(&kind, &id, &patch).await?;
-                        self.shared.watches.offer::<views::ManagedObject>(&views::children(&kind), &written);
+                        self.shared.watches.offer::<ManagedObject>(&views::children(&kind), &written);
                         tracing::info!("updated {id}, giving it its own update strategy back");
                     }
                     Ok(None) => {}

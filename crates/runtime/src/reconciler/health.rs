@@ -7,8 +7,8 @@ use csikeeper_core::{Object, ObjectId};
 
 use super::Pass;
 use crate::cluster::client::Error;
-use crate::cluster::watch::gathering;
-use crate::cluster::watch::views::{self, ManagedObject};
+use crate::cluster::watch::{gathering, views};
+use csikeeper_core::model::managed::ManagedObject;
 
 impl Pass<'_> {
     pub(super) async fn observe_nodes(&mut self) -> Result<NodeSet, Error> {

@@ -7,8 +7,9 @@ use serde_json::Value;
 
 use super::Pass;
 use crate::cluster::client::Error;
-use crate::cluster::watch::views::{self, ManagedObject, Resource};
+use crate::cluster::watch::views::{self, Resource};
 use crate::cluster::watch::{Source, View};
+use csikeeper_core::model::managed::ManagedObject;
 
 impl Pass<'_> {
     /// What `object` is still waiting for. `applied` is what the pass has dealt with before it.

@@ -2,6 +2,7 @@
 
 use csikeeper_core::model::ownership::Retention;
 use csikeeper_core::model::wave::Wave;
+use csikeeper_core::reconcile::prune;
 use csikeeper_core::state::Entry;
 use csikeeper_core::{Problem, Reason};
 
@@ -97,10 +98,7 @@ impl Pass<'_> {
         let uid = live.text("/metadata/uid").unwrap_or_default();
         // A cluster-scoped object of a kind that rendering does not know can be listed under two namespaces.
         let wanted = self.state.inventory.iter().any(|other| other != entry && other.uid.as_deref() == Some(uid));
-        if wanted
-            || self.is_orphaned(&live)
-            || !self.memory.owner.may_delete(&live, entry.uid.as_deref(), entry.create_only)
-        {
+        if wanted || self.is_orphaned(&live) || !prune::may_delete(&self.memory.owner, &live, entry) {
             return Ok(Fate::Left);
         }
         if live.text("/metadata/deletionTimestamp").is_none() {

@@ -6,8 +6,9 @@ use csikeeper_core::api::RolloutStrategy;
 use csikeeper_core::model::health::{self, Health, NodeSet};
 use csikeeper_core::model::wave::Wave;
 use csikeeper_core::object::Digest;
+use csikeeper_core::reconcile::apply::selectors;
 use csikeeper_core::reconcile::desired::Desired;
-use csikeeper_core::reconcile::rollout::{RolloutPhase, replacement, strategy};
+use csikeeper_core::reconcile::rollout::{RolloutPhase, strategy};
 use csikeeper_core::render::tls;
 use csikeeper_core::state::Entry;
 use csikeeper_core::{Object, Problem, Reason};
@@ -158,13 +159,13 @@ impl Pass<'_> {
     }
 
     async fn follow_selectors(&mut self, wanted: &mut Cow<'_, Object>, trip: &Trip<'_>) -> Result<(), Error> {
-        if !replacement::selects_pods(wanted) {
+        if !selectors::selects_pods(wanted) {
             return Ok(());
         }
         for workload in trip.plan.target.objects.iter().filter(|object| object.group() == "apps") {
             let child = self.workload(&workload.id()).await?;
             let live = child.as_ref().and_then(|child| child.workload.as_deref());
-            if let Some(followed) = live.and_then(|live| replacement::follow_selector(wanted, workload, live)) {
+            if let Some(followed) = live.and_then(|live| selectors::follow_selector(wanted, workload, live)) {
                 *wanted = Cow::Owned(followed);
             }
         }

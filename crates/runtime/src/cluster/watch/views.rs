@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use csikeeper_core::model::health::{NodeView, PodView, Registrations, WarningView, WorkloadView};
-use csikeeper_core::model::managed::fingerprint;
+use csikeeper_core::model::health::{NodeView, PodView, Registrations, WarningView};
+use csikeeper_core::model::managed::ManagedObject;
 use csikeeper_core::model::running::Programs;
 use csikeeper_core::model::storage::{Consumer, Dependent, Volume};
 use csikeeper_core::object::Digest;
@@ -24,13 +24,6 @@ pub(crate) struct Resource {
     json: Box<str>,
     /// What people ask for through it. `None` for a kind whose generation does not count the changes to a spec.
     intent: Option<Digest>,
-}
-
-/// An object that carries our label.
-#[derive(PartialEq)]
-pub(crate) struct ManagedObject {
-    pub(crate) fingerprint: Digest,
-    pub(crate) workload: Option<Box<WorkloadView>>,
 }
 
 /// Someone else's object, of which only existence and ownership matter.
@@ -125,8 +118,7 @@ impl View for ManagedObject {
     const PAGE_SIZE: u32 = LARGE_PAGE_SIZE;
 
     fn of(object: &Value) -> Option<Self> {
-        object["metadata"]["labels"].get(OWNER_KEY)?;
-        Some(Self { fingerprint: fingerprint(object), workload: WorkloadView::of(object).map(Box::new) })
+        Self::of(object)
     }
 
     /// An edit or a deletion is repaired at once. An object that appears is nearly always one that we have created.
