@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use csikeeper_core::Object;
 use csikeeper_core::object::keys::OWNER_KEY;
-use csikeeper_core::reconcile::rollout::strategy;
+use csikeeper_core::reconcile::apply::strategy;
 use kube::api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams, TypeMeta};
 use kube::{Api, Client, ResourceExt};
 use serde_json::json;

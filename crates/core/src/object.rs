@@ -118,6 +118,24 @@ impl Object {
         self.0["metadata"]["annotations"][key].as_str()
     }
 
+    /// The `metadata.uid`, which only a live object has.
+    #[doc(hidden)]
+    pub fn uid(&self) -> Option<&str> {
+        self.text("/metadata/uid")
+    }
+
+    /// The `metadata.resourceVersion`, which only a live object has.
+    #[doc(hidden)]
+    pub fn resource_version(&self) -> Option<&str> {
+        self.text("/metadata/resourceVersion")
+    }
+
+    /// Whether the object has been deleted, and a finalizer or a grace period still keeps it.
+    #[doc(hidden)]
+    pub fn is_terminating(&self) -> bool {
+        self.text("/metadata/deletionTimestamp").is_some()
+    }
+
     /// The string at a JSON pointer.
     pub fn text(&self, pointer: &str) -> Option<&str> {
         self.at(pointer)?.as_str()

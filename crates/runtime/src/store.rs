@@ -1,6 +1,7 @@
 //! A resource's stored state and revisions: ConfigMaps in the operator's namespace.
 
-pub(crate) mod hash_key;
+mod hash_key;
+mod journal;
 
 use std::collections::HashMap;
 use std::io::Write;
@@ -17,9 +18,10 @@ use flate2::write::GzEncoder;
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
+pub(crate) use self::journal::Journal;
 use crate::cluster::client::{Error, Expect, Failure, Kind};
+use crate::cluster::connection::Connection;
 use crate::cluster::watch::{Reads, Source, View};
-use crate::process::operator::Shared;
 
 /// As a label, the owner's name. As an annotation, `Kind/name`.
 const STATE_OF: &str = "csikeeper.io/state-of";
@@ -27,7 +29,7 @@ const STATE_KEY: &str = "state.json";
 const REVISION_KEY: &str = "revision.json.gz";
 
 pub(crate) struct Store {
-    shared: Arc<Shared>,
+    connection: Arc<Connection>,
     owner: Owner,
     source: Source,
     /// The state as last read or written, and the version of its ConfigMap if that exists.
@@ -47,21 +49,22 @@ struct Stored {
 }
 
 impl Store {
-    pub(crate) fn new(shared: Arc<Shared>, owner: Owner) -> Self {
+    pub(crate) fn new(connection: Arc<Connection>, owner: Owner) -> Self {
         let kind = Kind::new("v1", "ConfigMap", "configmaps", true);
-        let source = Source { labels: Some(STATE_OF.into()), ..Source::within(kind, Some(&shared.namespace)) };
-        Self { shared, owner, source, known: None, stored: Vec::new(), revisions: HashMap::new() }
+        let source =
+            Source { labels: Some(STATE_OF.into()), ..Source::within(kind, Some(&connection.identity.namespace)) };
+        Self { connection, owner, source, known: None, stored: Vec::new(), revisions: HashMap::new() }
     }
 
     /// The stored state. `hints` stand in for the inventory if there is none.
-    pub(crate) async fn load(&mut self, reads: &mut Reads, hints: &[InventoryItem]) -> Result<State, Failure> {
+    async fn load(&mut self, reads: &mut Reads, hints: &[InventoryItem]) -> Result<State, Failure> {
         self.stored = reads.topic(&self.source, &self.owner.to_string()).await?;
         let id = self.id("state");
         let version = self.find(&id).map(|stored| &stored.version);
         if let Some((state, _)) = self.known.as_ref().filter(|(_, known)| known.as_ref() == version) {
             return Ok(state.clone());
         }
-        let known = match self.shared.api.get(&self.source.kind, &id).await? {
+        let known = match self.connection.api.get(&self.source.kind, &id).await? {
             Some(live) => {
                 let state =
                     State::parse(live.json()["data"][STATE_KEY].as_str().unwrap_or_default()).map_err(|cause| {
@@ -76,12 +79,12 @@ impl Store {
     }
 
     /// Whether the state was stored at the last `load`, or has been since.
-    pub(crate) fn exists(&self) -> bool {
+    fn exists(&self) -> bool {
         self.known.as_ref().is_some_and(|(_, version)| version.is_some())
     }
 
     /// Writes the state if it has changed, unless someone else has written it meanwhile.
-    pub(crate) async fn save(&mut self, state: &State) -> Result<(), Error> {
+    async fn save(&mut self, state: &State) -> Result<(), Error> {
         let id = self.id("state");
         let version = self.known.as_ref().and_then(|(_, version)| version.clone());
         if self.known.as_ref().is_some_and(|(known, _)| known == state) && self.find(&id).is_some() {
@@ -95,7 +98,7 @@ impl Store {
     }
 
     /// Stores a revision, unless it is stored already.
-    pub(crate) async fn save_revision(&mut self, revision: &Revision) -> Result<(), Error> {
+    async fn save_revision(&mut self, revision: &Revision) -> Result<(), Error> {
         let id = self.id(&revision.id);
         if self.find(&id).is_some() {
             return Ok(());
@@ -107,7 +110,7 @@ impl Store {
         // Its name is a hash of its content, so one that exists without our label is the same, and gets it back.
         let live = match self.write(&id, "binaryData", &data, Expect::Absent).await {
             Err(error) if error.code() == Some(409) => {
-                self.shared.api.get(&self.source.kind, &id).await?.ok_or(error)?
+                self.connection.api.get(&self.source.kind, &id).await?.ok_or(error)?
             }
             result => return result.map(drop),
         };
@@ -116,10 +119,10 @@ impl Store {
     }
 
     /// A stored revision; `None` if it is lost.
-    pub(crate) async fn revision(&mut self, revision: &str) -> Result<Option<Arc<Revision>>, Error> {
+    async fn revision(&mut self, revision: &str) -> Result<Option<Arc<Revision>>, Error> {
         let id = self.id(revision);
         if !self.revisions.contains_key(revision) && self.find(&id).is_some() {
-            let read = self.shared.api.get(&self.source.kind, &id).await?.and_then(|live| decode(&live));
+            let read = self.connection.api.get(&self.source.kind, &id).await?.and_then(|live| decode(&live));
             if read.is_none() {
                 tracing::warn!("{id} cannot be read, so its objects are not repaired");
             }
@@ -129,14 +132,14 @@ impl Store {
     }
 
     /// Deletes the revisions that `state` does not need, and with no `state` everything.
-    pub(crate) async fn delete_unused(&mut self, state: Option<&State>) -> Result<(), Error> {
+    async fn delete_unused(&mut self, state: Option<&State>) -> Result<(), Error> {
         let revisions = state.map(State::revisions).unwrap_or_default();
         self.revisions.retain(|id, _| revisions.contains(id.as_str()));
         let needed: Vec<ObjectId> = revisions.into_iter().chain(state.map(|_| "state")).map(|x| self.id(x)).collect();
         for stored in self.stored.iter().filter(|stored| !needed.iter().any(|id| id.name == stored.name)) {
-            let id = self.source.kind.id(Some(&self.shared.namespace), &stored.name);
-            self.shared.api.delete(&self.source.kind, &id, &stored.uid).await?;
-            self.shared.watches.withdraw::<Stored>(&self.source, &id);
+            let id = self.source.kind.id(Some(&self.connection.identity.namespace), &stored.name);
+            self.connection.api.delete(&self.source.kind, &id, &stored.uid).await?;
+            self.connection.watches.withdraw::<Stored>(&self.source, &id);
         }
         if state.is_none() {
             self.known = None;
@@ -153,15 +156,17 @@ impl Store {
         });
         let object =
             Object::try_from(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, field: data}))?;
-        let written = self.shared.api.apply(&self.source.kind, &object, expect).await?;
-        self.shared.watches.offer::<Stored>(&self.source, &written);
+        let written = self.connection.api.apply(&self.source.kind, &object, expect).await?;
+        self.connection.watches.offer::<Stored>(&self.source, &written);
         self.stored.retain(|stored| stored.name != id.name);
         self.stored.extend(Stored::of(written.json()).map(Arc::new));
         Ok(written)
     }
 
     fn id(&self, suffix: &str) -> ObjectId {
-        self.source.kind.id(Some(&self.shared.namespace), &format!("{}-{suffix}", self.owner.storage_name()))
+        self.source
+            .kind
+            .id(Some(&self.connection.identity.namespace), &format!("{}-{suffix}", self.owner.storage_name()))
     }
 
     fn find(&self, id: &ObjectId) -> Option<&Stored> {

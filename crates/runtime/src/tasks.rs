@@ -1,6 +1,8 @@
 //! The loops that run for as long as the operator does.
 
 pub(crate) mod cluster_operator;
-pub(crate) mod controller;
+pub(crate) mod readiness;
 pub(crate) mod settings;
 pub(crate) mod trigger;
+pub(crate) mod watch_loop;
+pub(crate) mod workers;

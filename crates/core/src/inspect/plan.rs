@@ -1,5 +1,6 @@
 //! What a pass would do, put together from the writes of a rehearsal.
 
+mod conclude;
 mod defaults;
 mod diff;
 mod merge;
@@ -11,6 +12,7 @@ mod tests;
 use serde::Serialize;
 use serde_json::Value;
 
+pub use self::conclude::DryRunResult;
 pub use self::diff::Field;
 pub use self::merge::as_applied;
 pub use self::restart::{Pace, Restart, RestartInput};

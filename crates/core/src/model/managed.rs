@@ -1,11 +1,11 @@
-//! Telling whether a managed object has changed.
+//! What is kept of a managed object: whether it has changed, and who controls it.
 
 use serde_json::{Map, Value};
 
 use super::health::WorkloadView;
 use crate::Object;
-use crate::object::Digest;
 use crate::object::keys::OWNER_KEY;
+use crate::object::{Digest, items};
 
 /// The controller's count of a Deployment's templates, which it writes after each of our changes.
 const DEPLOYMENT_REVISION: &str = "deployment.kubernetes.io/revision";
@@ -17,11 +17,43 @@ pub struct ManagedObject {
     pub workload: Option<Box<WorkloadView>>,
 }
 
+/// An object that has a controller, or our mark.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ControlledObject {
+    pub(crate) namespace: Option<String>,
+    pub(crate) name: String,
+    pub(crate) uid: String,
+    pub(crate) created: String,
+    pub(crate) controller: Option<String>,
+    pub(crate) mark: Option<String>,
+}
+
 impl ManagedObject {
     pub fn of(object: &Value) -> Option<Self> {
         object["metadata"]["labels"].get(OWNER_KEY)?;
         Some(Self { fingerprint: fingerprint(object), workload: WorkloadView::of(object).map(Box::new) })
     }
+}
+
+impl ControlledObject {
+    pub fn of(object: &Value) -> Option<Self> {
+        let metadata = &object["metadata"];
+        let text = |value: &Value| value.as_str().map(str::to_owned);
+        let (controller, mark) = (controller(object).map(Into::into), text(&metadata["annotations"][OWNER_KEY]));
+        (controller.is_some() || mark.is_some()).then_some(Self {
+            namespace: text(&metadata["namespace"]),
+            name: text(&metadata["name"])?,
+            uid: text(&metadata["uid"])?,
+            created: text(&metadata["creationTimestamp"])?,
+            controller,
+            mark,
+        })
+    }
+}
+
+/// Whether the owner reference that controls `live` is to `resource`.
+pub(crate) fn controls(resource: &Object, live: &Object) -> bool {
+    controller(live.json()).is_some_and(|controller| Some(controller) == resource.uid())
 }
 
 /// Changes whenever the object does, its status and bookkeeping aside.
@@ -48,4 +80,8 @@ fn without<'a>(map: &'a Value, skipped: &[&str]) -> Vec<(&'a String, &'a Value)>
         map.as_object().into_iter().flat_map(Map::iter).filter(|(key, _)| !skipped.contains(&key.as_str())).collect();
     entries.sort_by_key(|(key, _)| *key);
     entries
+}
+
+fn controller(object: &Value) -> Option<&str> {
+    items(&object["metadata"]["ownerReferences"]).iter().find(|owner| owner["controller"] == true)?["uid"].as_str()
 }

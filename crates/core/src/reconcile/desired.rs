@@ -1,9 +1,12 @@
-//! The order in which a revision is applied, and which of its parts wait.
+//! The desired state: which objects should exist now, from the revisions that are in play.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use serde_json::json;
 
+use super::{ReconcileFacts, Step};
+use crate::model::content::references;
 use crate::model::health::WorkloadView;
 use crate::model::wave::Wave;
 use crate::model::workload;
@@ -24,29 +27,85 @@ pub struct Desired<'a> {
     pub besides: &'a [ObjectId],
 }
 
+/// The stored revisions that the state names.
+#[derive(Debug)]
+pub struct Revisions {
+    target: Arc<Revision>,
+    good: Option<Arc<Revision>>,
+    nodes_held_at: Option<Arc<Revision>>,
+    latest: Option<Arc<Revision>>,
+}
+
+impl Revisions {
+    /// `None` if there is no target. The revision that was just `admitted` is at hand, and is not read again.
+    pub fn of(state: &State, admitted: Option<&Arc<Revision>>, facts: &ReconcileFacts) -> Step<Option<Self>> {
+        let revision = |id: Option<&String>| match admitted.filter(|admitted| Some(&admitted.id) == id) {
+            Some(admitted) => Ok(Some(admitted.clone())),
+            None => facts.revision(id).map(Option::<&_>::cloned),
+        };
+        let target = revision(state.target.as_ref())?;
+        let (good, nodes_held_at) = (revision(state.good.as_ref())?, revision(state.nodes_held_at.as_ref())?);
+        let latest = revision(state.latest.as_ref().or(state.target.as_ref()))?;
+        Ok(target.map(|target| Self { target, good, nodes_held_at, latest }))
+    }
+
+    /// Those whose workloads may be running, with the target first.
+    pub fn running(&self) -> Vec<&Revision> {
+        let others = [&self.good, &self.nodes_held_at, &self.latest].into_iter().flatten();
+        let mut running: Vec<&Revision> = [&self.target].into_iter().chain(others).map(AsRef::as_ref).collect();
+        running.dedup_by_key(|revision| &revision.id);
+        running
+    }
+
+    /// The Secrets that the target's pods mount after a rollback. The spec may have dropped them, and they must stay.
+    pub fn secrets_in_use(&self) -> Vec<ObjectId> {
+        if self.latest.as_ref().is_none_or(|latest| latest.id == self.target.id) {
+            return Vec::new();
+        }
+        let used = self.target.objects.iter().flat_map(references).map(|reference| reference.id);
+        used.filter(|id| id.kind == "Secret").collect()
+    }
+
+    /// `besides` is what is wanted besides the target's objects.
+    pub fn desired<'a>(&'a self, besides: &'a [ObjectId]) -> Desired<'a> {
+        Desired {
+            target: &self.target,
+            good: self.good.as_deref(),
+            nodes_held_at: self.nodes_held_at.as_deref(),
+            definitions: self.latest.as_deref(),
+            besides,
+        }
+    }
+}
+
 impl<'a> Desired<'a> {
-    /// Whether there is a reason to hold the node plugins. A return to the good revision's needs no waiting.
-    pub fn holds_nodes(&self) -> bool {
+    /// Whether its target is still the state's. After a rollback it is not, and the next reconcile takes over.
+    pub(crate) fn is_current(&self, state: &State) -> bool {
+        state.target.as_ref() == Some(&self.target.id)
+    }
+
+    /// Whether the node plugins must wait for the controller. A return to the good revision's node plugins need not.
+    pub(crate) fn holds_nodes(&self) -> bool {
         let differs = |other: &Revision| !in_wave(other, Wave::Nodes).eq(in_wave(self.target, Wave::Nodes));
         self.nodes_held_at.is_some_and(differs) && self.good.is_none_or(differs)
     }
 
     /// Whether the node plugins differ from the good revision's.
-    pub fn nodes_are_new(&self) -> bool {
+    pub(crate) fn nodes_are_new(&self) -> bool {
         self.good.is_some_and(|good| !in_wave(good, Wave::Nodes).eq(in_wave(self.target, Wave::Nodes)))
     }
 
-    pub fn has_node_plugin(&self) -> bool {
+    pub(crate) fn has_node_plugin(&self) -> bool {
         self.target.objects.iter().any(workload::is_node_plugin)
     }
 
     /// Whether a dropped workload may be deleted for `new` now. A node plugin stays while the node plugins are held.
-    pub fn may_displace(&self, old: &WorkloadView, new: &Object) -> bool {
+    pub(crate) fn may_displace(&self, old: &WorkloadView, new: &Object) -> bool {
         self.nodes_held_at.is_none() || !(old.node_plugin || Wave::of(new) == Wave::Nodes)
     }
 
     /// Whether the controller differs from the good revision's.
-    pub fn controller_is_new(&self) -> bool {
+    pub(crate) fn controller_is_new(&self) -> bool {
         self.good.is_some_and(|good| !in_wave(good, Wave::Controller).eq(in_wave(self.target, Wave::Controller)))
     }
 
@@ -70,7 +129,7 @@ impl<'a> Desired<'a> {
     }
 
     /// What the inventory holds and the target does not, last wave first.
-    pub fn dropped(&self, state: &State) -> Vec<Entry> {
+    pub(crate) fn dropped(&self, state: &State) -> Vec<Entry> {
         let definitions = self.definitions.into_iter().flat_map(|revision| in_wave(revision, Wave::Definitions));
         let wanted: BTreeSet<ObjectId> =
             self.target.objects.iter().chain(definitions).map(Object::id).chain(self.besides.iter().cloned()).collect();
@@ -81,7 +140,7 @@ impl<'a> Desired<'a> {
 }
 
 /// The Namespace to create for objects that need one. Pod Security would refuse a node plugin without the label.
-pub fn namespace_for(name: &str, objects: &[Object]) -> Option<Object> {
+pub(super) fn namespace_for(name: &str, objects: &[Object]) -> Option<Object> {
     let mut namespace =
         Object::try_from(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})).ok()?;
     let templates = objects.iter().filter(|object| object.namespace() == Some(name)).filter_map(Object::pod_template);

@@ -5,6 +5,7 @@
 
 mod objects;
 mod run;
+pub mod schedule;
 mod seen;
 #[cfg(test)]
 mod tests;
@@ -48,10 +49,6 @@ pub fn family(owner: &Owner) -> String {
 /// Stands for what a scheduled probe has tried. When it changes, the last result says nothing any more.
 pub fn basis(spec: &ProbeSpec, revision: Option<&str>) -> String {
     Digest::of(&(ProbeSpec { interval_seconds: 0, ..spec.clone() }, revision)).short(12)
-}
-
-pub fn no_image() -> Problem {
-    failed("the probe cannot run, because the operator does not know its own image; start it with --image")
 }
 
 pub fn failed(message: impl AsRef<str>) -> Problem {

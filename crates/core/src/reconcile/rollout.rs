@@ -1,14 +1,24 @@
-//! Rollouts: the gate that every change to a node plugin's pods goes through, and what a failure does.
+//! Rollouts: the wait for the controller, the gate that every change to a node plugin's pods goes through, and what a
+//! success or a failure does.
 
+pub mod controller;
+mod failure;
 mod gate;
 #[cfg(test)]
 mod gate_tests;
 pub mod handover;
+mod nodes;
+pub mod plugins;
 mod record;
 pub mod replacement;
-mod slots;
-pub mod strategy;
+mod settle;
+#[cfg(test)]
+mod tests;
 
-pub use gate::{GateDecision, Policy, Progress};
-pub use record::{Controls, RolloutPhase};
-pub use slots::{Condition, NodePlugin, NodeRollout, Plugin, slots};
+pub use self::failure::pod_failures;
+use self::gate::Policy;
+pub use self::gate::Progress;
+pub use self::nodes::NodePlugin;
+use self::nodes::{Condition, NodeRollout, Plugin};
+pub use self::record::RolloutPhase;
+pub use self::settle::{Assumed, Settlement, assume_success, settle};

@@ -9,6 +9,7 @@ use std::time::Duration;
 use csikeeper_core::model::refusal::Refusal;
 use csikeeper_core::object::group_of;
 use csikeeper_core::object::keys::MANAGER;
+use csikeeper_core::reconcile::Rejection;
 use csikeeper_core::{Object, ObjectError, ObjectId, Problem};
 use http::Method;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -214,15 +215,6 @@ impl Api {
         self.send(Method::PATCH, &path, "application/merge-patch+json", encode(patch)).await
     }
 
-    /// A merge patch, in which null removes a field whoever manages it. Another version is a 409.
-    pub(crate) async fn merge_at(&self, kind: &Kind, patch: &Object, version: &str) -> Result<Object, Error> {
-        let (id, mut patch) = (patch.id(), patch.json().clone());
-        patch["metadata"]["resourceVersion"] = version.into();
-        let merged = self.merge(kind, &id, &patch).await?;
-        tracing::info!("updated {id}");
-        Ok(merged)
-    }
-
     /// Replaces the whole status, unless the object has been replaced by a namesake. No `managedFields` come back.
     pub(crate) async fn set_status(
         &self,
@@ -365,5 +357,20 @@ impl From<Problem> for Failure {
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         Self::Request(error)
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
+impl From<Rejection> for Failure {
+    fn from(rejection: Rejection) -> Self {
+        match rejection {
+            Rejection::Held(problem) => Self::Problem(problem),
+            Rejection::Refused(refusal) => Self::Request(refusal.into()),
+        }
     }
 }

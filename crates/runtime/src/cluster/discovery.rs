@@ -40,6 +40,12 @@ impl Discovery {
         lock(&self.kinds).get(&(api_version.to_owned(), name.to_owned())).cloned()
     }
 
+    /// The resource name of a kind that an earlier answer has named, in any version.
+    pub(crate) fn plural(&self, group: &str, name: &str) -> Option<String> {
+        let kinds = lock(&self.kinds);
+        kinds.values().find(|kind| kind.name == name && kind.group() == group).map(|kind| kind.plural.to_string())
+    }
+
     /// The kind in the given version or, if that is no longer served, in any other.
     pub(crate) async fn any_version(
         &self,

@@ -151,6 +151,11 @@ impl Reads {
         self.read(source, Interest::All).await
     }
 
+    /// Every object, without its key.
+    pub(crate) async fn values<V: View>(&mut self, source: &Source) -> Result<Vec<Arc<V>>, Error> {
+        Ok(self.all(source).await?.into_iter().map(|(_, view)| view).collect())
+    }
+
     /// Whether anything that was read has changed since.
     pub(crate) fn changed(&self) -> bool {
         self.signal.changed.load(Ordering::SeqCst)

@@ -1,4 +1,4 @@
-//! What applying some resources would lead to, found by running the operator's own passes in a rehearsal.
+//! What applying some resources would lead to, found by running the operator's own reconciles on the dry-run client.
 
 mod rights;
 mod submit;
@@ -16,11 +16,14 @@ use csikeeper_core::{Object, ObjectId, Problem, Reason};
 use self::submit::submit;
 use crate::Operator;
 use crate::cluster::client::{self, Api, Kind};
+use crate::cluster::connection::Connection;
 use crate::cluster::dry_run::DryRunClient;
-use crate::process::operator::Shared;
-use crate::reconciler::Memory;
-use crate::tasks::controller::ManagedKind;
-use crate::tasks::settings;
+use crate::metrics::Metrics;
+use crate::reconciler::Reconciler;
+use crate::reconciler::kind::ManagedKind;
+use crate::reconciler::settings::Published;
+use crate::tasks::settings::{self, SettingsTask};
+use crate::tasks::trigger::Trigger;
 
 /// What is to be applied, and to which operator.
 #[derive(Debug, Default)]
@@ -46,7 +49,7 @@ pub struct Plan {
     pub notes: Vec<String>,
 }
 
-/// Why there is no forecast.
+/// Why there is no plan.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The user may not read, or try out, something that the operator would.
@@ -59,18 +62,18 @@ pub enum Error {
 
 /// Writes nothing to the cluster.
 pub async fn plan(operator: Operator, proposal: &Proposal) -> Result<Plan, Error> {
-    let (cluster, options, controllers, mut setup) = operator.into_parts();
+    let (cluster, options, kinds, mut setup) = operator.into_parts();
     let observers = Observers::new(std::mem::take(&mut setup.observers)).map_err(Error::Failed)?;
     let dry_run = DryRunClient::new(cluster.clone());
-    let shared = Arc::new(Shared::rehearsing(dry_run.clone(), options));
-    let run = Run { shared, dry_run: dry_run.clone(), controllers };
-    let result = Box::pin(run.all(proposal, observers)).await;
+    let connection = Connection::new(Api { client: dry_run.client() }, options.into_identity());
+    let planner = Planner { connection, dry_run: dry_run.clone(), kinds, settings: Published::default() };
+    let result = Box::pin(planner.all(proposal, observers)).await;
     if let Some(denial) = dry_run.denial() {
         return Err(Error::Denied(denial));
     }
     let mut plan = result?;
     if let Some(user) = &proposal.operator_user {
-        rights::check(&Api { client: cluster }, &run.shared, user, &mut plan.resources).await;
+        rights::check(&Api { client: cluster }, &planner.connection, user, &mut plan.resources).await;
     }
     Ok(plan)
 }
@@ -81,19 +84,20 @@ impl From<client::Error> for Error {
     }
 }
 
-struct Run {
-    shared: Arc<Shared>,
+struct Planner {
+    connection: Arc<Connection>,
     dry_run: Arc<DryRunClient>,
-    controllers: Vec<Arc<ManagedKind>>,
+    kinds: Vec<Arc<ManagedKind>>,
+    settings: Published,
 }
 
-impl Run {
+impl Planner {
     async fn all(&self, proposal: &Proposal, observers: Observers) -> Result<Plan, Error> {
         let mut plan = Plan::default();
         let mut assumed = Vec::new();
         for object in &proposal.foundations {
             let kind = self.kind(object).await?;
-            if self.shared.api.get(&kind, &object.id()).await?.is_none() {
+            if self.connection.api.get(&kind, &object.id()).await?.is_none() {
                 self.dry_run.assume(&kind.path(&object.id()), object.json().clone());
                 assumed.push(object);
             }
@@ -111,7 +115,10 @@ impl Run {
             plan.resources.push(planned);
         }
 
-        let unobserved = settings::Task::new(self.shared.clone(), observers, settings::Setup::default()).once().await?;
+        let (observing, settings) = ((observers, settings::Setup::default()), self.settings.clone());
+        let task =
+            SettingsTask::new(self.connection.clone(), observing, settings, Metrics::default(), Trigger::default());
+        let unobserved = task.once().await?;
         let kind = observation::storage_config().kind;
         let config = plan.resources.iter_mut().find(|planned| planned.resource.kind == kind);
         let reaches_others = config.is_some() || !proposal.companions.is_empty();
@@ -123,12 +130,12 @@ impl Run {
         }
 
         for planned in plan.resources.iter_mut().filter(|planned| planned.problems.is_empty()) {
-            self.rehearse(planned).await?;
+            self.reconcile(planned).await?;
         }
         if reaches_others {
             for id in self.bystanders(&plan.resources).await? {
                 let mut planned = ResourcePlan::new(id);
-                self.rehearse(&mut planned).await?;
+                self.reconcile(&mut planned).await?;
                 plan.resources.extend(Some(planned).filter(ResourcePlan::changes_anything));
             }
         }
@@ -136,8 +143,8 @@ impl Run {
     }
 
     async fn accompany(&self, object: &Object, plan: &mut Plan) -> Result<(), Error> {
-        let api = &self.shared.api;
-        let Some(kind) = self.shared.discovery.kind(api, object.api_version(), object.kind()).await? else {
+        let api = &self.connection.api;
+        let Some(kind) = self.connection.kind(object.api_version(), object.kind()).await? else {
             plan.notes.push(format!("skipped {}, as the cluster has no such kind yet", object.id()));
             return Ok(());
         };
@@ -160,7 +167,7 @@ impl Run {
     async fn propose(&self, resource: &Object) -> Result<ResourcePlan, Error> {
         let kind = self.kind(resource).await?;
         let mut planned = ResourcePlan::new(kind.id(None, resource.name()));
-        match submit(&self.shared.api, &kind, resource, "").await {
+        match submit(&self.connection.api, &kind, resource, "").await {
             Ok(submitted) => {
                 planned.apply(submitted.before.as_ref(), &submitted.after);
                 planned.notes.extend(submitted.conflict.map(Into::into));
@@ -173,22 +180,24 @@ impl Run {
         Ok(planned)
     }
 
-    async fn rehearse(&self, planned: &mut ResourcePlan) -> Result<(), client::Error> {
+    async fn reconcile(&self, planned: &mut ResourcePlan) -> Result<(), client::Error> {
         let id = &planned.resource;
-        let manages =
-            |controller: &&Arc<ManagedKind>| id.is(controller.source.kind.group(), &controller.source.kind.name);
-        let Some(controller) = self.controllers.iter().find(manages) else { return Ok(()) };
+        let manages = |managed: &&Arc<ManagedKind>| id.is(managed.source.kind.group(), &managed.source.kind.name);
+        let Some(managed) = self.kinds.iter().find(manages) else { return Ok(()) };
         let owner = Owner { kind: id.kind.clone(), name: id.name.clone() };
         self.dry_run.take_writes();
-        Box::pin(Memory::new(self.shared.clone(), controller.clone(), owner, Arc::default()).rehearse(planned)).await
+        let (settings, metrics) = (self.settings.clone(), Metrics::default().recorder(&owner));
+        let mut reconciler =
+            Reconciler::new(&self.connection, managed.clone(), owner, settings, metrics, Arc::default());
+        Box::pin(reconciler.plan(planned, || self.dry_run.take_writes())).await
     }
 
     /// The resources in the cluster that are not in the proposal.
     async fn bystanders(&self, proposed: &[ResourcePlan]) -> Result<Vec<ObjectId>, client::Error> {
         let mut ids = Vec::new();
-        for kind in self.controllers.iter().map(|controller| &controller.source.kind) {
-            if self.shared.discovery.kind(&self.shared.api, &kind.api_version, &kind.name).await?.is_some() {
-                ids.extend(self.shared.api.list(kind).await?.iter().map(Object::id));
+        for kind in self.kinds.iter().map(|managed| &managed.source.kind) {
+            if self.connection.kind(&kind.api_version, &kind.name).await?.is_some() {
+                ids.extend(self.connection.api.list(kind).await?.iter().map(Object::id));
             }
         }
         ids.retain(|id| !proposed.iter().any(|planned| planned.resource == *id));
@@ -197,7 +206,7 @@ impl Run {
 
     async fn kind(&self, object: &Object) -> Result<Arc<Kind>, Error> {
         let (id, version) = (object.id(), object.api_version());
-        let kind = self.shared.discovery.kind(&self.shared.api, version, object.kind()).await?;
+        let kind = self.connection.kind(version, object.kind()).await?;
         kind.ok_or_else(|| {
             Error::Failed(format!("{id}: the cluster has no such kind in {version}; correct apiVersion"))
         })

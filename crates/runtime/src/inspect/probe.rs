@@ -11,9 +11,10 @@ use csikeeper_core::state::ProbeRun;
 use tokio::sync::Notify;
 
 use crate::cluster::client::{self, Api};
+use crate::cluster::connection::{Connection, Identity};
+use crate::cluster::probe_runner::ProbeRunner;
 use crate::cluster::time::{clock, now};
-use crate::cluster::watch::{Reads, Watches};
-use crate::reconciler::probe_runner::ProbeRunner;
+use crate::cluster::watch::Reads;
 
 /// One probe of one resource's driver. It needs no running operator.
 #[doc(hidden)]
@@ -44,13 +45,14 @@ impl Probe {
         namespace: &str,
         image: &str,
     ) -> Self {
-        let api = Api { client };
         let owner = Owner { kind: resource.kind().into(), name: resource.name().into() };
         let run = ProbeRun::new(&owner, Origin::Command, &spec, "", None, now());
         let listed = resource.items("/status/inventory").iter().filter(|item| item["kind"] == "CSIDriver");
         let drivers = listed.filter_map(|item| item["name"].as_str().map(Into::into)).collect();
-        let (watches, operator, namespace) = (Watches::new(api.clone()), operator.into(), namespace.into());
-        let runner = ProbeRunner { api, watches, operator, namespace, owner, resource: Arc::new(resource), drivers };
+        let identity =
+            Identity { name: operator.into(), version: String::new(), namespace: namespace.into(), image: None };
+        let connection = Connection::new(Api { client }, identity);
+        let runner = ProbeRunner { connection, owner, resource: Arc::new(resource), drivers };
         Self { runner, spec, image: image.into(), run, wake: Arc::default(), reads: None }
     }
 
@@ -58,7 +60,7 @@ impl Probe {
     pub async fn run(&mut self, stop: impl Future<Output = ()>) -> Result<Option<ProbeReport>, Error> {
         let mut stop = std::pin::pin!(stop);
         loop {
-            let (mut reads, clock) = (self.runner.watches.reads(&self.wake), clock());
+            let (mut reads, clock) = (self.runner.connection.watches.reads(&self.wake), clock());
             let report = self.runner.advance(&mut self.run, &self.spec, &self.image, &mut reads, &clock).await?;
             let over = |object: &ProbeObject| self.run.is_deleting() && object.id.name == self.run.name;
             self.runner.sweep(&mut reads, over).await?;
@@ -79,7 +81,7 @@ impl Probe {
         let mut stop =
             std::pin::pin!(tokio::time::timeout(Duration::from_secs(self.spec.timeout_seconds.into()), stop));
         loop {
-            let (mut reads, clock) = (self.runner.watches.reads(&self.wake), clock());
+            let (mut reads, clock) = (self.runner.connection.watches.reads(&self.wake), clock());
             self.runner
                 .sweep(&mut reads, |object| object.id.name == self.run.name || object.is_abandoned(&clock))
                 .await?;

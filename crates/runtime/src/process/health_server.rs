@@ -12,7 +12,8 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpStream};
 
-use super::operator::Shared;
+use crate::cluster::connection::{Connection, Identity};
+use crate::metrics::Metrics;
 
 const CONNECTION_LIFETIME: Duration = Duration::from_secs(10);
 
@@ -37,21 +38,21 @@ pub(crate) async fn accept(listener: &TcpListener) -> TcpStream {
 }
 
 /// Runs until it is dropped.
-pub(crate) async fn serve(listener: TcpListener, ready: Arc<AtomicBool>, shared: Arc<Shared>) {
+pub(crate) async fn serve(listener: TcpListener, ready: Arc<AtomicBool>, metrics: Metrics, cluster: Arc<Connection>) {
     loop {
         let connection = accept(&listener).await;
-        let (ready, shared) = (ready.clone(), shared.clone());
+        let (ready, metrics, cluster) = (ready.clone(), metrics.clone(), cluster.clone());
         let service = service_fn(move |request| {
-            std::future::ready(Ok::<_, Infallible>(answer(request.uri().path(), &ready, &shared)))
+            std::future::ready(Ok::<_, Infallible>(answer(request.uri().path(), &ready, &metrics, &cluster.identity)))
         });
         let connection = http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(connection), service);
         tokio::spawn(tokio::time::timeout(CONNECTION_LIFETIME, connection));
     }
 }
 
-fn answer(path: &str, ready: &AtomicBool, shared: &Shared) -> Response<String> {
+fn answer(path: &str, ready: &AtomicBool, metrics: &Metrics, identity: &Identity) -> Response<String> {
     let (status, text) = match path {
-        "/metrics" => return shared.metrics.page(&shared.name, &shared.version).into_response(),
+        "/metrics" => return metrics.page(&identity.name, &identity.version).into_response(),
         "/readyz" if !ready.load(Ordering::SeqCst) => (StatusCode::SERVICE_UNAVAILABLE, "resources not listed\n"),
         "/healthz" | "/readyz" => (StatusCode::OK, "ok\n"),
         _ => (StatusCode::NOT_FOUND, "not found\n"),

@@ -2,30 +2,30 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use csikeeper_core::Operand;
 use csikeeper_core::hook::Hook;
 use csikeeper_core::observer::{ObservedConfig, Observer};
 use csikeeper_core::render::settings::observation::Observers;
-use tokio::sync::{Mutex, Notify, Semaphore};
 use tokio::task::JoinSet;
 
 use super::lease::Lease;
 use super::{health_server, own_pod};
 use crate::cluster::client::Api;
-use crate::cluster::discovery::Discovery;
-use crate::cluster::dry_run::DryRunClient;
-use crate::cluster::watch::Watches;
+use crate::cluster::connection::{Connection, Identity};
 use crate::metrics::Metrics;
-use crate::tasks::controller::ManagedKind;
-use crate::tasks::settings;
+use crate::reconciler::kind::ManagedKind;
+use crate::reconciler::settings::Published;
+use crate::tasks::cluster_operator::ClusterOperator;
+use crate::tasks::readiness::Readiness;
+use crate::tasks::settings::{self, SettingsTask};
+use crate::tasks::watch_loop::watch_loop;
+use crate::tasks::workers::Workers;
 use crate::{Serving, Trigger};
 
-/// How many resources are worked on at once.
-const TURNS: u32 = 8;
-/// How long passes in progress get to end at shutdown. One that is cut off is picked up by the next operator.
+/// How long reconciles in progress get to end at shutdown. One that is cut off is picked up by the next operator.
 const DRAIN: Duration = Duration::from_secs(3);
 
 /// How an operator runs.
@@ -78,27 +78,9 @@ pub enum Error {
 pub struct Operator {
     client: kube::Client,
     options: Options,
-    controllers: Vec<Arc<ManagedKind>>,
+    kinds: Vec<Arc<ManagedKind>>,
     trigger: Trigger,
     settings: settings::Setup,
-}
-
-/// What all passes have in common.
-pub(crate) struct Shared {
-    pub(crate) api: Api,
-    pub(crate) watches: Arc<Watches>,
-    pub(crate) discovery: Discovery,
-    pub(crate) metrics: Metrics,
-    pub(crate) name: String,
-    pub(crate) version: String,
-    pub(crate) namespace: String,
-    pub(crate) own_image: Option<String>,
-    pub(crate) turns: Semaphore,
-    pub(crate) default_class: Mutex<()>,
-    pub(crate) trigger: Trigger,
-    pub(crate) settings: settings::Published,
-    /// Set if `api` only rehearses its writes.
-    pub(crate) dry_run: Option<Arc<DryRunClient>>,
 }
 
 impl Options {
@@ -114,18 +96,17 @@ impl Options {
             cluster_operator: None,
         }
     }
+
+    pub(crate) fn into_identity(self) -> Identity {
+        let Self { name, version, namespace, image, .. } = self;
+        Identity { namespace: namespace.unwrap_or_else(|| name.clone()), name, version, image }
+    }
 }
 
 impl Operator {
     /// An operator that manages nothing yet.
     pub fn new(client: kube::Client, options: Options) -> Self {
-        Self {
-            client,
-            options,
-            controllers: Vec::new(),
-            trigger: Trigger::default(),
-            settings: settings::Setup::default(),
-        }
+        Self { client, options, kinds: Vec::new(), trigger: Trigger::default(), settings: settings::Setup::default() }
     }
 
     /// Manages every resource of a kind. If its CRD does not exist, the operator waits for it and is not ready.
@@ -136,13 +117,13 @@ impl Operator {
     /// As [`manage`](Self::manage), with hooks that run for every resource, before its own. They can hold state of the
     /// process, such as what it has learnt from a storage system; use a [`Trigger`] when that changes.
     pub fn manage_with<K: Operand>(mut self, hooks: Vec<Hook>) -> Self {
-        self.controllers.push(Arc::new(ManagedKind::of::<K>(hooks)));
+        self.kinds.push(Arc::new(ManagedKind::of::<K>(hooks)));
         self
     }
 
     /// As [`manage`](Self::manage), for a kind that is optional or has defaults of its own.
     pub fn serve<K: Operand>(mut self, serving: Serving) -> Self {
-        self.controllers.push(Arc::new(ManagedKind { serving, ..ManagedKind::of::<K>(Vec::new()) }));
+        self.kinds.push(Arc::new(ManagedKind { serving, ..ManagedKind::of::<K>(Vec::new()) }));
         self
     }
 
@@ -175,7 +156,7 @@ impl Operator {
     }
 
     pub(crate) fn into_parts(self) -> (kube::Client, Options, Vec<Arc<ManagedKind>>, settings::Setup) {
-        (self.client, self.options, self.controllers, self.settings)
+        (self.client, self.options, self.kinds, self.settings)
     }
 
     /// Runs until SIGTERM or SIGINT. Stopping leaves every object as it is.
@@ -185,37 +166,44 @@ impl Operator {
 
     /// Runs until `stop` completes.
     pub async fn run_until(self, stop: impl Future<Output = ()>) -> Result<(), Error> {
-        let Self { client, options, controllers, trigger, mut settings } = self;
+        let Self { client, options, kinds, trigger, mut settings } = self;
         let observers = Observers::new(std::mem::take(&mut settings.observers)).map_err(Error::Observers)?;
         let (leader_election, listen) = (options.leader_election, options.listen);
         let report_to = options.cluster_operator.clone();
         let mut stop = std::pin::pin!(stop);
-        let shared = tokio::select! {
-            shared = Shared::start(Api { client }, options, trigger) => Arc::new(shared?),
+        let connection = tokio::select! {
+            connection = connect(Api { client }, options) => connection?,
             () = &mut stop => return Ok(()),
         };
+        let (metrics, published) = (Metrics::default(), Published::default());
+        let workers = Workers::new(connection.clone(), metrics.clone(), published.clone(), trigger.clone());
 
+        // Every background task is in this set, and stops by being dropped with it.
         let mut tasks = JoinSet::new();
         let ready = Arc::new(AtomicBool::new(false));
         if let Some(address) = listen {
             let listener = health_server::bind(address).await.map_err(|error| Error::Listen(address, error))?;
             tracing::info!("listening on {}", listener.local_addr().unwrap_or(address));
-            tasks.spawn(health_server::serve(listener, ready.clone(), shared.clone()));
+            tasks.spawn(health_server::serve(listener, ready.clone(), metrics.clone(), connection.clone()));
         }
-        tasks.spawn(track_readiness(shared.clone(), controllers.clone(), ready));
+        tasks.spawn(watch_loop(connection.watches.clone(), Arc::default(), Readiness { kinds: kinds.clone(), ready }));
 
-        let mut lease = leader_election.then(|| Lease::new(shared.api.clone(), &shared.namespace, &shared.name));
+        let identity = &connection.identity;
+        let mut lease =
+            leader_election.then(|| Lease::new(connection.api.clone(), &identity.namespace, &identity.name));
         let lead = async {
             if let Some(lease) = &mut lease {
                 lease.acquire().await;
             }
-            shared.metrics.lead();
+            metrics.lead();
             if let Some(name) = report_to {
-                tasks.spawn(crate::tasks::cluster_operator::keep(shared.clone(), controllers.clone(), name));
+                let task = ClusterOperator::new(connection.clone(), kinds.clone(), name);
+                tasks.spawn(watch_loop(connection.watches.clone(), Arc::default(), task));
             }
-            tasks.spawn(settings::Task::new(shared.clone(), observers, settings).run());
-            for controller in controllers {
-                tasks.spawn(controller.run(shared.clone()));
+            tasks
+                .spawn(SettingsTask::new(connection.clone(), (observers, settings), published, metrics, trigger).run());
+            for kind in kinds {
+                tasks.spawn(workers.clone().run(kind));
             }
             match &mut lease {
                 Some(lease) => lease.hold().await,
@@ -226,7 +214,7 @@ impl Operator {
             () = lead => return Err(Error::LeaseLost),
             () = stop => tracing::info!("stopping; drivers keep running"),
         }
-        let _drained = tokio::time::timeout(DRAIN, shared.turns.acquire_many(TURNS)).await;
+        let _drained = tokio::time::timeout(DRAIN, workers.drain()).await;
         tasks.shutdown().await;
         if let Some(lease) = &mut lease {
             lease.release().await;
@@ -235,64 +223,16 @@ impl Operator {
     }
 }
 
-impl Shared {
-    async fn start(api: Api, mut options: Options, trigger: Trigger) -> Result<Self, Error> {
-        options.namespace = options.namespace.or_else(own_pod::namespace);
-        let mut shared = Self::new(api, options, trigger);
-        let Self { api, name, version, namespace, own_image, .. } = &mut shared;
-        if own_image.is_none() {
-            *own_image = own_pod::image(api, name, namespace).await.map_err(Error::OwnImage)?;
-        }
-        tracing::info!(%namespace, image = own_image.as_deref().unwrap_or("unknown"), "starting {name} {version}");
-        Ok(shared)
+/// Fills in what the options leave to the pod that the operator runs in.
+async fn connect(api: Api, mut options: Options) -> Result<Arc<Connection>, Error> {
+    options.namespace = options.namespace.or_else(own_pod::namespace);
+    let mut identity = options.into_identity();
+    let Identity { name, version, namespace, image } = &mut identity;
+    if image.is_none() {
+        *image = own_pod::image(&api, name, namespace).await.map_err(Error::OwnImage)?;
     }
-
-    pub(crate) fn rehearsing(dry_run: Arc<DryRunClient>, options: Options) -> Self {
-        let api = Api { client: dry_run.client() };
-        Self { dry_run: Some(dry_run), ..Self::new(api, options, Trigger::default()) }
-    }
-
-    fn new(api: Api, options: Options, trigger: Trigger) -> Self {
-        let Options { name, version, namespace, image: own_image, .. } = options;
-        let namespace = namespace.unwrap_or_else(|| name.clone());
-        Self {
-            dry_run: None,
-            watches: Watches::new(api.clone()),
-            discovery: Discovery::default(),
-            metrics: Metrics::default(),
-            turns: Semaphore::new(TURNS as usize),
-            default_class: Mutex::default(),
-            settings: settings::Published::default(),
-            api,
-            name,
-            version,
-            namespace,
-            own_image,
-            trigger,
-        }
-    }
-}
-
-/// Ready means that every kind can be listed. A standby is ready too, or a rolling update could never replace a leader.
-async fn track_readiness(shared: Arc<Shared>, controllers: Vec<Arc<ManagedKind>>, ready: Arc<AtomicBool>) {
-    let wake = Arc::new(Notify::new());
-    let mut _previous = None;
-    loop {
-        let mut reads = shared.watches.reads(&wake);
-        let mut listed = true;
-        for controller in controllers.iter().filter(|controller| !controller.serving.optional) {
-            if let Err(error) = controller.names(&mut reads).await {
-                let hint = if error.code() == Some(404) { "; install its CRD" } else { "" };
-                tracing::warn!("not ready: cannot list {}: {error}{hint}", controller.source.kind.name);
-                listed = false;
-            }
-        }
-        if !ready.swap(listed, Ordering::SeqCst) && listed {
-            tracing::info!("ready");
-        }
-        _previous = Some(reads);
-        wake.notified().await;
-    }
+    tracing::info!(%namespace, image = image.as_deref().unwrap_or("unknown"), "starting {name} {version}");
+    Ok(Connection::new(api, identity))
 }
 
 #[cfg(unix)]

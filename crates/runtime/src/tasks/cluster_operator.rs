@@ -7,44 +7,62 @@ use csikeeper_core::reconcile::status::cluster_operator::{self, Member};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use serde_json::{Value, json};
-use tokio::sync::{Notify, watch};
+use tokio::sync::watch;
+use tokio::time::Instant;
 
-use super::controller::ManagedKind;
+use super::watch_loop::{Next, Task};
 use crate::cluster::client::{Error, Expect, Kind};
+use crate::cluster::connection::Connection;
 use crate::cluster::time::{backoff, clock};
 use crate::cluster::watch::views::{self, Definition, Resource};
 use crate::cluster::watch::{Reads, Source};
-use crate::process::operator::Shared;
+use crate::reconciler::kind::{ManagedKind, StandardStatuses};
 
-/// Runs until it is dropped.
-pub(crate) async fn keep(shared: Arc<Shared>, controllers: Vec<Arc<ManagedKind>>, name: String) {
-    let wake = Arc::new(Notify::new());
-    let mut failures = 0;
-    let mut _previous = None;
-    loop {
+pub(crate) struct ClusterOperator {
+    connection: Arc<Connection>,
+    kinds: Vec<Arc<ManagedKind>>,
+    name: String,
+    /// Changes to the statuses that resources do not show.
+    statuses: Vec<watch::Receiver<StandardStatuses>>,
+    failures: u32,
+}
+
+impl ClusterOperator {
+    pub(crate) fn new(connection: Arc<Connection>, kinds: Vec<Arc<ManagedKind>>, name: String) -> Self {
+        Self { connection, kinds, name, statuses: Vec::new(), failures: 0 }
+    }
+}
+
+impl Task for ClusterOperator {
+    async fn round(&mut self, reads: &mut Reads) -> Option<Next> {
         // Subscribed before the report, so that a status which is recorded during it is not missed.
-        let mut statuses: Vec<_> = controllers.iter().map(|controller| controller.standard.subscribe()).collect();
-        let mut reads = shared.watches.reads(&wake);
-        let result = Box::pin(report(&shared, &controllers, &name, &mut reads)).await;
-        _previous = Some(reads);
-        if let Err(error) = result {
-            failures += 1;
-            let hint = if error.code() == Some(404) { "; its CRD comes with OpenShift" } else { "" };
-            tracing::warn!("cannot report to ClusterOperator {name}: {error}{hint}");
-            tokio::time::sleep(backoff(1)).await;
-            let _woken = tokio::time::timeout(backoff(failures), wake.notified()).await;
-        } else {
-            failures = 0;
-            let mut changes: FuturesUnordered<_> = statuses.iter_mut().map(watch::Receiver::changed).collect();
-            tokio::select! {
-                () = wake.notified() => {}
-                Some(_) = changes.next() => {}
-            }
+        self.statuses = self.kinds.iter().map(|kind| kind.standard.subscribe()).collect();
+        let Err(error) = report(&self.connection, &self.kinds, &self.name, reads).await else {
+            self.failures = 0;
+            return Some(Next::default());
+        };
+        self.failures += 1;
+        self.statuses.clear();
+        let hint = if error.code() == Some(404) { "; its CRD comes with OpenShift" } else { "" };
+        tracing::warn!("cannot report to ClusterOperator {}: {error}{hint}", self.name);
+        let deadline = Instant::now() + backoff(1) + backoff(self.failures);
+        Some(Next { broke_off: false, pause: backoff(1), deadline: Some(deadline) })
+    }
+
+    async fn interruption(&mut self) {
+        let mut changes: FuturesUnordered<_> = self.statuses.iter_mut().map(watch::Receiver::changed).collect();
+        if changes.next().await.is_none() {
+            std::future::pending::<()>().await;
         }
     }
 }
 
-async fn report(shared: &Shared, controllers: &[Arc<ManagedKind>], name: &str, reads: &mut Reads) -> Result<(), Error> {
+async fn report(
+    connection: &Connection,
+    kinds: &[Arc<ManagedKind>],
+    name: &str,
+    reads: &mut Reads,
+) -> Result<(), Error> {
     let kind = Kind::new("config.openshift.io/v1", "ClusterOperator", "clusteroperators", false);
     let id = kind.id(None, name);
     let source = Source::one(kind.clone(), &id);
@@ -53,24 +71,24 @@ async fn report(shared: &Shared, controllers: &[Arc<ManagedKind>], name: &str, r
     } else {
         let empty = json!({"apiVersion": kind.api_version, "kind": kind.name, "metadata": {"name": name}, "spec": {}});
         let empty = Object::try_from(empty)?;
-        shared.api.apply(&kind, &empty, Expect::Absent).await?
+        connection.api.apply(&kind, &empty, Expect::Absent).await?
     };
 
     let mut members = Vec::new();
-    let mut related = vec![json!({"group": "", "resource": "namespaces", "name": shared.namespace})];
-    for controller in controllers {
-        if controller.is_absent(reads).await {
+    let mut related = vec![json!({"group": "", "resource": "namespaces", "name": connection.identity.namespace})];
+    for managed in kinds {
+        if managed.is_absent(reads).await {
             continue;
         }
-        let resources = match reads.all::<Resource>(&controller.source).await {
+        let resources = match reads.all::<Resource>(&managed.source).await {
             Err(error) if error.code() == Some(404) => continue,
             found => found?,
         };
         for resource in resources.iter().filter_map(|(_, resource)| resource.object()) {
-            let status = controller.status_of(&resource);
-            related.push(reference(&controller.source.kind, None, resource.name()));
+            let status = managed.status_of(&resource);
+            related.push(reference(&managed.source.kind, None, resource.name()));
             for item in &status.inventory {
-                match shared.discovery.kind(&shared.api, &item.api_version, &item.kind).await? {
+                match connection.kind(&item.api_version, &item.kind).await? {
                     Some(kind) => related.push(reference(&kind, item.namespace.as_deref(), &item.name)),
                     None => drop(reads.all::<Definition>(&views::definitions()).await?),
                 }
@@ -81,9 +99,9 @@ async fn report(shared: &Shared, controllers: &[Arc<ManagedKind>], name: &str, r
     }
 
     let (previous, clock) = (&live.json()["status"], clock());
-    let status = cluster_operator::status(&members, &related, &shared.version, previous, &clock);
+    let status = cluster_operator::status(&members, &related, &connection.identity.version, previous, &clock);
     if status != *previous {
-        shared.watches.offer::<Resource>(&source, &shared.api.set_status(&kind, &live, &status).await?);
+        connection.watches.offer::<Resource>(&source, &connection.api.set_status(&kind, &live, &status).await?);
     }
     Ok(())
 }

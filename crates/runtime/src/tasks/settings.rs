@@ -1,4 +1,4 @@
-//! The one task that runs the observers, keeps their last good values, and hands them to every pass.
+//! The one task that runs the observers, keeps their last good values, and hands them to every reconcile.
 
 mod inputs;
 mod report;
@@ -11,15 +11,18 @@ use csikeeper_core::render::settings::observation::{self, Observers, Round};
 use csikeeper_core::state::ObservedRecord;
 use csikeeper_core::{Object, ObjectId, Problem, Reason};
 use serde_json::json;
-use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
 use self::inputs::Inputs;
+use super::trigger::Trigger;
+use super::watch_loop::{Next, Task, watch_loop};
 use crate::cluster::client::{Error, Expect};
+use crate::cluster::connection::Connection;
 use crate::cluster::time::backoff;
 use crate::cluster::watch::Reads;
 use crate::cluster::watch::views::{self, Resource};
-use crate::process::operator::Shared;
+use crate::metrics::Metrics;
+use crate::reconciler::settings::Published;
 
 const KEY: &str = "observed.json";
 
@@ -33,72 +36,77 @@ pub(crate) struct Setup {
     pub(crate) listeners: Vec<Box<Listener>>,
 }
 
-/// The values that passes render with. `None` until the first round has ended.
-#[derive(Default)]
-pub(crate) struct Published(watch::Sender<Option<Result<ObservedConfig, Problem>>>);
-
-pub(crate) struct Task {
-    shared: Arc<Shared>,
+pub(crate) struct SettingsTask {
+    connection: Arc<Connection>,
     observers: Observers,
     setup: Setup,
-    wake: Arc<Notify>,
+    inputs: Inputs,
+    published: Published,
+    metrics: Metrics,
+    trigger: Trigger,
+    /// Rounds in a row that broke off.
+    failures: u32,
     /// The result of the last round, which is ahead of the stored one if that could not be written.
     last: Option<ObservedRecord>,
     /// The failures that the log has been told of.
     logged: Vec<String>,
 }
 
-impl Published {
-    /// Waits for the first round. An error means that the stored values cannot be read.
-    pub(crate) async fn loaded(&self) -> Result<ObservedConfig, Problem> {
-        let mut receiver = self.0.subscribe();
-        let loaded = receiver.wait_for(Option::is_some).await.ok().and_then(|loaded| loaded.clone());
-        loaded.unwrap_or_else(|| Err(Problem::new(Reason::Deploying, "the cluster's settings are not loaded yet")))
+impl Task for SettingsTask {
+    async fn round(&mut self, reads: &mut Reads) -> Option<Next> {
+        let result = self.observe(reads).await;
+        let mut next = Next { deadline: self.inputs.take_retry(), ..Next::default() };
+        self.failures = if result.is_ok() { 0 } else { self.failures + 1 };
+        if let Err(error) = result {
+            tracing::warn!("cannot keep the cluster's settings: {error}; trying again");
+            next.broke_off = true;
+            next.deadline = Some(Instant::now() + backoff(self.failures).min(Duration::from_secs(15)));
+        }
+        Some(next)
     }
 }
 
-impl Task {
-    pub(crate) fn new(shared: Arc<Shared>, observers: Observers, setup: Setup) -> Self {
-        Self { shared, observers, setup, wake: Arc::default(), last: None, logged: Vec::new() }
+impl SettingsTask {
+    /// The values go to `published`, and `trigger` is pulled when they change.
+    pub(crate) fn new(
+        connection: Arc<Connection>,
+        (observers, setup): (Observers, Setup),
+        published: Published,
+        metrics: Metrics,
+        trigger: Trigger,
+    ) -> Self {
+        let inputs = Inputs::new(connection.clone(), Arc::default());
+        Self {
+            connection,
+            observers,
+            setup,
+            inputs,
+            published,
+            metrics,
+            trigger,
+            failures: 0,
+            last: None,
+            logged: Vec::new(),
+        }
     }
 
     /// Runs until it is dropped.
-    pub(crate) async fn run(mut self) {
-        let mut inputs = Inputs::new(self.shared.clone(), self.wake.clone());
-        let mut held = Vec::new();
-        let mut failures = 0;
-        loop {
-            let mut reads = self.shared.watches.reads(&self.wake);
-            let result = Box::pin(self.round(&mut inputs, &mut reads)).await;
-            // A round that broke off has not read all it needs, so the last complete one's watches stay too.
-            held.truncate(usize::from(result.is_err()));
-            held.push(reads);
-            let mut again = inputs.take_retry();
-            failures = if result.is_ok() { 0 } else { failures + 1 };
-            if let Err(error) = result {
-                tracing::warn!("cannot keep the cluster's settings: {error}; trying again");
-                again = Some(Instant::now() + backoff(failures).min(Duration::from_secs(15)));
-            }
-            match again {
-                Some(time) => drop(tokio::time::timeout_at(time, self.wake.notified()).await),
-                None => self.wake.notified().await,
-            }
-        }
+    pub(crate) async fn run(self) {
+        watch_loop(self.connection.watches.clone(), self.inputs.wake.clone(), self).await;
     }
 
     /// Runs one round, and returns what could not be observed.
     pub(crate) async fn once(mut self) -> Result<Vec<String>, Error> {
-        let mut inputs = Inputs::new(self.shared.clone(), self.wake.clone());
-        let mut reads = self.shared.watches.reads(&self.wake);
-        Box::pin(self.round(&mut inputs, &mut reads)).await?;
+        let mut reads = self.connection.watches.reads(&self.inputs.wake);
+        Box::pin(self.observe(&mut reads)).await?;
         Ok(self.logged)
     }
 
-    async fn round(&mut self, inputs: &mut Inputs, reads: &mut Reads) -> Result<(), Error> {
+    async fn observe(&mut self, reads: &mut Reads) -> Result<(), Error> {
         let id = self.stored_id();
         let live = reads.get::<Resource>(&views::content(&id), &id).await?.and_then(|live| live.object());
         let mut failures = Vec::new();
-        let config = match inputs.read(&observation::storage_config(), reads).await {
+        let config = match self.inputs.read(&observation::storage_config(), reads).await {
             Ok(found) => found.into_iter().flatten().next(),
             Err(error) if error.code() == Some(403) => {
                 failures.push(inputs::explain(&observation::storage_config(), &error));
@@ -116,7 +124,7 @@ impl Task {
                 failures.push(problem.to_string());
                 self.publish(Err(problem));
                 let values = self.last.as_ref().map(|last| last.values.clone()).unwrap_or_default();
-                return self.report(config.as_ref(), &values, failures, inputs, reads).await;
+                return self.report(config.as_ref(), &values, failures, reads).await;
             }
         };
 
@@ -128,14 +136,14 @@ impl Task {
             Err(error) if error.code() == Some(403) => Err(format!("cannot read the nodes: {error}")),
             nodes => Ok(nodes?),
         };
-        let facts = observation::facts(&self.shared.namespace, &spec, nodes);
+        let facts = observation::facts(&self.connection.identity.namespace, &spec, nodes);
         let mut round = Round::new(&previous.values);
         for observer in self.observers.all() {
-            round.run(observer, gather(observer, facts.clone(), inputs, reads).await);
+            round.run(observer, gather(observer, facts.clone(), &mut self.inputs, reads).await);
         }
         failures.append(&mut round.failures);
         let record = ObservedRecord { spec, values: round.values };
-        inputs.hurry();
+        self.inputs.hurry();
         tracing::debug!(failures = failures.len(), "observed the cluster's settings");
 
         // They are stored before they are used, but a failure to store them holds up no driver.
@@ -148,11 +156,16 @@ impl Task {
             self.announce(config.as_ref(), &previous.values, &record.values).await;
         }
         let values = self.last.insert(record).values.clone();
-        self.report(config.as_ref(), &values, failures, inputs, reads).await.and(saved)
+        self.report(config.as_ref(), &values, failures, reads).await.and(saved)
     }
 
     fn stored_id(&self) -> ObjectId {
-        ObjectId::new("", "ConfigMap", Some(&self.shared.namespace), &format!("{}-observed", self.shared.name))
+        ObjectId::new(
+            "",
+            "ConfigMap",
+            Some(&self.connection.identity.namespace),
+            &format!("{}-observed", self.connection.identity.name),
+        )
     }
 
     async fn save(&self, record: &ObservedRecord, live: Option<&Object>) -> Result<(), Error> {
@@ -164,21 +177,20 @@ impl Task {
         let expect =
             live.and_then(|live| live.text("/metadata/resourceVersion")).map_or(Expect::Absent, Expect::Version);
         let source = views::content(&id);
-        let written = self.shared.api.apply(&source.kind, &object, expect).await?;
-        self.shared.watches.offer::<Resource>(&source, &written);
+        let written = self.connection.api.apply(&source.kind, &object, expect).await?;
+        self.connection.watches.offer::<Resource>(&source, &written);
         Ok(())
     }
 
     fn publish(&self, values: Result<ObservedConfig, Problem>) {
-        let sender = &self.shared.settings.0;
-        if sender.borrow().as_ref() == Some(&values) {
+        if self.published.is(&values) {
             return;
         }
         if let Ok(values) = &values {
             self.setup.listeners.iter().for_each(|listener| listener(values));
         }
-        sender.send_replace(Some(values));
-        self.shared.trigger.reconcile_all();
+        self.published.set(values);
+        self.trigger.reconcile_all();
     }
 }
 

@@ -8,9 +8,9 @@ use serde::Deserialize;
 
 use super::finding::span;
 use super::{Check, CheckInput, Finding, Severity, kinds};
+use crate::model::content::{self};
 use crate::object::keys::{INJECTORS, OWNER_KEY};
 use crate::object::{Clock, items};
-use crate::reconcile::apply::content;
 use crate::render::tls;
 use crate::{Object, ObjectId};
 

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::{Check, CheckInput, ClusterFacts, Finding, Severity, kinds};
+use crate::model::content::{self, Reference};
 use crate::object::{items, names};
-use crate::reconcile::apply::content::{self, Reference};
 use crate::{Object, ObjectId};
 
 /// What these workloads and classes refer to.

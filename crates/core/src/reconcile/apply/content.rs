@@ -3,13 +3,10 @@
 //! A hash of each is recorded in an annotation on the workload, which restarts nothing. Only when one differs from the
 //! record does a stamp go into the pod template. So adopting a driver, or upgrading the operator, restarts no pod.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use serde_json::Value;
-
-use crate::model::workload;
-use crate::object::{Digest, child, items, set};
-use crate::{Object, ObjectId, Problem, Reason};
+use crate::object::{Digest, child, set};
+use crate::{Object, ObjectId};
 
 /// On the workload: `key=ID,Kind/name=HASH,...`. Hashes can be compared only under one key.
 const RECORD: &str = "csikeeper.io/content-hashes";
@@ -18,88 +15,13 @@ const STAMP: &str = "csikeeper.io/content-change";
 const KEY: &str = "key";
 /// The hash of an optional object that does not exist.
 const ABSENT: &str = "absent";
-/// These two are never applied: they tell `keep_hashes` to keep a recorded hash, and the check to keep the pods.
+/// These two are never applied: they tell `keep_hashes` to keep a recorded hash, and `is_held` to keep the pods.
 const MISSING: &str = "missing";
 const HOLD: &str = "hold";
-
-/// A Secret or ConfigMap that a pod template refers to.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Reference {
-    pub id: ObjectId,
-    pub(crate) required: bool,
-    pub(crate) required_keys: BTreeSet<String>,
-}
-
-/// What is kept of a Secret or ConfigMap. The digest is not keyed, so it must not leave the process.
-#[derive(Clone, PartialEq, Eq)]
-pub struct Content {
-    pub digest: Digest,
-    keys: BTreeSet<String>,
-}
 
 /// The hashes of what one workload uses.
 #[derive(Default)]
 pub struct ContentHashes(BTreeMap<String, String>);
-
-/// Everything that a workload's pods take from Secrets and ConfigMaps: env, envFrom, volumes and projections.
-pub fn references(object: &Object) -> Vec<Reference> {
-    let Some(template) = object.pod_template().filter(|_| workload::is_workload(object)) else { return Vec::new() };
-    let mut sources: Vec<(&str, &Value)> = Vec::new();
-    for container in workload::containers(template) {
-        for from in items(&container["env"]).iter().map(|variable| &variable["valueFrom"]) {
-            sources.extend([("Secret", &from["secretKeyRef"]), ("ConfigMap", &from["configMapKeyRef"])]);
-        }
-        for from in items(&container["envFrom"]) {
-            sources.extend([("Secret", &from["secretRef"]), ("ConfigMap", &from["configMapRef"])]);
-        }
-    }
-    for volume in items(&template["spec"]["volumes"]) {
-        for source in items(&volume["projected"]["sources"]).iter().chain([volume]) {
-            sources.extend([("Secret", &source["secret"]), ("ConfigMap", &source["configMap"])]);
-        }
-    }
-
-    let mut references: BTreeMap<ObjectId, Reference> = BTreeMap::new();
-    for (kind, source) in sources {
-        let name = source["name"].as_str().or(source["secretName"].as_str());
-        let Some(name) = name.filter(|name| !name.is_empty()) else { continue };
-        let id = ObjectId::new("", kind, object.namespace(), name);
-        let reference =
-            references.entry(id.clone()).or_insert(Reference { id, required: false, required_keys: BTreeSet::new() });
-        if source["optional"] != true {
-            reference.required = true;
-            let keys = items(&source["items"]).iter().chain([source]).filter_map(|item| item["key"].as_str());
-            reference.required_keys.extend(keys.map(Into::into));
-        }
-    }
-    references.into_values().collect()
-}
-
-impl Reference {
-    /// Why pods of `workload` could not start with this content.
-    pub fn lack(&self, workload: &ObjectId, content: Option<&Content>) -> Option<Problem> {
-        let id = &self.id;
-        let what = match content {
-            None => self.required.then(|| format!("{id}, which does not exist; create it"))?,
-            Some(content) => {
-                let key = self.required_keys.difference(&content.keys).next()?;
-                format!("the key {key} of {id}, which has no such key; add it")
-            }
-        };
-        Some(Problem::new(Reason::MissingReference, format!("{workload} needs {what}")))
-    }
-}
-
-impl Content {
-    pub fn of(object: &Value) -> Self {
-        // The server drops an empty map, so a manifest's must hash like none.
-        let maps = ["data", "binaryData"].map(|field| object[field].as_object().filter(|map| !map.is_empty()));
-        Self {
-            digest: Digest::of(&maps),
-            keys: maps.into_iter().flatten().flat_map(|map| map.keys().cloned()).collect(),
-        }
-    }
-}
 
 impl ContentHashes {
     /// `hash` is `None` for an object that does not exist. One that is `lacking` restarts nothing, as no new pod could

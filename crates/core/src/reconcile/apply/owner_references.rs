@@ -2,44 +2,25 @@
 
 use serde_json::{Value, json};
 
+use super::fields;
+use crate::model::managed::{ControlledObject, controls};
 use crate::model::ownership::{Owner, Retention, is_create_only};
-use crate::object::keys::{MANAGER, OWNER_KEY};
-use crate::object::{child, group_of, items, set};
+use crate::object::keys::MANAGER;
+use crate::object::{child, group_of, set};
+use crate::reconcile::{ReconcileFacts, Request, Step};
 use crate::state::State;
 use crate::{Object, ObjectId, Problem, Reason};
 
-/// An object that has a controller, or our mark.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ControlledObject {
-    namespace: Option<String>,
-    name: String,
-    uid: String,
-    created: String,
-    controller: Option<String>,
-    mark: Option<String>,
-}
-
-impl ControlledObject {
-    pub fn of(object: &Value) -> Option<Self> {
-        let metadata = &object["metadata"];
-        let text = |value: &Value| value.as_str().map(str::to_owned);
-        let (controller, mark) = (controller(object).map(Into::into), text(&metadata["annotations"][OWNER_KEY]));
-        (controller.is_some() || mark.is_some()).then_some(Self {
-            namespace: text(&metadata["namespace"]),
-            name: text(&metadata["name"])?,
-            uid: text(&metadata["uid"])?,
-            created: text(&metadata["creationTimestamp"])?,
-            controller,
-            mark,
-        })
-    }
-}
-
 /// Records those of one kind's objects that `resource` controls, and fixes the namespace if they show it.
-pub fn inherit(state: &mut State, resource: &Object, (api_version, kind): (&str, &str), found: &[&ControlledObject]) {
+pub(crate) fn inherit(
+    state: &mut State,
+    resource: &Object,
+    (api_version, kind): (&str, &str),
+    found: &[&ControlledObject],
+) {
     let owner = Owner { kind: resource.kind().into(), name: resource.name().into() }.to_string();
     let controlled =
-        |object: &ControlledObject| object.controller.is_some() && object.controller.as_deref() == uid(resource);
+        |object: &ControlledObject| object.controller.is_some() && object.controller.as_deref() == resource.uid();
     for object in found.iter().filter(|object| controlled(object)) {
         let id = ObjectId::new(group_of(api_version), kind, object.namespace.as_deref(), &object.name);
         let entry = state.list(api_version, &id);
@@ -53,7 +34,7 @@ pub fn inherit(state: &mut State, resource: &Object, (api_version, kind): (&str,
 }
 
 /// Makes `resource` the controller of an object that may be deleted with it.
-pub fn refer(object: &mut Object, resource: &Object) {
+pub(crate) fn refer(object: &mut Object, resource: &Object) {
     if !takes_reference(object) {
         return;
     }
@@ -61,7 +42,7 @@ pub fn refer(object: &mut Object, resource: &Object) {
         "apiVersion": resource.api_version(),
         "kind": resource.kind(),
         "name": resource.name(),
-        "uid": uid(resource),
+        "uid": resource.uid(),
         "controller": true,
         "blockOwnerDeletion": true,
     });
@@ -69,24 +50,35 @@ pub fn refer(object: &mut Object, resource: &Object) {
     set(child(object.json_mut(), "metadata"), "ownerReferences", references);
 }
 
-pub fn controls(resource: &Object, live: &Object) -> bool {
-    controller(live.json()).is_some_and(|controller| Some(controller) == uid(resource))
-}
-
-/// Whether the resource is being deleted with `--cascade=orphan`, and the garbage collector has yet to finish.
-pub fn is_orphaning(resource: &Object) -> bool {
-    resource.items("/metadata/finalizers").iter().any(|finalizer| finalizer == "orphan")
-}
-
 /// Whether the garbage collector has cut `live` loose from a resource that is being deleted.
-pub fn is_orphaned(resource: &Object, live: &Object) -> bool {
-    resource.text("/metadata/deletionTimestamp").is_some() && takes_reference(live) && !controls(resource, live)
+pub(crate) fn is_orphaned(request: &Request, live: &Object) -> bool {
+    request.conventions.owner_references
+        && request.is_deleted()
+        && takes_reference(live)
+        && !controls(&request.resource, live)
+}
+
+/// Whether `live` lacks its owner reference because the resource is being deleted, which the resource's cache may not
+/// show yet. Putting the reference back would have the object deleted after all.
+pub(super) fn is_being_orphaned(request: &Request, live: &Object, facts: &ReconcileFacts) -> Step<bool> {
+    if !request.conventions.owner_references || controls(&request.resource, live) {
+        return Ok(false);
+    }
+    Ok(facts.get(request.resource.api_version(), &request.resource.id())?.is_none_or(Object::is_terminating))
+}
+
+/// As [`fields::take_over`], with the fields of an earlier operator too.
+pub(super) fn fields_to_take(resource: &Object, body: &Object, live: &Object) -> Option<Value> {
+    if controls(resource, live) {
+        return fields::take_over(body, &with_predecessor_retired(live, resource));
+    }
+    fields::take_over(body, live)
 }
 
 /// `live`, with the fields of whoever else wrote its owner reference shown as ones to take over. While an earlier
 /// operator still owned them, a field that the spec drops would stay.
-pub fn with_predecessor_retired(live: &Object, resource: &Object) -> Object {
-    let key = format!("k:{}", json!({"uid": uid(resource)}));
+fn with_predecessor_retired(live: &Object, resource: &Object) -> Object {
+    let key = format!("k:{}", json!({"uid": resource.uid()}));
     let wrote_reference = |entry: &&Value| entry["fieldsV1"]["f:metadata"]["f:ownerReferences"][&key].is_object();
     let entries = live.items("/metadata/managedFields").iter().filter(wrote_reference);
     let managers: Vec<&Value> = entries.map(|entry| &entry["manager"]).filter(|name| *name != MANAGER).collect();
@@ -103,21 +95,13 @@ pub fn with_predecessor_retired(live: &Object, resource: &Object) -> Object {
 }
 
 /// The problem of needing an object that the resource does not control.
-pub fn conflict(resource: &Object, live: &Object) -> Problem {
+pub(crate) fn conflict(resource: &Object, live: &Object) -> Problem {
     let (id, owner) = (live.id(), resource.id());
     Problem::new(Reason::Conflict, format!("{id} exists and does not belong to {owner}; delete one of the two"))
 }
 
 fn takes_reference(object: &Object) -> bool {
     Retention::of(&object.id()) == Retention::Delete && !is_create_only(object)
-}
-
-fn controller(object: &Value) -> Option<&str> {
-    items(&object["metadata"]["ownerReferences"]).iter().find(|owner| owner["controller"] == true)?["uid"].as_str()
-}
-
-fn uid(resource: &Object) -> Option<&str> {
-    resource.text("/metadata/uid")
 }
 
 #[cfg(test)]

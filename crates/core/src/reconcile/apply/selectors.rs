@@ -7,7 +7,7 @@ use crate::model::health::WorkloadView;
 
 /// Makes a Service, disruption budget or network policy that selects `workload`'s pods go on selecting them, where the
 /// live selector keeps a label at a value other than the spec's. Returns the changed object.
-pub fn follow_selector(object: &Object, workload: &Object, live: &WorkloadView) -> Option<Object> {
+pub(super) fn follow_selector(object: &Object, workload: &Object, live: &WorkloadView) -> Option<Object> {
     let pointer = selector_pointer(object)?;
     let (labels, selector) =
         (&workload.pod_template()?["metadata"]["labels"], object.json().pointer(pointer)?.as_object()?);
@@ -24,7 +24,7 @@ pub fn follow_selector(object: &Object, workload: &Object, live: &WorkloadView) 
     })
 }
 
-pub fn selects_pods(object: &Object) -> bool {
+pub(super) fn selects_pods(object: &Object) -> bool {
     selector_pointer(object).is_some()
 }
 

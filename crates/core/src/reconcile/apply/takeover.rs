@@ -3,8 +3,10 @@
 //! Flux and Argo CD look at the live object before they prune it, so an annotation stops them. Helm looks only at its
 //! own record of the release, so a person has to delete that.
 
-use crate::object::keys::{ADOPTED_FROM, OWNER_KEY};
-use crate::state::Release;
+use crate::object::keys::{ADOPTED_FROM, OBJECTS, OWNER_KEY};
+use crate::reconcile::events::Event;
+use crate::reconcile::{Decision, ReconcileFacts, Step, Stop};
+use crate::state::{Release, State};
 use crate::{Object, Problem, Reason};
 
 const FLUX: &str = "flux";
@@ -12,6 +14,24 @@ const ARGO: &str = "argocd";
 const ARGO_TRACKING: &str = "argocd.argoproj.io/tracking-id";
 const ARGO_LABELS: [&str; 2] = ["argocd.argoproj.io/instance", "app.kubernetes.io/instance"];
 const RELEASE_NAME: &str = "meta.helm.sh/release-name";
+
+/// Records the Helm release of an object that is about to be applied, since that removes Helm's annotations.
+pub(super) fn note_release(state: &mut State, wanted: &Object, live: &Object) -> Decision {
+    let release =
+        Release::of(live).filter(|release| Release::of(wanted).is_none() && state.releases.insert(release.clone()));
+    let event = release.map(|release| Event::of(OBJECTS, "AdoptedFromHelm", release.warning().message().to_owned()));
+    Decision::new(()).announcing(event)
+}
+
+/// Warns of each release that objects were adopted from, and forgets it once Helm has.
+pub fn warn_of_releases(state: &mut State, facts: &ReconcileFacts) -> Step<Decision<Vec<Problem>>> {
+    for release in state.releases.clone() {
+        if Stop::catch(facts.helm_remembers(&release))? == Ok(false) {
+            state.releases.remove(&release);
+        }
+    }
+    Ok(Decision::new(state.releases.iter().map(Release::warning).collect()).saved())
+}
 
 impl Release {
     pub fn of(live: &Object) -> Option<Self> {

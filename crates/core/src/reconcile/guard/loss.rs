@@ -11,7 +11,7 @@ use crate::model::topology::DriverTopology;
 use crate::object::names::listing;
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Loss {
+pub(super) enum Loss {
     WholeDriver,
     LastNodePlugin,
     LastController,
@@ -22,7 +22,7 @@ pub enum Loss {
 
 impl Loss {
     /// What going from `old` to `new` takes away, if anything.
-    pub fn between(old: &DriverTopology<'_>, new: &DriverTopology<'_>, nodes: &NodeSet) -> Option<Self> {
+    pub(super) fn between(old: &DriverTopology<'_>, new: &DriverTopology<'_>, nodes: &NodeSet) -> Option<Self> {
         // Pods cannot be handed to a DaemonSet in another namespace, so that is a removal and an install.
         let is_replaced = |old: &&Object| new.node_plugins.iter().any(|new| new.namespace() == old.namespace());
         if !old.node_plugins.iter().all(is_replaced) {
@@ -43,7 +43,7 @@ impl Loss {
     }
 
     /// What the loss would strand, each as its kind and name.
-    pub fn stranded(&self, mounts: &Mounts<'_>, dependents: &[&Dependent], nodes: &NodeSet) -> Vec<String> {
+    pub(super) fn stranded(&self, mounts: &Mounts<'_>, dependents: &[&Dependent], nodes: &NodeSet) -> Vec<String> {
         let name = |volume: &&Volume| format!("PersistentVolume {}", volume.name);
         let Self::Nodes(lost) = self else {
             let pods = mounts.inline_pods().map(|pod| format!("pod {pod}"));

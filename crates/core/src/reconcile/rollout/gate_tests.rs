@@ -56,8 +56,8 @@ impl World {
         Self { nodes: vec![node; nodes], version, when_idle, gate: Gate::default(), policy, now: 0 }
     }
 
-    fn slots(&self) -> Vec<NodeRollout> {
-        let slot = |(index, node): (usize, &Node)| {
+    fn rollouts(&self) -> Vec<NodeRollout> {
+        let rollout = |(index, node): (usize, &Node)| {
             let broken = |hopeless| Condition::Broken { cause: "broken".into(), hopeless };
             let condition = match (node.pod, self.version) {
                 (Pod::Deleted(_), _) => None,
@@ -84,7 +84,7 @@ impl World {
                 ..NodeRollout::default()
             }
         };
-        self.nodes.iter().enumerate().filter(|(_, node)| node.up).map(slot).collect()
+        self.nodes.iter().enumerate().filter(|(_, node)| node.up).map(rollout).collect()
     }
 
     /// One second, and one pass by an operator that remembers only what is stored.
@@ -109,9 +109,9 @@ impl World {
         }
 
         self.gate = serde_json::from_value(serde_json::json!(self.gate)).unwrap();
-        let slots = self.slots();
-        self.gate.follow(&format!("{:?}", self.version), &slots);
-        let decision = self.gate.step(&slots, self.policy, &Clock::new(self.now));
+        let rollouts = self.rollouts();
+        self.gate.follow(&format!("{:?}", self.version), &rollouts);
+        let decision = self.gate.step(&rollouts, self.policy, &Clock::new(self.now));
         if matches!(decision.progress, Progress::Proving(_)) {
             self.gate.prove();
         }
@@ -127,8 +127,11 @@ impl World {
 
     /// Nodes that the gate took down and that do not serve yet.
     fn down(&self) -> usize {
-        let slots = self.slots();
-        slots.iter().filter(|slot| self.nodes[slot.node.parse::<usize>().unwrap()].taken && !slot.is_serving()).count()
+        let rollouts = self.rollouts();
+        rollouts
+            .iter()
+            .filter(|rollout| self.nodes[rollout.node.parse::<usize>().unwrap()].taken && !rollout.is_serving())
+            .count()
     }
 
     /// Returns to the template that the old pods have. The new ones are now outdated, and broken.
@@ -212,12 +215,12 @@ fn a_clear_failure_does_not_wait_for_the_timeout() {
 fn the_canary_is_preferred_then_lasting_then_least_used_and_is_replaced_if_it_vanishes() {
     let mut world = World::new(4, Version::Good, false, 4);
     world.nodes[2].busy = true;
-    let mut slots = world.slots();
-    (slots[1].long_lived, slots[2].long_lived, slots[3].preferred) = (true, true, true);
+    let mut rollouts = world.rollouts();
+    (rollouts[1].long_lived, rollouts[2].long_lived, rollouts[3].preferred) = (true, true, true);
     for expected in ["3", "1", "2", "0"] {
-        let decision = world.gate.step(&slots, world.policy, &Clock::new(0));
+        let decision = world.gate.step(&rollouts, world.policy, &Clock::new(0));
         assert_eq!(decision.delete.iter().map(|plugin| plugin.name.as_str()).collect::<Vec<_>>(), [expected]);
-        slots.retain(|slot| slot.node != expected);
+        rollouts.retain(|rollout| rollout.node != expected);
     }
 }
 
@@ -234,7 +237,7 @@ fn with_nothing_to_protect_every_idle_node_goes_at_once() {
 fn retry_replaces_the_failed_pod_and_promote_goes_past_it() {
     let mut world = World::new(3, Version::Crashes, false, 1);
     let deleted = |world: &mut World| {
-        let decision = world.gate.step(&world.slots(), world.policy, &Clock::new(world.now));
+        let decision = world.gate.step(&world.rollouts(), world.policy, &Clock::new(world.now));
         decision.delete.into_iter().map(|plugin| plugin.name).collect::<Vec<_>>()
     };
     assert!(matches!(world.run(), Progress::Failed(_)));

@@ -3,180 +3,132 @@
 //! The pods run on throughout: the old DaemonSet is deleted without them, they get the new one's labels, and the gate
 //! then replaces them node by node.
 
-use serde_json::{Map, Value, json};
+mod pairing;
 
-use crate::model::health::WorkloadView;
-use crate::model::placement::{PodPlacement, selects_labels};
-use crate::model::workload;
-use crate::state::Handover;
-use crate::{Object, ObjectId, Problem, Reason};
+use super::replacement::{missing, unwanted};
+use crate::model::ownership::Ownership;
+use crate::model::wave::Wave;
+use crate::reconcile::{Decision, PatchPurpose, ReconcileFacts, Request, Step, Target, Write};
+use crate::state::{Handover, State};
+use crate::{Object, Problem, Reason};
 
-impl Handover {
-    /// Pairs live DaemonSets that are no longer wanted with node plugins that do not exist yet, the most alike first.
-    pub fn pair(old: &[(ObjectId, &WorkloadView)], new: &[&Object]) -> Vec<Self> {
-        let mut possible = Vec::new();
-        for new in new {
-            let pod_placement = PodPlacement::of_workload(new);
-            for (id, old) in old.iter().filter(|(id, old)| Self::is_possible(id, old, new)) {
-                let (from, uid, selectors) = (id.clone(), old.uid.clone(), vec![old.label_selector()]);
-                possible.push((
-                    old.pod_placement.distance(&pod_placement),
-                    Self { from, uid, to: new.id(), selectors }.towards(new),
-                ));
-            }
-        }
-        possible.sort_by_key(|(distance, _)| *distance);
-        let mut pairs: Vec<Self> = Vec::new();
-        for (_, handover) in possible {
-            if !pairs.iter().any(|taken| taken.from == handover.from || taken.to == handover.to) {
-                pairs.push(handover);
-            }
-        }
-        pairs
+/// Takes the next step of a handover to `object`, or starts one. `wave` is every object that is applied with it. With
+/// no problem as the outcome, `object` can be applied, and adopts the pods if there are any.
+pub fn advance(
+    request: &Request,
+    state: &mut State,
+    (object, wave): (&Object, &[&Object]),
+    facts: &ReconcileFacts,
+) -> Step<Decision<Option<Problem>>> {
+    let running = state.handover.clone().filter(|_| !request.is_plan());
+    if let Some(handover) = running.as_ref().filter(|handover| handover.to == object.id()) {
+        return hand_over(state, &handover.clone().towards(object), object, facts);
     }
-
-    /// Whether `new` could take the pods of the workload `old`.
-    pub fn is_possible(id: &ObjectId, old: &WorkloadView, new: &Object) -> bool {
-        let same_place = id.kind == new.kind() && id.namespace.as_deref() == new.namespace();
-        let same_system = new.pod_template().is_some_and(workload::is_windows) == old.windows;
-        old.node_plugin && workload::is_node_plugin(new) && same_place && same_system && !old.selector.is_empty()
+    if Wave::of(object) != Wave::Nodes || facts.workload(state, &object.id())?.is_some() {
+        return Ok(Decision::new(None));
     }
-
-    /// The handover to the likeliest of `new`, once its successor is no longer wanted. `pod` is one of its pods, and
-    /// `others` may have a better claim.
-    pub fn redirected(&self, pod: &Object, others: &[(ObjectId, &WorkloadView)], new: &[&Object]) -> Option<Self> {
-        let own = WorkloadView {
-            node_plugin: true,
-            windows: workload::is_windows(pod.json()),
-            pod_placement: PodPlacement::of(pod.json()),
-            selector: [Default::default()].into(),
-            ..WorkloadView::default()
-        };
-        let others = others.iter().filter(|(id, _)| *id != self.from).cloned();
-        let old: Vec<_> = [(self.from.clone(), &own)].into_iter().chain(others).collect();
-        let paired = Self::pair(&old, new).into_iter().find(|pair| pair.from == self.from).map(|pair| pair.to);
-        let named = |id: &ObjectId| new.iter().find(|new| new.id() == *id);
-        Some(self.clone().towards(named(&self.from).or_else(|| named(&paired?))?))
+    // One handover is stored at a time, and a new DaemonSet might adopt its pods.
+    if let Some(handover) = running {
+        return Ok(Decision::new(Some(in_progress(&handover))));
     }
-
-    /// Whether a pod that a selector has found is one of those on their way.
-    pub fn carries(&self, pod: &Object) -> bool {
-        pod.items("/metadata/ownerReferences").iter().all(|owner| owner["uid"] == *self.uid)
-    }
-
-    /// The problem if another of the namespace's DaemonSets selects the pods, before or after they are relabelled. It
-    /// would adopt them as soon as they have no owner, and delete them all as misplaced.
-    pub fn rival(&self, pods: &[Object], new: &Object, sets: &[Object]) -> Option<Problem> {
-        let given = labels_of(new);
-        let selects = |selector: &Value, pod: &Object| {
-            selects_labels(selector, |key| pod.label(key))
-                || selects_labels(selector, |key| given.get(key).map_or(pod.label(key), Value::as_str))
-        };
-        let mut others = sets.iter().filter(|set| set.id() != self.from && set.id() != self.to);
-        let rival = others.find(|set| pods.iter().any(|pod| selects(&set.json()["spec"]["selector"], pod)))?;
-        let (from, to, rival) = (&self.from, &self.to, rival.id());
-        let message = format!(
-            "{to} cannot take over the pods of {from}: the selector of {rival} matches them too, and it would delete \
-             them all at once; keep the name {}, or delete {from} yourself if all its pods may stop together",
-            from.name
-        );
-        Some(Problem::new(Reason::Conflict, message))
-    }
-
-    /// The merge patch that makes `new` adopt an orphaned pod as an outdated one; `None` if it needs none.
-    pub fn relabel(pod: &Object, new: &Object) -> Option<Value> {
-        let mut labels = labels_of(new);
-        // The new DaemonSet counts its generations from one again, and would take a match for a current pod.
-        labels.insert("pod-template-generation".into(), Value::Null);
-        let done = labels.iter().all(|(key, value)| pod.label(key) == value.as_str());
-        (!done && pod.items("/metadata/ownerReferences").is_empty()).then(|| json!({"metadata": {"labels": labels}}))
-    }
-
-    /// The handover to `new`, which may give the pods other labels than the last successor did.
-    #[must_use]
-    pub fn towards(mut self, new: &Object) -> Self {
-        let pair = |(key, value): (String, Value)| format!("{key}={}", value.as_str().unwrap_or_default());
-        let selector = labels_of(new).into_iter().map(pair).collect::<Vec<_>>().join(",");
-        if !selector.is_empty() && !self.selectors.contains(&selector) {
-            self.selectors.push(selector);
-        }
-        Self { to: new.id(), ..self }
-    }
+    let old = unwanted(state, wave, facts)?;
+    let heirs = if old.is_empty() { Vec::new() } else { missing(state, wave, facts)? };
+    let Some(handover) = Handover::pair(&old, &heirs).into_iter().find(|pair| pair.to == object.id()) else {
+        return Ok(Decision::new(None));
+    };
+    let rival = rival(state, &handover, &pods_in(&handover, facts)?, object, facts)?;
+    if rival.outcome.is_some() || request.is_plan() { Ok(rival) } else { hand_over(state, &handover, object, facts) }
 }
 
-fn labels_of(workload: &Object) -> Map<String, Value> {
-    workload.pod_template().and_then(|template| template["metadata"]["labels"].as_object()).cloned().unwrap_or_default()
-}
+/// Deals with a handover whose successor is not among the `wanted` node plugins: its pods go to another, or else are
+/// deleted. Left alone, they would run for ever with no owner.
+pub fn redirect(request: &Request, state: &mut State, wanted: &[&Object], facts: &ReconcileFacts) -> Step<Decision> {
+    let is_abandoned =
+        |handover: &Handover| !request.is_plan() && wanted.iter().all(|object| object.id() != handover.to);
+    let Some(handover) = state.handover.clone().filter(is_abandoned) else { return Ok(Decision::new(())) };
+    let has_begun = giver(&handover, facts)?.is_none_or(Object::is_terminating);
+    let pods = if has_begun { pods_in(&handover, facts)? } else { Vec::new() };
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn plugin(name: &str, driver: &str, pool: &str, system: &str) -> Object {
-        let volumes = driver.split(' ').chain(["/plugins_registry"]).map(|path| json!({"hostPath": {"path": path}}));
-        let pod = json!({"containers": [{}], "volumes": volumes.collect::<Value>(), "nodeSelector": {"pool": pool}, "os": {"name": system}});
-        let spec = json!({"selector": {"matchLabels": {"app": name}}, "template": {"metadata": {"labels": {"app": name}}, "spec": pod}});
-        let metadata = json!({"name": name, "uid": name});
-        json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": metadata, "spec": spec}).try_into().unwrap()
-    }
-
-    #[test]
-    fn each_renamed_plugin_goes_to_the_one_for_its_driver_its_nodes_and_its_system() {
-        let old = [
-            plugin("a", "file", "big", "linux"),
-            plugin("b", "block", "big", "linux"),
-            plugin("c", "block", "small", "linux"),
-            plugin("d", "block", "big", "windows"),
-        ];
-        let new = [
-            plugin("extra", "object", "big", "linux"),
-            plugin("new-c", "block /sys", "small", "linux"),
-            plugin("new-d", "moved", "other", "windows"),
-            plugin("new-b", "block /sys", "big", "linux"),
-            plugin("new-a", "file /sys", "other", "linux"),
-        ];
-        let views = old.each_ref().map(|old| WorkloadView::of(old.json()).unwrap());
-        let old: Vec<_> = old.iter().map(Object::id).zip(&views).collect();
-        let pairs = Handover::pair(&old, &new.each_ref());
-        assert_eq!(pairs.len(), 4);
-        assert!(pairs.iter().all(|pair| pair.to.name == format!("new-{}", pair.from.name)), "{pairs:?}");
-    }
-
-    fn handover(old: &Object, new: &Object) -> (Handover, Object) {
-        let view = WorkloadView::of(old.json()).unwrap();
-        let mut pod = old.pod_template().unwrap().clone();
-        (pod["apiVersion"], pod["kind"], pod["metadata"]["name"]) = ("v1".into(), "Pod".into(), "pod".into());
-        (Handover::pair(&[(old.id(), &view)], &[new]).remove(0), pod.try_into().unwrap())
-    }
-
-    #[test]
-    fn a_daemon_set_that_selects_the_pods_under_their_old_or_their_new_labels_is_a_rival() {
-        let [old, new] = ["old", "new"].map(|name| plugin(name, "file", "big", "linux"));
-        let (handover, pod) = handover(&old, &new);
-        for (label, is_rival) in [("old", true), ("new", true), ("other", false)] {
-            let mut sibling = plugin("sibling", "file", "big", "windows");
-            let expression = json!({"key": "app", "operator": "In", "values": [label]});
-            for selector in [json!({"matchLabels": {"app": label}}), json!({"matchExpressions": [expression]})] {
-                sibling.json_mut()["spec"]["selector"] = selector;
-                let problem = handover.rival(std::slice::from_ref(&pod), &new, &[old.clone(), sibling.clone()]);
-                assert_eq!(problem.is_some(), is_rival, "{label}");
-            }
+    let is_ours = |live: &&Object| request.owner.claim(live, None) == Ownership::Ours && !live.is_terminating();
+    if let Some(successor) = facts.get("apps/v1", &handover.to)?.filter(is_ours) {
+        // A crash may have come before the successor's UID was stored. Once it has adopted the pods, it can hand them on.
+        state.set_uid(&handover.to, successor.uid());
+        if !pods.is_empty() && !state.removing {
+            return Ok(Decision::new(()).retried_if(true));
         }
     }
 
-    #[test]
-    fn a_redirected_handover_finds_pods_that_were_relabelled_for_the_first_successor() {
-        let [old, first, second] = ["old", "first", "second"].map(|name| plugin(name, "file", "big", "linux"));
-        let (block, windows) = (plugin("block", "block", "big", "linux"), plugin("w", "file", "big", "windows"));
-        let (handover, pod) = handover(&old, &first);
-        let redirected = handover.redirected(&pod, &[], &[&block, &windows, &second]).unwrap();
-        assert_eq!(redirected.to, second.id());
-        assert_eq!(redirected.selectors, ["app=old", "app=first", "app=second"]);
-        assert_eq!(handover.redirected(&pod, &[], &[&second, &old]).unwrap().to, old.id());
-        assert_eq!(handover.redirected(&pod, &[], &[&windows]), None);
+    let (others, mut heirs) = (unwanted(state, wanted, facts)?, missing(state, wanted, facts)?);
+    heirs.extend(wanted.iter().filter(|object| object.id() == handover.from));
+    state.handover = pods.first().and_then(|pod| handover.redirected(pod, &others, &heirs));
+    let ownerless = pods.iter().filter(|_| state.handover.is_none());
+    Ok(Decision::new(()).writing(ownerless.map(|pod| Write::Delete(Target::of(pod)))))
+}
 
-        let rightful = plugin("old-block", "block", "big", "linux");
-        let view = WorkloadView::of(rightful.json()).unwrap();
-        assert_eq!(handover.redirected(&pod, &[(rightful.id(), &view)], &[&block]), None);
+/// The handover is saved before the pods are orphaned. They lose their owner reference, so after a crash only this
+/// record shows that they are ours.
+fn hand_over(
+    state: &mut State,
+    handover: &Handover,
+    new: &Object,
+    facts: &ReconcileFacts,
+) -> Step<Decision<Option<Problem>>> {
+    state.handover = Some(handover.clone());
+    if let Some(old) = giver(handover, facts)? {
+        let orphan = (!old.is_terminating()).then(|| Write::Orphan(Target::of(old)));
+        return Ok(Decision::new(Some(in_progress(handover))).saved().writing(orphan));
     }
+    if state.uid(&handover.from) == Some(&handover.uid) {
+        state.set_uid(&handover.from, None);
+    }
+    let pods = pods_in(handover, facts)?;
+    if facts.workload(state, &handover.to)?.is_some() {
+        // The successor is adopting the pods, and each adoption starts another reconcile.
+        state.handover.take_if(|_| pods.is_empty());
+        return Ok(Decision::new(None).saved());
+    }
+    let rival = rival(state, handover, &pods, new, facts)?.saved();
+    if rival.outcome.is_some() {
+        return Ok(rival);
+    }
+    let relabel =
+        |pod: &&Object| Some(Write::patch(pod, Handover::relabel(pod, new)?, PatchPurpose::HandOver(new.id())));
+    Ok(rival.writing(pods.iter().filter_map(relabel)))
+}
+
+/// The problem of another DaemonSet that would adopt the pods. With no good revision there is nothing to protect.
+fn rival(
+    state: &State,
+    handover: &Handover,
+    pods: &[&Object],
+    new: &Object,
+    facts: &ReconcileFacts,
+) -> Step<Decision<Option<Problem>>> {
+    if state.good.is_none() || pods.is_empty() {
+        return Ok(Decision::new(None));
+    }
+    let rival = handover.rival(pods, new, facts.list(("apps/v1", "DaemonSet"), new.namespace(), "")?);
+    let is_blocked = rival.is_some();
+    Ok(Decision::new(rival).retried_if(is_blocked))
+}
+
+/// The old DaemonSet, while it exists.
+fn giver<'a>(handover: &Handover, facts: &'a ReconcileFacts) -> Step<Option<&'a Object>> {
+    Ok(facts.get("apps/v1", &handover.from)?.filter(|live| live.uid() == Some(&handover.uid)))
+}
+
+/// The pods that the successor has yet to adopt.
+fn pods_in<'a>(handover: &Handover, facts: &'a ReconcileFacts) -> Step<Vec<&'a Object>> {
+    let mut pods = Vec::new();
+    for selector in &handover.selectors {
+        pods.extend(facts.list(("v1", "Pod"), handover.from.namespace.as_deref(), selector)?);
+    }
+    pods.retain(|pod| handover.carries(pod) && !pod.is_terminating());
+    pods.sort_by_key(|pod| pod.name());
+    pods.dedup_by_key(|pod| pod.name());
+    Ok(pods)
+}
+
+fn in_progress(handover: &Handover) -> Problem {
+    Problem::new(Reason::Deploying, format!("{} is handing its pods to {}", handover.from, handover.to))
 }

@@ -1,23 +1,12 @@
-//! What a resource's rollouts have come to: failures, the history, and what people have asked for.
+//! How a rollout changes the stored state: failures, the history, and what people have asked for.
 
-use crate::api::{OnFailure, PastRevision, RolloutSpec, RolloutState, annotations};
+use crate::api::{OnFailure, PastRevision, RolloutSpec, RolloutState};
 use crate::model::health::PodView;
 use crate::object::Clock;
+use crate::reconcile::Controls;
 use crate::state::rollout::Failure;
 use crate::state::{Fault, State};
-use crate::{Object, Problem, Reason};
-
-/// What the resource's annotations ask for.
-#[derive(Clone, Debug, Default)]
-pub struct Controls {
-    pub generation: i64,
-    pub paused: bool,
-    /// Whether the in-use guard is overridden.
-    pub forced: bool,
-    promote: Option<String>,
-    retry: Option<String>,
-    pin: Option<String>,
-}
+use crate::{Problem, Reason};
 
 /// How a rollout stands, beyond what the stored state says.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -29,24 +18,9 @@ pub enum RolloutPhase {
     WaitingForIdle,
 }
 
-impl Controls {
-    pub fn of(resource: &Object) -> Self {
-        let generation = resource.json()["metadata"]["generation"].as_i64().unwrap_or_default();
-        let text = |key| resource.annotation(key).map(str::to_owned);
-        Self {
-            generation,
-            paused: resource.annotation(annotations::PAUSED).is_some_and(|value| value != "false"),
-            forced: text(annotations::FORCE_REMOVE) == Some(generation.to_string()),
-            promote: text(annotations::PROMOTE),
-            retry: text(annotations::RETRY),
-            pin: text(annotations::PIN_REVISION),
-        }
-    }
-}
-
 impl State {
     /// Acts once on each new value of `promote` and `retry`. Returns whether a promotion was asked for.
-    pub fn obey(&mut self, controls: &Controls, clock: &Clock) -> bool {
+    pub(crate) fn obey(&mut self, controls: &Controls, clock: &Clock) -> bool {
         let record = &mut self.rollout;
         let is_new = |asked: &Option<String>, done: &mut Option<String>| {
             std::mem::replace(done, asked.clone()) != *asked && asked.is_some()
@@ -67,7 +41,7 @@ impl State {
     }
 
     /// The revision that stands in for the spec's. A pin ends with the generation at which it was set.
-    pub fn pinned(&mut self, controls: &Controls) -> Option<String> {
+    pub(crate) fn pinned(&mut self, controls: &Controls) -> Option<String> {
         let pin = &mut self.rollout.pin;
         let Some(asked) = &controls.pin else { return pin.take().and(None) };
         let (revision, generation) = asked.split_once('@').map_or((&**asked, None), |(id, at)| (id, at.parse().ok()));
@@ -78,27 +52,27 @@ impl State {
     }
 
     /// Whether this revision was rolled back. Any other is tried, so a fix always gets through.
-    pub fn rejects(&self, revision: &str) -> bool {
+    pub(crate) fn rejects(&self, revision: &str) -> bool {
         self.rollout.rejected.as_ref().is_some_and(|rejected| rejected.revision == revision)
     }
 
-    pub fn forget_rejection(&mut self) {
+    pub(crate) fn forget_rejection(&mut self) {
         self.rollout.rejected = None;
     }
 
-    pub fn is_rolled_back(&self) -> bool {
+    pub(crate) fn is_rolled_back(&self) -> bool {
         self.rollout.rejected.is_some()
     }
 
     /// Whether a failure has stopped the rollout. One that left the templates in place ends when they change.
-    pub fn is_halted(&mut self, templates: Option<&str>) -> bool {
+    pub(crate) fn is_halted(&mut self, templates: Option<&str>) -> bool {
         let changed = self.nodes_held_at.is_none() && templates.is_some_and(|key| key != self.rollout.gate.key());
         self.rollout.halt.take_if(|_| changed);
         self.rollout.halt.is_some()
     }
 
     /// Rolls back if the spec allows and going back is `reversible`: safe, and a possible cure. Otherwise it stops.
-    pub fn fail(&mut self, fault: Fault, spec: &RolloutSpec, reversible: bool) {
+    pub(crate) fn fail(&mut self, fault: Fault, spec: &RolloutSpec, reversible: bool) {
         let failure = Failure { revision: self.target.clone().unwrap_or_default(), fault };
 
         self.rollout.controller_since = None;
@@ -115,7 +89,7 @@ impl State {
     }
 
     /// Why the changed controller has failed, if it has. `pending` is what it still waits for, if it is to be timed.
-    pub fn controller_fault(
+    pub(crate) fn controller_fault(
         &mut self,
         pending: Option<&Problem>,
         pods: &[&PodView],
@@ -134,19 +108,19 @@ impl State {
     }
 
     /// Ends the wait for the controller.
-    pub fn release_nodes(&mut self) {
+    pub(crate) fn release_nodes(&mut self) {
         (self.nodes_held_at, self.rollout.controller_since) = (None, None);
     }
 
     /// Makes the target the good revision.
-    pub fn succeed(&mut self, spec: &RolloutSpec, clock: &Clock) {
+    pub(crate) fn succeed(&mut self, spec: &RolloutSpec, clock: &Clock) {
         self.good.clone_from(&self.target);
         self.was_ready = true;
         self.remember_good(spec, clock);
     }
 
     /// Puts the good revision at the end of the history, and drops what is beyond the limit.
-    pub fn remember_good(&mut self, spec: &RolloutSpec, clock: &Clock) {
+    pub(crate) fn remember_good(&mut self, spec: &RolloutSpec, clock: &Clock) {
         let history = &mut self.rollout.history;
         if let Some(good) = self.good.clone().filter(|good| history.last().is_none_or(|last| last.revision != *good)) {
             history.retain(|past| past.revision != good);

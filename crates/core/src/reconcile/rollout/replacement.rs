@@ -1,45 +1,68 @@
-//! One workload taking another's place: one in the way, a selector that stays, or a driver that ran before us.
+//! A workload that takes the place of one which the spec has dropped.
 
-use serde_json::Value;
-
-use crate::Object;
 use crate::model::health::WorkloadView;
+use crate::model::wave::Wave;
 use crate::model::workload;
-use crate::object::keys::OWNER_KEY;
-use crate::object::remove;
-use crate::state::Revision;
+use crate::reconcile::desired::Desired;
+use crate::reconcile::{ReconcileFacts, Request, Step};
+use crate::state::{Entry, Handover, State};
+use crate::{Object, ObjectId};
+
+/// The dropped workloads that must be deleted before `object` can become ready. `wave` is every object that is applied
+/// with it. A plan has none, since it prunes at its end.
+pub fn displaced(
+    request: &Request,
+    state: &State,
+    (object, wave): (&Object, &[&Object]),
+    desired: &Desired<'_>,
+    facts: &ReconcileFacts,
+) -> Step<Vec<Entry>> {
+    let mut dropped = if request.is_plan() { Vec::new() } else { desired.dropped(state) };
+    dropped.retain(|entry| entry.id().group == "apps");
+    if dropped.is_empty() {
+        return Ok(dropped);
+    }
+    let is_new = facts.workload(state, &object.id())?.is_none();
+    let heirs = if Wave::of(object) == Wave::Nodes { missing(state, wave, facts)? } else { Vec::new() };
+    let must_go = |(id, old): &(ObjectId, &WorkloadView)| {
+        !heirs.iter().any(|heir| Handover::is_possible(id, old, heir))
+            && is_in_the_way(old, object, is_new)
+            && desired.may_displace(old, object)
+    };
+    let others = unwanted(state, wave, facts)?.into_iter().filter(must_go);
+    Ok(others.filter_map(|(id, _)| dropped.iter().find(|entry| entry.id() == id).cloned()).collect())
+}
+
+/// The live workloads of the inventory that are not `wanted`. While the nodes are held, the target's are among them.
+pub(super) fn unwanted<'a>(
+    state: &State,
+    wanted: &[&Object],
+    facts: &'a ReconcileFacts,
+) -> Step<Vec<(ObjectId, &'a WorkloadView)>> {
+    let mut workloads = Vec::new();
+    for id in state.inventory.iter().map(Entry::id).filter(|id| id.group == "apps") {
+        if wanted.iter().all(|object| object.id() != id) {
+            workloads.extend(facts.workload(state, &id)?.map(|live| (id, live)));
+        }
+    }
+    Ok(workloads)
+}
+
+/// Those of the workloads that do not exist.
+pub(super) fn missing<'a>(state: &State, workloads: &[&'a Object], facts: &ReconcileFacts) -> Step<Vec<&'a Object>> {
+    let mut missing = Vec::new();
+    for workload in workloads {
+        missing.extend(facts.workload(state, &workload.id())?.is_none().then_some(*workload));
+    }
+    Ok(missing)
+}
 
 /// Whether a live workload that is no longer wanted must go before `new` can become ready. `is_new` if that does not
 /// exist yet.
-pub fn is_in_the_way(old: &WorkloadView, new: &Object, is_new: bool) -> bool {
+fn is_in_the_way(old: &WorkloadView, new: &Object, is_new: bool) -> bool {
     let Some(template) = new.pod_template().filter(|it| workload::is_windows(it) == old.windows) else { return false };
     let same_role = is_new && old.node_plugin == workload::is_node_plugin(new);
     // On the host's network a port can be taken without being declared. Two node plugins would share a socket.
     workload::host_ports(template).any(|port| old.host_ports.contains(&port))
         || (same_role && (old.node_plugin || (old.host_network && template["spec"]["hostNetwork"] == true)))
-}
-
-/// The live objects of a driver that works, as a revision to roll back to. `None` if no node plugin pod is ready.
-pub fn baseline(live: Vec<Object>) -> Option<Revision> {
-    let works =
-        |object: &Object| WorkloadView::of(object.json()).is_some_and(|view| view.node_plugin && view.has_ready_pods());
-    live.iter().any(works).then(|| Revision::new(live.into_iter().map(as_manifest).collect()))
-}
-
-fn as_manifest(mut object: Object) -> Object {
-    let own_strategy =
-        object.annotation(crate::object::keys::OWN_STRATEGY).and_then(|own| serde_json::from_str(own).ok());
-    crate::render::leave_to_others(&mut object);
-    let json = object.json_mut();
-    if let Some((strategy, own)) = json.pointer_mut("/spec/updateStrategy").zip(own_strategy) {
-        *strategy = own;
-    }
-    if let Some(annotations) = json.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) {
-        let bookkeeping =
-            ["csikeeper.io/", "kubectl.kubernetes.io/", "deployment.kubernetes.io/", "deprecated.daemonset."];
-        annotations.retain(|key, _| !bookkeeping.iter().any(|prefix| key.starts_with(prefix)));
-    }
-    json.pointer_mut("/metadata/labels").and_then(|labels| remove(labels, OWNER_KEY));
-    json.get_mut("metadata").and_then(|metadata| remove(metadata, "ownerReferences"));
-    object
 }

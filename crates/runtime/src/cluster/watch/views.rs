@@ -1,19 +1,22 @@
 //! What is watched, and what is kept of it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use csikeeper_core::model::content::{Content, HashKey, TlsSecret};
 use csikeeper_core::model::health::{NodeView, PodView, Registrations, WarningView};
-use csikeeper_core::model::managed::ManagedObject;
+use csikeeper_core::model::managed::{ControlledObject, ManagedObject};
 use csikeeper_core::model::running::Programs;
 use csikeeper_core::model::storage::{Consumer, Dependent, Volume};
 use csikeeper_core::object::Digest;
 use csikeeper_core::object::keys::{LAST_APPLIED, OWNER_KEY};
-use csikeeper_core::reconcile::apply::content::Content;
+use csikeeper_core::reconcile::apply::prerequisite::Established;
+use csikeeper_core::render::tls;
 use csikeeper_core::{Object, ObjectId};
 use serde_json::Value;
 
-use super::{Source, View};
-use crate::cluster::client::Kind;
+use super::{Reads, Source, View};
+use crate::cluster::client::{Error, Kind};
 
 /// For kinds whose objects can each hold a whole driver, or a good part of one.
 const LARGE_PAGE_SIZE: u32 = 10;
@@ -41,6 +44,10 @@ pub(crate) struct Definition {
 #[derive(PartialEq)]
 pub(crate) struct Deleting(pub(crate) bool);
 
+/// The `caBundle` of each webhook of a configuration.
+#[derive(PartialEq)]
+pub(crate) struct CaBundles(pub(crate) Vec<Vec<u8>>);
+
 pub(crate) fn children(kind: &Kind) -> Source {
     Source { labels: Some(OWNER_KEY.into()), ..Source::all(kind.clone()) }
 }
@@ -49,12 +56,15 @@ pub(crate) fn definitions() -> Source {
     Source::all(Kind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", false))
 }
 
-pub(crate) fn namespaces() -> Source {
-    Source::all(Kind::new("v1", "Namespace", "namespaces", false))
+/// The CRD of a kind, from a watch of its own.
+pub(crate) async fn definition_of<V: View>(kind: &Kind, reads: &mut Reads) -> Result<Option<Arc<V>>, Error> {
+    let definitions = definitions().kind;
+    let id = definitions.id(None, &format!("{}.{}", kind.plural, kind.group()));
+    reads.get(&Source::one(definitions, &id), &id).await
 }
 
-pub(crate) fn daemon_sets() -> Source {
-    children(&Kind::new("apps/v1", "DaemonSet", "daemonsets", true))
+pub(crate) fn namespaces() -> Source {
+    Source::all(Kind::new("v1", "Namespace", "namespaces", false))
 }
 
 pub(crate) fn volumes() -> Source {
@@ -238,6 +248,38 @@ impl View for Registrations {
 
     fn of(object: &Value) -> Option<Self> {
         Some(Self::of(object))
+    }
+}
+
+impl View for CaBundles {
+    fn of(configuration: &Value) -> Option<Self> {
+        Some(Self(tls::bundles(configuration)))
+    }
+}
+
+impl View for ControlledObject {
+    const METADATA_ONLY: bool = true;
+
+    fn of(object: &Value) -> Option<Self> {
+        Self::of(object)
+    }
+}
+
+impl View for TlsSecret {
+    fn of(secret: &Value) -> Option<Self> {
+        Self::of(secret)
+    }
+}
+
+impl View for HashKey {
+    fn of(secret: &Value) -> Option<Self> {
+        Self::of(secret)
+    }
+}
+
+impl View for Established {
+    fn of(definition: &Value) -> Option<Self> {
+        Some(Self::of(definition))
     }
 }
 

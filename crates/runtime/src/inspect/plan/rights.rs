@@ -1,4 +1,4 @@
-//! Whether the operator may do what the rehearsal did with the user's rights.
+//! Whether the operator may do what the dry run did with the user's rights.
 
 use std::collections::BTreeMap;
 
@@ -9,17 +9,17 @@ use http::Method;
 use serde_json::json;
 
 use crate::cluster::client::{Api, Error, Kind};
-use crate::process::operator::Shared;
+use crate::cluster::connection::Connection;
 
 /// A review asks a question, and stores nothing.
 const REVIEWS: &str = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
 
 /// Adds a problem for each object of a kind that `user` cannot manage.
-pub(super) async fn check(cluster: &Api, shared: &Shared, user: &str, resources: &mut [ResourcePlan]) {
+pub(super) async fn check(cluster: &Api, connection: &Connection, user: &str, resources: &mut [ResourcePlan]) {
     let mut verdicts = BTreeMap::new();
     for planned in resources {
         for object in &planned.wanted {
-            let Some(kind) = shared.discovery.known(object.api_version(), object.kind()) else { continue };
+            let Some(kind) = connection.discovery.known(object.api_version(), object.kind()) else { continue };
             let key = (kind.api_version.clone(), kind.plural.clone());
             if !verdicts.contains_key(&key) {
                 match may_manage(cluster, user, &kind).await {

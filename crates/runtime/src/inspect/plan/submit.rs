@@ -1,4 +1,4 @@
-//! Applying an object of the file as its user would, in the rehearsal.
+//! Applying an object of the file as its user would, on the dry-run client.
 
 use csikeeper_core::inspect::plan::Submission;
 use csikeeper_core::{Object, Problem, Reason};

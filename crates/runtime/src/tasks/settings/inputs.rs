@@ -10,19 +10,19 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use crate::cluster::client::{Error, Kind};
+use crate::cluster::connection::Connection;
 use crate::cluster::discovery;
 use crate::cluster::time::backoff;
 use crate::cluster::watch::views::{self, Definition};
 use crate::cluster::watch::{Reads, Source, input};
-use crate::process::operator::Shared;
 
 /// How long an input that does not answer keeps the other observers waiting, before and after the first round.
 const PATIENCE_AT_START: Duration = Duration::from_secs(20);
 const PATIENCE: Duration = Duration::from_secs(5);
 
 pub(super) struct Inputs {
-    shared: Arc<Shared>,
-    wake: Arc<Notify>,
+    connection: Arc<Connection>,
+    pub(super) wake: Arc<Notify>,
     /// By API version, since one request answers for all its kinds.
     misses: HashMap<String, Miss>,
     /// Inputs that did not answer in time, and are given less of it until they do.
@@ -38,8 +38,8 @@ struct Miss {
 }
 
 impl Inputs {
-    pub(super) fn new(shared: Arc<Shared>, wake: Arc<Notify>) -> Self {
-        Self { shared, wake, misses: HashMap::new(), overdue: Vec::new(), patience: PATIENCE_AT_START, retry: None }
+    pub(super) fn new(connection: Arc<Connection>, wake: Arc<Notify>) -> Self {
+        Self { connection, wake, misses: HashMap::new(), overdue: Vec::new(), patience: PATIENCE_AT_START, retry: None }
     }
 
     /// From now on there are values to go on with.
@@ -68,14 +68,14 @@ impl Inputs {
     }
 
     pub(super) async fn source(&mut self, input: &Input) -> Result<Option<Source>, Error> {
-        Ok(self.kind(input).await?.map(|kind| input::source(&kind, input, &self.shared.namespace)))
+        Ok(self.kind(input).await?.map(|kind| input::source(&kind, input, &self.connection.identity.namespace)))
     }
 
     async fn select(&mut self, input: &Input, reads: &mut Reads) -> Result<Option<Vec<Object>>, Error> {
         let Some(source) = self.source(input).await? else { return Ok(None) };
         match input::select(&source, input, reads).await {
             Err(error) if error.code() == Some(404) => {
-                self.shared.discovery.forget(&source.kind);
+                self.connection.discovery.forget(&source.kind);
                 self.retry_at(Instant::now() + backoff(1));
                 Ok(None)
             }
@@ -85,7 +85,7 @@ impl Inputs {
 
     async fn kind(&mut self, input: &Input) -> Result<Option<Arc<Kind>>, Error> {
         let Input { api_version, kind, .. } = input;
-        if let Some(kind) = self.shared.discovery.known(api_version, kind) {
+        if let Some(kind) = self.connection.discovery.known(api_version, kind) {
             return Ok(Some(kind));
         }
         let miss = self.misses.get(api_version);
@@ -101,10 +101,10 @@ impl Inputs {
         }
 
         // The subscription comes first, so that no CRD can appear unnoticed between it and the request.
-        let mut definitions = self.shared.watches.reads(&self.wake);
+        let mut definitions = self.connection.watches.reads(&self.wake);
         let defined = !definitions.topic::<Definition>(&views::definitions(), group_of(api_version)).await?.is_empty();
         if (defined || !asked_before)
-            && let Some(kind) = self.shared.discovery.kind(&self.shared.api, api_version, kind).await?
+            && let Some(kind) = self.connection.kind(api_version, kind).await?
         {
             return Ok(Some(kind));
         }

@@ -2,20 +2,21 @@
 
 use csikeeper_core::model::health::Registrations;
 use csikeeper_core::observer::ObservedConfig;
+use csikeeper_core::reconcile::events::Event;
 use csikeeper_core::reconcile::status::config::{self, InTreeVolume, OBSERVATION_FAILED, Stranded};
 use csikeeper_core::render::settings::observation;
 use csikeeper_core::{Input, Object};
 use serde_json::{Value, json};
 
-use super::Task;
+use super::SettingsTask;
 use super::inputs::Inputs;
 use crate::cluster::client::Error;
-use crate::cluster::events::{self, Event};
+use crate::cluster::events;
 use crate::cluster::time::clock;
 use crate::cluster::watch::views::{self, Resource};
 use crate::cluster::watch::{Reads, View};
 
-impl Task {
+impl SettingsTask {
     /// Says what has changed. Without a StorageConfig, the events are about the one that there could be.
     pub(super) async fn announce(&self, config: Option<&Object>, old: &ObservedConfig, new: &ObservedConfig) {
         let mut events = Vec::new();
@@ -27,7 +28,7 @@ impl Task {
         let absent =
             Object::try_from(json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}})).ok();
         if let Some(config) = config.or(absent.as_ref()).filter(|_| self.setup.reports) {
-            events::publish(&self.shared, config, &events).await;
+            events::publish(&self.connection, config, &events).await;
         }
     }
 
@@ -36,29 +37,28 @@ impl Task {
         config: Option<&Object>,
         values: &ObservedConfig,
         failures: Vec<String>,
-        inputs: &mut Inputs,
         reads: &mut Reads,
     ) -> Result<(), Error> {
         let logged = std::mem::replace(&mut self.logged, failures);
         let Some(config) = config.filter(|_| self.setup.reports) else {
-            self.shared.metrics.settings(&[]);
+            self.metrics.settings(&[]);
             for failure in self.logged.iter().filter(|failure| !logged.contains(failure)) {
                 tracing::warn!(reason = %OBSERVATION_FAILED, "{failure}");
             }
             return Ok(());
         };
-        let stranded = match stranded(inputs, reads).await {
+        let stranded = match stranded(&mut self.inputs, reads).await {
             Err(error) if error.code() == Some(403) => Err(format!("cannot look for in-tree volumes: {error}")),
             stranded => Ok(stranded?),
         };
         let clock = clock();
         let previous = config::previous(config);
         let status = config::report(config, values, &self.logged, &stranded, &clock);
-        self.shared.metrics.settings(&status.conditions);
-        let source = inputs.source(&observation::storage_config()).await?;
+        self.metrics.settings(&status.conditions);
+        let source = self.inputs.source(&observation::storage_config()).await?;
         let Some(source) = source.filter(|_| status != previous) else { return Ok(()) };
-        let written = self.shared.api.set_status(&source.kind, config, &status).await?;
-        self.shared.watches.offer::<Resource>(&source, &written);
+        let written = self.connection.api.set_status(&source.kind, config, &status).await?;
+        self.connection.watches.offer::<Resource>(&source, &written);
 
         let mut events = Vec::new();
         for condition in status.conditions.iter().filter(|condition| condition.type_ != "Degraded") {
@@ -66,7 +66,7 @@ impl Task {
             let lines = condition.message.lines().filter(is_new);
             events.extend(lines.map(|line| Event::new("settings", true, &condition.reason, line)));
         }
-        events::publish(&self.shared, config, &events).await;
+        events::publish(&self.connection, config, &events).await;
         Ok(())
     }
 }

@@ -1,0 +1,38 @@
+//! What follows when a rollout fails, or a pod cannot be deleted.
+
+use crate::Problem;
+use crate::model::topology::DriverTopology;
+use crate::reconcile::desired::Desired;
+use crate::reconcile::{ChangeSet, Decision, ReconcileFacts, Request, Step, guard};
+use crate::state::{Fault, State};
+
+/// Rolls back to the good revision if that is safe and may help, and otherwise stops the rollout where it is.
+pub(super) fn fail(
+    request: &Request,
+    state: &mut State,
+    fault: Fault,
+    desired: &Desired<'_>,
+    facts: &ReconcileFacts,
+) -> Step<Decision> {
+    // With the good revision's node plugins, a node's fault came from something else, such as a Secret.
+    let is_reversible = match desired.good.filter(|_| fault.node.is_none() || desired.nodes_are_new()) {
+        // Going back is a change like any other, and must not be one that strands volumes.
+        Some(good) if guard::hold_unsafe_change(request, state, &good.objects, facts)?.is_none() => {
+            guard::hold_revision(request, state, &DriverTopology::of(&good.objects), facts)?.map(|hold| hold.is_none())
+        }
+        _ => Decision::new(false),
+    };
+    state.fail(fault, &request.settings.rollout, is_reversible.outcome);
+    Ok(is_reversible.map(drop).saved().again_at_once_if(true))
+}
+
+/// The problems of the pods that could not be deleted.
+///
+/// A conflict is none, since it means that the pod has been replaced. It is retried all the same, because no watch
+/// would say so if it had not.
+pub fn pod_failures(changes: &ChangeSet) -> Decision<Vec<Problem>> {
+    let rejected = changes.0.iter().filter_map(|(write, result)| Some((write, result.as_ref().err()?)));
+    let failed = rejected.filter(|(_, rejection)| !rejection.is_conflict());
+    let problems = failed.map(|(write, rejection)| rejection.explain(&write.id(), "pods")).collect();
+    Decision::new(problems).retried_if(changes.result().is_err())
+}

@@ -1,0 +1,183 @@
+//! Each node as the gate sees it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::{Object, Reason, Settings};
+
+use crate::model::health::{NodeSet, PodState, PodView, Subject, Verdict, WorkloadView};
+use crate::model::placement::runs_on;
+use crate::object::{Clock, Digest};
+
+/// Labels that mark a node which its cloud may take away at any time.
+const SPOT_LABELS: &[(&str, &str)] = &[
+    ("cloud.google.com/gke-preemptible", "true"),
+    ("cloud.google.com/gke-spot", "true"),
+    ("eks.amazonaws.com/capacityType", "SPOT"),
+    ("karpenter.sh/capacity-type", "spot"),
+    ("kubernetes.azure.com/scalesetpriority", "spot"),
+];
+/// A node that has lasted this long is likely to outlast a rollout.
+const LONG_LIVED_SECONDS: i64 = 3600;
+
+/// A node plugin DaemonSet whose controller has seen its current spec.
+pub struct NodePlugin<'a> {
+    pub object: &'a Object,
+    pub subject: Subject,
+    pub live: &'a WorkloadView,
+    /// The hash of its current template, if any pod might have that under an older generation.
+    pub hash: Option<String>,
+    pub pods: &'a [Arc<PodView>],
+    pub when_idle: bool,
+}
+
+/// A node that is up and should run a node plugin. Nodes that are down have none, so they neither block nor fail.
+#[derive(Clone, Debug, Default)]
+#[allow(clippy::struct_excessive_bools, reason = "independent facts about one node")]
+pub(crate) struct NodeRollout {
+    pub node: String,
+    /// Whether it has the labels that the canary should have.
+    pub preferred: bool,
+    /// Whether a canary here says much about the rest: it is not Windows, and the probe can run on it.
+    pub representative: bool,
+    /// Whether it is likely to outlast the rollout: it is not new, not cordoned and not a spot instance.
+    pub long_lived: bool,
+    /// Whether it has only just joined the cluster, so that a plugin which does not work there yet is no fault.
+    pub joining: bool,
+    /// The pods on it that use the driver.
+    pub consumers: Vec<String>,
+    pub plugins: Vec<Plugin>,
+    /// Whether a plugin's pod is lacking, or an old one has yet to go.
+    pub incomplete: bool,
+}
+
+/// A node plugin's pod that has not been deleted.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Plugin {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    pub current: bool,
+    pub when_idle: bool,
+    pub condition: Condition,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Condition {
+    /// Ready and registered, with no restart since then.
+    Working {
+        since: i64,
+    },
+    Starting,
+    /// `hopeless` if waiting is of no use, as with a crash loop or a bad image.
+    Broken {
+        cause: String,
+        hopeless: bool,
+    },
+}
+
+impl NodePlugin<'_> {
+    /// Identifies the templates that are being rolled out.
+    pub fn key(plugins: &[Self]) -> String {
+        Digest::of(&plugins.iter().map(|plugin| plugin.live.template.short(16)).collect::<Vec<_>>()).short(12)
+    }
+
+    /// Whether the generation alone cannot tell which pods are current.
+    pub fn needs_hash(&self) -> bool {
+        self.own_pods().any(|pod| pod.template_generation != self.live.template_generation)
+    }
+
+    fn own_pods(&self) -> impl Iterator<Item = &PodView> {
+        self.pods.iter().map(AsRef::as_ref).filter(|pod| pod.controller_uid == self.live.uid)
+    }
+
+    fn plugin(&self, pod: &PodView, node_set: &NodeSet, clock: &Clock) -> Plugin {
+        let verdict = match pod.verdict(clock) {
+            Verdict::Working => self.subject.registration(pod.node.as_deref().unwrap_or_default(), node_set),
+            other => other,
+        };
+        let current = pod.template_generation == self.live.template_generation || pod.template_hash == self.hash;
+        let condition = match (verdict, &pod.state) {
+            // A broken pod is deleted even under mounts that are in use, so one restart of a sidecar must not count.
+            (Verdict::Failing(Reason::PodsFailing, _), _) if !current && pod.has_only_stumbled() => Condition::Starting,
+            (Verdict::Failing(_, detail), _) => {
+                Condition::Broken { cause: format!("pod {} {detail}", pod.name), hopeless: pod.hopeless }
+            }
+            (Verdict::Working, PodState::Ready { since, .. }) => Condition::Working { since: *since },
+            _ => Condition::Starting,
+        };
+        Plugin {
+            namespace: self.object.namespace().unwrap_or_default().to_owned(),
+            name: pod.name.clone(),
+            uid: pod.uid.clone(),
+            current,
+            when_idle: self.when_idle,
+            condition,
+        }
+    }
+}
+
+/// Each node that should run one of the plugins, in order of name. Their consumers are not filled in.
+pub(super) fn of(
+    plugins: &[NodePlugin<'_>],
+    settings: &Settings,
+    node_set: &NodeSet,
+    clock: &Clock,
+) -> Vec<NodeRollout> {
+    let mut rollouts: BTreeMap<&str, NodeRollout> = BTreeMap::new();
+    for plugin in plugins {
+        let mut pods: BTreeMap<&str, Vec<&PodView>> = BTreeMap::new();
+        for pod in plugin.own_pods() {
+            pods.entry(pod.node.as_deref().unwrap_or_default()).or_default().push(pod);
+        }
+        // A pod on a node that was tainted since would not come back, so it is left alone.
+        for (name, node) in node_set.nodes.iter().filter(|(name, node)| node.up && runs_on(plugin.object, name, node)) {
+            let mut probed = settings.probe.iter().flat_map(|probe| &probe.node_selector);
+            let mut selector = settings.rollout.canary.iter().flat_map(|canary| &canary.node_selector);
+            let spot = SPOT_LABELS.iter().any(|(key, value)| node.label(key) == Some(value));
+            let rollout = rollouts.entry(name).or_insert_with(|| NodeRollout {
+                node: name.clone(),
+                preferred: selector.all(|(key, value)| node.label(key) == Some(value)),
+                representative: node.label("kubernetes.io/os") != Some("windows")
+                    && probed.all(|(key, value)| node.label(key) == Some(value)),
+                long_lived: !spot && !node.cordoned && clock.now() - node.created > LONG_LIVED_SECONDS,
+                joining: node.is_joining(plugin.live, clock),
+                ..NodeRollout::default()
+            });
+            let here = pods.get(name.as_str()).map_or(&[][..], Vec::as_slice);
+            rollout.incomplete |= here.is_empty() || here.iter().any(|pod| pod.deadline.is_some());
+            let remaining = here.iter().filter(|pod| pod.deadline.is_none());
+            rollout.plugins.extend(remaining.map(|pod| plugin.plugin(pod, node_set, clock)));
+        }
+    }
+    rollouts.into_values().collect()
+}
+
+impl NodeRollout {
+    pub(super) fn is_outdated(&self) -> bool {
+        self.plugins.iter().any(|plugin| !plugin.current)
+    }
+
+    /// Whether replacing a working pod here would break mounts that are in use.
+    pub(super) fn is_busy(&self) -> bool {
+        !self.consumers.is_empty() && self.plugins.iter().any(|plugin| !plugin.current && plugin.when_idle)
+    }
+
+    pub(super) fn is_serving(&self) -> bool {
+        !self.incomplete && self.plugins.iter().all(|plugin| matches!(plugin.condition, Condition::Working { .. }))
+    }
+
+    /// The cause of the first broken pod; with `only_hopeless`, of one for which waiting is of no use.
+    pub(super) fn fault(&self, only_hopeless: bool) -> Option<&str> {
+        self.plugins.iter().find_map(|plugin| match &plugin.condition {
+            Condition::Broken { cause, hopeless } if plugin.current && (*hopeless || !only_hopeless) => Some(&**cause),
+            _ => None,
+        })
+    }
+}
+
+impl Plugin {
+    pub(super) fn is_broken(&self) -> bool {
+        matches!(self.condition, Condition::Broken { .. })
+    }
+}

@@ -1,0 +1,204 @@
+//! The second wait of a rollout: the node plugin's pods are replaced through the gate, a few nodes at a time.
+//!
+//! A reconcile calls [`observe`], [`step`] and [`follow_up`] in turn, and probes the canary between the last two.
+
+use super::failure::fail;
+use super::{NodePlugin, NodeRollout, Policy, Progress, RolloutPhase, nodes};
+use crate::api::RolloutStrategy;
+use crate::model::health;
+use crate::object::Digest;
+use crate::object::names::listing;
+use crate::reconcile::apply::strategy;
+use crate::reconcile::desired::Desired;
+use crate::reconcile::events::Event;
+use crate::reconcile::{ApplyProgress, Decision, ReconcileFacts, Request, Step, Target, Write, guard};
+use crate::state::{Fault, State};
+use crate::{Object, Problem, Reason};
+
+/// What the rollout of the node plugins waits for.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Wait {
+    pub phase: RolloutPhase,
+    pub problem: Problem,
+}
+
+#[derive(Debug)]
+pub enum Observation {
+    /// The gate has nothing to do in this reconcile.
+    Idle(Option<Wait>),
+    Gated(GatedPlugins),
+}
+
+/// The node plugins that are behind the gate, node by node.
+#[derive(Debug)]
+pub struct GatedPlugins {
+    /// Identifies their templates.
+    pub key: String,
+    nodes: Vec<NodeRollout>,
+    /// Whether a new pod could start. It could not without its Secret, nor perhaps without an object that could not be
+    /// written.
+    can_start: bool,
+}
+
+/// `as_wanted` holds the fingerprints of the live objects that this reconcile has found to be as wanted.
+pub fn observe(
+    request: &Request,
+    state: &mut State,
+    progress: &ApplyProgress<'_>,
+    as_wanted: &[Digest],
+    facts: &ReconcileFacts,
+) -> Step<Decision<Observation>> {
+    let idle = |wait| Ok(Decision::new(Observation::Idle(wait)));
+    let halted = || {
+        let problem = Problem::new(Reason::RolloutPaused, "the node plugin's rollout is paused");
+        Some(Wait { phase: RolloutPhase::Rolling, problem })
+    };
+    if !progress.desired.is_current(state) {
+        return idle(None);
+    }
+    if progress.desired.nodes_held_at.is_some() {
+        let waiting = || Some(Wait::rolling("is updated once the controller has rolled out"));
+        return idle(if state.is_halted(None) { halted() } else { waiting() });
+    }
+    let Some(plugins) = node_plugins(request, state, progress, as_wanted, facts)? else {
+        return idle(Some(Wait::rolling("has a change that Kubernetes has yet to see")));
+    };
+    let key = NodePlugin::key(&plugins);
+    if state.is_halted(Some(&key)) {
+        return idle(halted());
+    }
+    if plugins.is_empty() {
+        return idle(None);
+    }
+    let nodes = nodes::of(&plugins, &request.settings, &progress.nodes, &request.clock);
+    let can_start =
+        progress.failures.is_empty() && plugins.iter().all(|plugin| progress.lack_of(&plugin.subject.id).is_none());
+    Ok(Decision::new(Observation::Gated(GatedPlugins { key, nodes, can_start })))
+}
+
+/// Deletes the pods whose turn it is. The batch is saved first, so that the next operator knows which nodes are down
+/// on our account.
+pub fn step(
+    request: &Request,
+    state: &mut State,
+    plugins: &GatedPlugins,
+    facts: &ReconcileFacts,
+) -> Step<Decision<Progress>> {
+    state.rollout.gate.follow(&plugins.key, &plugins.nodes);
+    let protects = state.good.is_some();
+    let with_consumers = if state.rollout.gate.needs_consumers(&plugins.nodes, protects) {
+        let mut consumers = guard::mounts(request, state, facts)?.pods_by_node();
+        let filled = |node: &NodeRollout| NodeRollout {
+            consumers: consumers.remove(node.node.as_str()).into_iter().flatten().map(Into::into).collect(),
+            ..node.clone()
+        };
+        Some(plugins.nodes.iter().map(filled).collect::<Vec<_>>())
+    } else {
+        None
+    };
+    let nodes = with_consumers.as_ref().unwrap_or(&plugins.nodes);
+
+    let is_paused = request.controls.paused || !plugins.can_start;
+    let mut policy = Policy::new(&request.settings.rollout, nodes.len(), is_paused, protects);
+    policy.mends |= state.is_rolled_back();
+    let decision = state.rollout.gate.step(nodes, policy, &request.clock);
+    let pods = decision.delete.iter().map(|pod| Target::pod(Some(&pod.namespace), &pod.name, &pod.uid));
+    Ok(Decision::new(decision.progress).saved().writing(pods.map(Write::ReplacePod)))
+}
+
+/// The canary's node, if it is to be probed now. A return to the good revision is not put to the test, since there is
+/// nothing better to go to.
+pub fn canary_to_probe<'a>(state: &State, progress: &'a Progress) -> Option<&'a str> {
+    match progress {
+        Progress::Proving(node) if !state.is_rolled_back() => Some(node),
+        _ => None,
+    }
+}
+
+/// Says what the rollout waits for, until it is through. `probe` is the result of the canary's probe, once it has ended.
+pub fn follow_up(
+    request: &Request,
+    state: &mut State,
+    desired: &Desired<'_>,
+    (progress, probe): (&Progress, Option<&Result<(), Problem>>),
+    facts: &ReconcileFacts,
+) -> Step<Decision<Option<Wait>>> {
+    let mut decision = Decision::new(());
+    let wait = match progress {
+        Progress::Done => return Ok(Decision::new(None)),
+        Progress::Rolling(what) => Wait::rolling(&format!("is rolling out: {what}")),
+        Progress::Proving(node) => {
+            if state.is_rolled_back() || probe.is_some_and(Result::is_ok) {
+                state.rollout.gate.prove();
+                let event = Event::of("rollout", "CanaryPassed", format!("the canary, {node}, has passed"));
+                decision = decision.announcing([event]).again_at_once_if(true);
+            } else if let Some(Err(problem)) = probe {
+                decision = fail(request, state, Fault::on(node, problem.message()), desired, facts)?;
+            }
+            Wait::rolling(&format!("is rolling out: waiting for the canary, {node}"))
+        }
+        Progress::WaitingForIdle(pods) => {
+            let what = format!("is updated on each node once no pod there uses it; waiting for {}", listing(pods));
+            Wait::new(RolloutPhase::WaitingForIdle, Reason::WaitingForIdleNodes, &what)
+        }
+        Progress::Paused if request.controls.paused => {
+            let what = format!("is paused; to go on, run `csikeeper rollout resume {}`", request.owner.name);
+            Wait::new(RolloutPhase::Paused, Reason::RolloutPaused, &what)
+        }
+        Progress::Paused => Wait::rolling("is updated once its pods could start"),
+        Progress::Failed(fault) => {
+            decision = fail(request, state, fault.clone(), desired, facts)?;
+            Wait::rolling("has failed to roll out")
+        }
+    };
+    Ok(decision.map(|()| Some(wait)))
+}
+
+/// The hash of a DaemonSet's current template, from the `ControllerRevision`s that its selector finds.
+pub fn template_hash(controller_revisions: &[Object], uid: &str) -> Option<String> {
+    let owned = controller_revisions.iter().filter(|it| it.text("/metadata/ownerReferences/0/uid") == Some(uid));
+    owned.max_by_key(|revision| revision.json()["revision"].as_i64())?.label("controller-revision-hash").map(Into::into)
+}
+
+impl Wait {
+    fn new(phase: RolloutPhase, reason: Reason, what: &str) -> Self {
+        Self { phase, problem: Problem::new(reason, format!("the node plugin {what}")) }
+    }
+
+    fn rolling(what: &str) -> Self {
+        Self::new(RolloutPhase::Rolling, Reason::Deploying, what)
+    }
+}
+
+/// The DaemonSets behind the gate. `None` while one is not as this reconcile left it, or its controller lags.
+fn node_plugins<'a>(
+    request: &Request,
+    state: &State,
+    progress: &ApplyProgress<'a>,
+    as_wanted: &[Digest],
+    facts: &'a ReconcileFacts,
+) -> Step<Option<Vec<NodePlugin<'a>>>> {
+    let mut plugins = Vec::new();
+    for subject in health::subjects(&request.owner.name, &progress.applied) {
+        let id = &subject.id;
+        let Some(&object) = progress.applied.iter().find(|object| object.name() == id.name && object.id() == *id)
+        else {
+            continue;
+        };
+        let when_idle = match strategy::of(object, &request.settings.rollout) {
+            RolloutStrategy::Native => continue,
+            strategy => strategy == RolloutStrategy::WhenIdle,
+        };
+        let is_as_wanted = facts.managed("apps/v1", id)?.is_some_and(|live| as_wanted.contains(&live.fingerprint));
+        let Some(live) = facts.workload(state, id)?.filter(|live| is_as_wanted && live.observed && live.gated) else {
+            return Ok(None);
+        };
+        let mut plugin = NodePlugin { object, pods: facts.pods_of(id)?, subject, live, hash: None, when_idle };
+        if plugin.needs_hash() {
+            let Some(hash) = facts.template_hash(&plugin.subject.id, live)? else { return Ok(None) };
+            plugin.hash = Some(hash.clone());
+        }
+        plugins.push(plugin);
+    }
+    Ok(Some(plugins))
+}

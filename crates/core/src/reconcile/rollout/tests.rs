@@ -1,0 +1,2 @@
+mod renames;
+mod stages;

@@ -1,0 +1,254 @@
+use serde_json::json;
+
+use crate::api::{OnFailure, RolloutStrategy};
+use crate::model::managed::fingerprint;
+use crate::model::refusal::Cause;
+use crate::object::Clock;
+use crate::reconcile::apply::strategy;
+use crate::reconcile::rollout::controller::{ControllerWait, await_controller, unblock_stateful_sets};
+use crate::reconcile::rollout::plugins::{self, Observation, Wait};
+use crate::reconcile::rollout::{Progress, RolloutPhase, Settlement, assume_success, pod_failures, settle};
+use crate::reconcile::scenario::*;
+use crate::reconcile::{ChangeSet, Decision, Mode, Rejection, Target, Write};
+use crate::state::Fault;
+use crate::{Object, Problem, Reason};
+
+/// A driver at v1 with all its pods, whose target has become `objects`.
+fn upgrading(objects: &[Object]) -> Scenario {
+    let mut scenario = Scenario::installed(&driver("v1"));
+    for node in ["a", "b"] {
+        scenario.put(pod_of(&controller("v1"), node));
+        scenario.put(pod_of(&node_plugin("node", "v1"), node));
+    }
+    scenario.upgrade(objects);
+    scenario
+}
+
+/// As [`upgrading`], once the node plugin's new template has been applied behind the gate.
+fn at_the_gate() -> Scenario {
+    let mut scenario = upgrading(&driver("v2"));
+    scenario.state.release_nodes();
+    let mut plugin = with(
+        &node_plugin("node", "v2"),
+        &json!({"metadata": {"annotations": {"deprecated.daemonset.template.generation": "2"}}}),
+    );
+    strategy::gate(&mut plugin);
+    scenario.make_live(&plugin);
+    scenario
+}
+
+fn controller_wait(scenario: &mut Scenario) -> Decision<ControllerWait> {
+    let revisions = scenario.revisions.clone();
+    let mut progress = scenario.progress(&revisions);
+    progress.applied.retain(|object| object.kind() != "DaemonSet");
+    scenario.decide(|request, state, facts| await_controller(request, state, &progress, facts))
+}
+
+fn observation(scenario: &mut Scenario, is_as_wanted: bool) -> Observation {
+    let revisions = scenario.revisions.clone();
+    let progress = scenario.progress(&revisions);
+    let as_wanted: Vec<_> =
+        scenario.objects.iter().filter(|_| is_as_wanted).map(|live| fingerprint(live.json())).collect();
+    scenario.decide(|request, state, facts| plugins::observe(request, state, &progress, &as_wanted, facts)).outcome
+}
+
+fn step(scenario: &mut Scenario) -> Decision<Progress> {
+    let Observation::Gated(gated) = observation(scenario, true) else { panic!("the gate is idle") };
+    scenario.decide(|request, state, facts| plugins::step(request, state, &gated, facts))
+}
+
+fn follow_up(
+    scenario: &mut Scenario,
+    progress: &Progress,
+    probe: Option<&Result<(), Problem>>,
+) -> Decision<Option<Wait>> {
+    let revisions = scenario.revisions.clone();
+    let desired = scenario.progress(&revisions).desired;
+    scenario.decide(|request, state, facts| plugins::follow_up(request, state, &desired, (progress, probe), facts))
+}
+
+fn settlement(scenario: &mut Scenario, failures: &[Problem], promoted: bool) -> Decision<Settlement> {
+    let revisions = scenario.revisions.clone();
+    let mut progress = scenario.progress(&revisions);
+    progress.failures = failures.to_vec();
+    scenario.decide(|request, state, facts| settle(request, state, &progress, (None, promoted), facts))
+}
+
+#[test]
+fn the_nodes_are_released_once_the_controller_has_rolled_out_and_that_is_saved_first() {
+    let mut scenario = upgrading(&driver("v2"));
+    scenario.edit(&controller("").id(), &json!({"status": {"updatedReplicas": 1}}));
+    assert!(!controller_wait(&mut scenario).outcome.releases_nodes);
+    assert!(
+        matches!(observation(&mut scenario, true), Observation::Idle(Some(wait)) if wait.problem.reason() == Reason::Deploying)
+    );
+    scenario.make_live(&controller("v2"));
+    let released = controller_wait(&mut scenario);
+    assert!(released.outcome.releases_nodes && released.save_first && scenario.state.nodes_held_at.is_none());
+}
+
+#[test]
+fn a_controller_that_does_not_roll_out_in_time_is_rolled_back() {
+    let mut scenario = upgrading(&driver("v2"));
+    scenario.edit(&controller("").id(), &json!({"status": {"updatedReplicas": 1}}));
+    drop(controller_wait(&mut scenario));
+    let deadline = NOW + scenario.request.settings.rollout.timeout();
+    assert_eq!(scenario.request.clock.next(), Some(deadline));
+    scenario.request.clock = Clock::new(deadline);
+    let failed = controller_wait(&mut scenario);
+    assert!(failed.save_first && failed.requeue.at_once && !failed.outcome.releases_nodes);
+    assert!(scenario.state.is_rolled_back() && scenario.state.target == scenario.state.good);
+}
+
+#[test]
+fn a_plan_waits_for_no_controller_and_takes_waits_to_end() {
+    let mut scenario = upgrading(&driver("v2"));
+    scenario.request.mode = Mode::Plan;
+    scenario.remove(&controller("").id());
+    assert!(controller_wait(&mut scenario).outcome.releases_nodes);
+    assert_eq!(scenario.queries(), []);
+    let assumed = assume_success(
+        [Reason::Deploying, Reason::Conflict, Reason::MissingReference].map(|it| Problem::new(it, "")).into(),
+    );
+    assert_eq!((assumed.waits.len(), assumed.failures), (2, vec![Problem::new(Reason::Conflict, "")]));
+}
+
+#[test]
+fn a_stateful_set_loses_only_a_failing_pod_of_an_older_template() {
+    let set = with(&controller("v2"), &json!({"kind": "StatefulSet"}));
+    let mut scenario = Scenario::installed(std::slice::from_ref(&set));
+    scenario.edit(&set.id(), &json!({"status": {"updateRevision": "new"}}));
+    let current = json!({"metadata": {"labels": {"controller-revision-hash": "new"}}});
+    scenario.put(pod_of(&set, "works"));
+    scenario.put(with(&pod_of(&set, "stuck"), &cannot_start()));
+    scenario.put(with(&with(&pod_of(&set, "current"), &cannot_start()), &current));
+    let progress = scenario.progress(&scenario.revisions);
+    let decision = scenario.ask(|request, state, facts| unblock_stateful_sets(request, state, &progress, facts));
+    assert_eq!(writes(&decision), ["replace controller-stuck"]);
+}
+
+#[test]
+fn the_gate_waits_for_a_daemon_set_that_is_not_as_it_was_applied() {
+    let mut scenario = at_the_gate();
+    assert!(matches!(observation(&mut scenario, false), Observation::Idle(Some(_))));
+    scenario.edit(
+        &node_plugin("node", "").id(),
+        &json!({"metadata": {"generation": 2}, "status": {"observedGeneration": 1}}),
+    );
+    assert!(matches!(observation(&mut scenario, true), Observation::Idle(Some(_))));
+}
+
+#[test]
+fn the_canary_is_the_node_with_the_fewest_consumers_and_is_saved_before_its_pod_goes() {
+    let mut scenario = at_the_gate();
+    scenario.put(volume("data"));
+    scenario.put(consumer("data", "a"));
+    let decision = step(&mut scenario);
+    assert_eq!(writes(&decision), ["replace node-b"]);
+    assert!(decision.save_first && scenario.watched_all_pods());
+
+    scenario.remove(&pod_of(&node_plugin("node", ""), "b").id());
+    assert_eq!(step(&mut scenario).writes, []);
+    assert!(!scenario.watched_all_pods());
+}
+
+#[test]
+fn no_pod_goes_during_a_pause_or_from_under_a_mount_that_would_die() {
+    let mut paused = at_the_gate();
+    paused.edit_resource(&json!({"annotations": {"csikeeper.io/paused": "true"}}));
+    let decision = step(&mut paused);
+    assert_eq!(decision.writes, []);
+    assert_eq!(follow_up(&mut paused, &decision.outcome, None).outcome.unwrap().phase, RolloutPhase::Paused);
+
+    let mut busy = at_the_gate();
+    busy.request.settings.rollout.strategy = Some(RolloutStrategy::WhenIdle);
+    busy.remove(&node("b").id());
+    busy.put(volume("data"));
+    busy.put(consumer("data", "a"));
+    let decision = step(&mut busy);
+    assert_eq!(decision.writes, []);
+    let wait = follow_up(&mut busy, &decision.outcome, None).outcome.unwrap();
+    assert!(wait.phase == RolloutPhase::WaitingForIdle && wait.problem.message().ends_with("waiting for ns/app on a"));
+}
+
+#[test]
+fn a_canary_passes_or_fails_by_its_probe() {
+    let (proving, failure) = (Progress::Proving("a".into()), Err(Problem::new(Reason::ProbeFailed, "no mount")));
+    let mut scenario = at_the_gate();
+    assert_eq!(plugins::canary_to_probe(&scenario.state, &proving), Some("a"));
+    assert_eq!(follow_up(&mut scenario, &proving, None).events, []);
+    assert_eq!(events(&follow_up(&mut scenario, &proving, Some(&Ok(())))), ["CanaryPassed"]);
+
+    drop(follow_up(&mut scenario, &proving, Some(&failure)));
+    assert!(scenario.state.failures(DRIVER)[0].message().contains("failed on a: no mount; it was rolled back"));
+    assert_eq!(plugins::canary_to_probe(&scenario.state, &proving), None);
+    assert_eq!(events(&follow_up(&mut scenario, &proving, None)), ["CanaryPassed"]);
+}
+
+#[test]
+fn a_failure_rolls_back_only_if_that_is_allowed_safe_and_a_possible_cure() {
+    let failure_of = |mut scenario: Scenario| {
+        scenario.state.release_nodes();
+        assert!(follow_up(&mut scenario, &Progress::Failed(Fault::on("a", "it crashed")), None).save_first);
+        scenario.state.failures(DRIVER)[0].reason()
+    };
+    assert_eq!(failure_of(upgrading(&driver("v2"))), Reason::RolledBack);
+
+    let mut asked_to_pause = upgrading(&driver("v2"));
+    asked_to_pause.request.settings.rollout.on_failure = Some(OnFailure::Pause);
+    assert_eq!(failure_of(asked_to_pause), Reason::RolloutPaused);
+
+    let same_plugin = upgrading(&[csi_driver(), controller("v2"), node_plugin("node", "v1")]);
+    assert_eq!(failure_of(same_plugin), Reason::RolloutPaused);
+
+    let mut would_strand = Scenario::installed(&[csi_driver(), node_plugin("node", "v1")]);
+    would_strand.upgrade(&driver("v2"));
+    would_strand.put(volume("data"));
+    assert_eq!(failure_of(would_strand), Reason::RolloutPaused);
+}
+
+#[test]
+fn a_pod_that_has_been_replaced_meanwhile_is_no_problem_but_is_looked_at_again() {
+    let tried = |name, code| {
+        (Write::ReplacePod(Target::pod(Some("ns"), name, "u")), Err(Rejection::Refused(refusal(code, Cause::Other))))
+    };
+    let decision = pod_failures(&ChangeSet(vec![tried("replaced", 409), tried("refused", 500)]));
+    assert!(decision.requeue.with_backoff);
+    assert!(matches!(&decision.outcome[..], [problem] if problem.message().starts_with("Pod ns/refused")));
+    assert!(!pod_failures(&ChangeSet::default()).requeue.with_backoff);
+}
+
+#[test]
+fn nothing_is_pruned_until_the_target_has_rolled_out_and_been_saved_as_good() {
+    let mut scenario = upgrading(&driver("v2"));
+    assert!(!settlement(&mut scenario, &[], false).outcome.prunes, "the nodes are still held");
+    scenario.state.release_nodes();
+    let unwritten = settlement(&mut scenario, &[Problem::invalid("an object was refused")], false).outcome;
+    assert!(!unwritten.prunes && unwritten.phase == RolloutPhase::Rolling);
+    let pod = scenario.edit(&pod_of(&node_plugin("node", ""), "a").id(), &cannot_start());
+    assert!(!settlement(&mut scenario, &[], false).outcome.prunes);
+    assert_ne!(scenario.state.good, scenario.state.target);
+
+    scenario.remove(&pod.id());
+    scenario.put(pod_of(&node_plugin("node", "v2"), "a"));
+    let done = settlement(&mut scenario, &[], false);
+    assert!(done.save_first && done.outcome.prunes && done.outcome.phase == RolloutPhase::Settled);
+    assert_eq!(scenario.state.good, scenario.state.target);
+}
+
+#[test]
+fn a_promotion_settles_over_a_failing_pod() {
+    let mut scenario = upgrading(&driver("v2"));
+    scenario.state.release_nodes();
+    scenario.edit(&pod_of(&node_plugin("node", ""), "a").id(), &cannot_start());
+    assert!(settlement(&mut scenario, &[], true).save_first);
+    assert_eq!(scenario.state.good, scenario.state.target);
+}
+
+#[test]
+fn with_no_good_revision_pruning_waits_for_no_pod() {
+    let mut scenario = Scenario::new();
+    scenario.upgrade(&driver("v1"));
+    let decision = settlement(&mut scenario, &[], false);
+    assert!(decision.outcome.prunes && !decision.save_first && scenario.state.good.is_none());
+}

@@ -1,0 +1,335 @@
+//! The inputs of a decision, for tests: a request, a state, and the facts that follow from a list of objects.
+
+mod objects;
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+pub(crate) use self::objects::*;
+use super::desired::Desired;
+use super::{ApplyProgress, Controls, Decision, Mode, Need, Query, ReconcileFacts, Request, Step, Stop, Write};
+use crate::model::content::{Content, HashKey, TlsSecret};
+use crate::model::health::{NodeSet, NodeView, PodView, Registrations};
+use crate::model::managed::{ControlledObject, ManagedObject};
+use crate::model::ownership::Owner;
+use crate::model::refusal::{Cause, Refusal};
+use crate::model::storage::{Consumer, Dependent, Known, StoragePart, Volume};
+use crate::object::Clock;
+use crate::render::conventions::Conventions;
+use crate::render::tls;
+use crate::state::{Revision, State};
+use crate::{Object, ObjectId, Settings};
+
+pub(crate) const DRIVER: &str = "disk.example.com";
+/// Long after the epoch, at which every object of a scenario was created.
+pub(crate) const NOW: i64 = 100_000;
+
+type Refuse = dyn Fn(&Need) -> Option<Refusal>;
+
+pub(crate) struct Scenario {
+    pub(crate) request: Request,
+    pub(crate) state: State,
+    /// What is live.
+    pub(crate) objects: Vec<Object>,
+    pub(crate) revisions: Vec<Arc<Revision>>,
+    /// The result of every dry run. With none, it is the body.
+    pub(crate) dry_run: Option<Object>,
+    /// The refusal of a need, if it is to be refused.
+    pub(crate) refuse: Box<Refuse>,
+    asked: RefCell<Vec<Need>>,
+}
+
+impl Scenario {
+    /// A new StorageDriver, on two nodes that have registered its driver.
+    pub(crate) fn new() -> Self {
+        let metadata =
+            json!({"name": DRIVER, "uid": "resource", "generation": 1, "finalizers": ["csikeeper.io/teardown"]});
+        let resource =
+            object(json!({"apiVersion": "csikeeper.io/v1alpha1", "kind": "StorageDriver", "metadata": metadata}));
+        let request = Request {
+            controls: Controls::of(&resource),
+            resource: Arc::new(resource),
+            owner: Owner { kind: "StorageDriver".into(), name: DRIVER.into() },
+            settings: Settings::default(),
+            conventions: Conventions::default(),
+            is_driver: true,
+            operator_namespace: "operator".into(),
+            own_image: None,
+            clock: Clock::new(NOW),
+            mode: Mode::Live,
+        };
+        let mut state = State::new(&[]);
+        state.namespace = Some("ns".into());
+        let objects = ["a", "b"].into_iter().flat_map(|name| [node(name), csi_node(name)]).collect();
+        Self {
+            request,
+            state,
+            objects,
+            revisions: Vec::new(),
+            dry_run: None,
+            refuse: Box::new(|_| None),
+            asked: RefCell::default(),
+        }
+    }
+
+    /// A driver of these objects that has rolled out.
+    pub(crate) fn installed(objects: &[Object]) -> Self {
+        let mut scenario = Self::new();
+        scenario.upgrade(objects);
+        scenario.state.succeed(&scenario.request.settings.rollout, &scenario.request.clock);
+        for object in objects {
+            scenario.make_live(object);
+        }
+        scenario
+    }
+
+    /// Makes a revision of these objects the target. Nothing that is live changes.
+    pub(crate) fn upgrade(&mut self, objects: &[Object]) -> Arc<Revision> {
+        let revision = Arc::new(Revision::new(objects.to_vec()));
+        self.state.accept(&revision);
+        self.state.latest = Some(revision.id.clone());
+        self.revisions.push(revision.clone());
+        revision
+    }
+
+    /// Puts an object among the live ones as ours, and returns it. A workload reports two ready pods.
+    pub(crate) fn make_live(&mut self, object: &Object) -> Object {
+        let mut live =
+            with(object, &json!({"metadata": {"uid": format!("uid-{}", object.name()), "resourceVersion": "7"}}));
+        self.request.owner.mark(&mut live);
+        if object.group() == "apps" {
+            let counts = [
+                "desiredNumberScheduled",
+                "updatedNumberScheduled",
+                "numberReady",
+                "replicas",
+                "updatedReplicas",
+                "readyReplicas",
+            ];
+            live = with(&live, &json!({"status": counts.into_iter().map(|count| (count, 2)).collect::<Value>()}));
+        }
+        self.state.set_uid(&live.id(), live.uid());
+        self.put(live.clone());
+        live
+    }
+
+    /// Adds a live object, in the place of any of the same identity.
+    pub(crate) fn put(&mut self, object: Object) {
+        self.remove(&object.id());
+        self.objects.push(object);
+    }
+
+    pub(crate) fn remove(&mut self, id: &ObjectId) {
+        self.objects.retain(|object| object.id() != *id);
+    }
+
+    /// Changes a live object by a merge patch, and returns it.
+    pub(crate) fn edit(&mut self, id: &ObjectId, patch: &Value) -> Object {
+        let edited = with(self.find(id).unwrap(), patch);
+        self.put(edited.clone());
+        edited
+    }
+
+    /// Changes the resource's metadata by a merge patch.
+    pub(crate) fn edit_resource(&mut self, metadata: &Value) {
+        self.request.resource = Arc::new(with(&self.request.resource, &json!({"metadata": metadata})));
+        self.request.controls = Controls::of(&self.request.resource);
+    }
+
+    pub(crate) fn try_ask<T>(
+        &self,
+        question: impl Fn(&Request, &State, &ReconcileFacts) -> Step<T>,
+    ) -> Result<T, Refusal> {
+        let mut facts = ReconcileFacts::default();
+        self.asked.borrow_mut().clear();
+        loop {
+            match question(&self.request, &self.state, &facts) {
+                Ok(answer) => return Ok(answer),
+                Err(Stop::Refused(refusal)) => return Err(refusal),
+                Err(Stop::Need(need)) => {
+                    assert!(!self.asked.borrow().contains(&need), "{need:?} is asked for twice");
+                    self.asked.borrow_mut().push((*need).clone());
+                    self.answer(*need, &mut facts);
+                }
+            }
+        }
+    }
+
+    pub(crate) fn ask<T>(&self, question: impl Fn(&Request, &State, &ReconcileFacts) -> Step<T>) -> T {
+        self.try_ask(question).unwrap()
+    }
+
+    /// Makes a decision, and keeps its state as if every write had gone through.
+    pub(crate) fn decide<T>(
+        &mut self,
+        decide: impl Fn(&Request, &mut State, &ReconcileFacts) -> Step<Decision<T>>,
+    ) -> Decision<T> {
+        let (decision, state) = self.ask(|request, state, facts| {
+            let mut state = state.clone();
+            decide(request, &mut state, facts).map(|decision| (decision, state))
+        });
+        self.state = state;
+        decision
+    }
+
+    /// What the last decision has asked the cluster for.
+    pub(crate) fn queries(&self) -> Vec<Query> {
+        let query = |need: &Need| if let Need::Cluster(query) = need { Some(query.clone()) } else { None };
+        self.asked.borrow().iter().filter_map(query).collect()
+    }
+
+    /// Whether the last decision has started a watch of all pods.
+    pub(crate) fn watched_all_pods(&self) -> bool {
+        self.queries().contains(&Query::Storage(StoragePart::Consumers))
+    }
+
+    /// The progress of a reconcile that has applied all of the target. `revisions` are this scenario's.
+    pub(crate) fn progress<'a>(&self, revisions: &'a [Arc<Revision>]) -> ApplyProgress<'a> {
+        let find = |id: &Option<String>| {
+            revisions.iter().map(AsRef::as_ref).find(|revision| Some(&revision.id) == id.as_ref())
+        };
+        let (state, target) = (&self.state, find(&self.state.target).unwrap());
+        let (good, nodes_held_at, definitions) = (find(&state.good), find(&state.nodes_held_at), find(&state.latest));
+        let desired = Desired { target, good, nodes_held_at, definitions, besides: &[] };
+        let all: Vec<&Object> = target.objects.iter().collect();
+        ApplyProgress { applied: all.clone(), written: all, ..ApplyProgress::new(desired, Arc::new(self.nodes())) }
+    }
+
+    fn find(&self, id: &ObjectId) -> Option<&Object> {
+        self.objects.iter().find(|object| object.id() == *id)
+    }
+
+    fn views<V>(&self, kind: &str, view: impl Fn(&Value) -> Option<V>) -> Vec<Arc<V>> {
+        self.objects
+            .iter()
+            .filter(|it| it.kind().starts_with(kind))
+            .filter_map(|it| view(it.json()))
+            .map(Arc::new)
+            .collect()
+    }
+
+    fn nodes(&self) -> NodeSet {
+        let of_kind = |kind| self.objects.iter().filter(move |object| object.kind() == kind);
+        NodeSet {
+            nodes: of_kind("Node").map(|it| (it.name().into(), Arc::new(NodeView::of(it.json())))).collect(),
+            registrations: of_kind("CSINode")
+                .map(|it| (it.name().into(), Arc::new(Registrations::of(it.json()))))
+                .collect(),
+        }
+    }
+
+    fn answer(&self, need: Need, facts: &mut ReconcileFacts) {
+        let refusal = (self.refuse)(&need);
+        match need {
+            Need::Cluster(Query::Storage(part)) => self.read_storage(part, refusal, facts),
+            need if refusal.is_some() => facts.refused.extend(refusal.map(|refusal| (need, refusal))),
+            Need::Revision(id) => {
+                drop(facts.revisions.insert(id.clone(), self.revisions.iter().find(|it| it.id == id).cloned()))
+            }
+            Need::HashKey => facts.hash_key = Some(Arc::new(HashKey([0; 32]))),
+            Need::Cluster(query) => self.query(query, facts),
+        }
+    }
+
+    fn query(&self, query: Query, facts: &mut ReconcileFacts) {
+        let json = |id: &ObjectId| self.find(id).map(Object::json);
+        let has = |is: &dyn Fn(&Object) -> bool| self.objects.iter().any(is);
+        match query {
+            Query::Get { id, .. } => facts.objects.extend([(id.clone(), self.find(&id).cloned())]),
+            Query::Watched { id, .. } => facts.watched.extend([(id.clone(), self.find(&id).cloned())]),
+            Query::List { kind, labels, .. } => {
+                let terms = || labels.split(',').filter_map(|term| term.split_once('='));
+                let selected =
+                    |it: &&Object| it.kind() == kind && terms().all(|(key, value)| it.label(key) == Some(value));
+                facts.lists.insert((kind, labels.clone()), self.objects.iter().filter(selected).cloned().collect());
+            }
+            Query::DryRun(kind, body) => facts.dry_runs.push((kind, self.dry_run.clone().or(Some(body)))),
+            Query::TemplateHash { daemon_set, .. } => facts.template_hashes.extend([(daemon_set, Some("new".into()))]),
+            Query::Managed { id, .. } => {
+                facts.managed.extend([(id.clone(), json(&id).and_then(ManagedObject::of).map(Arc::new))])
+            }
+            Query::WatchOwnership { id, .. } => facts.watched_ownerships.extend([id]),
+            Query::WatchDefinition { id, .. } => facts.watched_definitions.extend([id]),
+            Query::Controlled { api_version, kind } => {
+                facts.controlled.extend([((api_version, kind), self.views(kind, ControlledObject::of))])
+            }
+            Query::Instances { definition, .. } => {
+                facts.has_instances.insert(definition.id(), has(&|it| crate::object::defines(&definition, it)));
+            }
+            Query::Established(id) => facts.established.extend([(id.clone(), json(&id).is_some())]),
+            Query::OwnDefinitionDeleted => {
+                facts.own_definition_deleted =
+                    Some(has(&|it| it.name() == "storagedrivers.csikeeper.io" && it.is_terminating()));
+            }
+            Query::OwnerExists(owner) => facts
+                .owners
+                .extend([(owner.to_string(), has(&|it| it.kind() == owner.kind && it.name() == owner.name))]),
+            Query::HelmRecords(release) => {
+                facts.helm_records.extend([(release, has(&|it| it.label("owner") == Some("helm")))])
+            }
+            Query::Nodes => facts.nodes = Some(Arc::new(self.nodes())),
+            Query::Pods(id) => {
+                let of_workload =
+                    |pod: &Value| PodView::of(pod).filter(|pod| pod.workload == format!("{}/{}", id.kind, id.name));
+                facts.pods.insert(id.clone(), self.views("Pod", of_workload));
+            }
+            Query::Warnings { workload, .. } => facts.warnings.extend([(workload, Vec::new())]),
+            Query::Content(id) => facts.contents.extend([(id.clone(), json(&id).map(Content::of).map(Arc::new))]),
+            Query::TlsSecret(id) => {
+                facts.tls_secrets.extend([(id.clone(), json(&id).and_then(TlsSecret::of).map(Arc::new))])
+            }
+            Query::CaBundles { id, .. } => {
+                facts.ca_bundles.extend([(id.clone(), json(&id).map(tls::bundles).unwrap_or_default())])
+            }
+            Query::Storage(part) => self.read_storage(part, None, facts),
+        }
+    }
+
+    fn read_storage(&self, part: StoragePart, refusal: Option<Refusal>, facts: &mut ReconcileFacts) {
+        fn known<T>(refusal: Option<Refusal>, items: Vec<Arc<T>>) -> Known<T> {
+            refusal.map_or(Known::Read(items), Known::Unreadable)
+        }
+        let volumes = |is: &dyn Fn(&Volume) -> bool| self.views("PersistentVolume", |it| Volume::of(it).filter(is));
+        let graph = &mut facts.storage;
+        match part {
+            StoragePart::Volumes { driver } => {
+                graph.volumes.extend([(driver.clone(), known(refusal, volumes(&|it| it.driver == driver)))])
+            }
+            StoragePart::BoundVolumes { class } => {
+                graph
+                    .bound_volumes
+                    .insert(class.clone(), known(refusal, volumes(&|it| it.bound_class.as_ref() == Some(&class))));
+            }
+            StoragePart::Dependents { driver } => {
+                let found = self.views("Volume", |it| Dependent::of(it).filter(|it| it.driver == driver));
+                graph.dependents.insert(driver, known(refusal, found));
+            }
+            StoragePart::Consumers => graph.consumers = known(refusal, self.views("Pod", Consumer::of)),
+        }
+    }
+}
+
+pub(crate) fn refusal(code: u16, cause: Cause) -> Refusal {
+    Refusal { code, message: "the server says no".into(), cause }
+}
+
+/// Each write of a decision, as a verb and the object's name.
+pub(crate) fn writes<T>(decision: &Decision<T>) -> Vec<String> {
+    let verb = |write: &Write| match write {
+        Write::Create { .. } => "create",
+        Write::Update { .. } => "update",
+        Write::Recreate { .. } => "recreate",
+        Write::Patch { .. } => "patch",
+        Write::Delete(_) => "delete",
+        Write::ReplacePod(_) => "replace",
+        Write::Orphan(_) => "orphan",
+    };
+    decision.writes.iter().map(|write| format!("{} {}", verb(write), write.id().name)).collect()
+}
+
+/// The reason of each event of a decision.
+pub(crate) fn events<T>(decision: &Decision<T>) -> Vec<&str> {
+    decision.events.iter().map(|event| event.reason.as_str()).collect()
+}

@@ -1,0 +1,151 @@
+//! One task for each resource of a kind, which reconciles it whenever something that it read has changed.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use csikeeper_core::model::ownership::Owner;
+use tokio::sync::{Notify, Semaphore, SemaphorePermit};
+use tokio::task::{AbortHandle, JoinSet};
+use tokio::time::Instant;
+use tracing::Instrument;
+
+use super::trigger::Trigger;
+use super::watch_loop::{Next, Task, watch_loop};
+use crate::cluster::connection::Connection;
+use crate::cluster::time::backoff;
+use crate::cluster::watch::Reads;
+use crate::metrics::Metrics;
+use crate::reconciler::Reconciler;
+use crate::reconciler::kind::ManagedKind;
+use crate::reconciler::settings::Published;
+
+/// How many resources are reconciled at once.
+const TURNS: u32 = 8;
+
+/// What the workers of all kinds are started with.
+pub(crate) struct Workers {
+    connection: Arc<Connection>,
+    metrics: Metrics,
+    settings: Published,
+    trigger: Trigger,
+    turns: Semaphore,
+}
+
+/// Keeps a worker running for each resource of one kind.
+struct Supervisor {
+    workers: Arc<Workers>,
+    kind: Arc<ManagedKind>,
+    tasks: JoinSet<()>,
+    by_name: HashMap<String, AbortHandle>,
+    /// Whether the last worker to end has panicked, in a vendor's code.
+    saw_panic: bool,
+}
+
+struct Worker {
+    workers: Arc<Workers>,
+    kind: Arc<ManagedKind>,
+    name: String,
+    reconciler: Reconciler,
+    /// Reconciles in a row that broke off.
+    failures: u32,
+}
+
+impl Workers {
+    pub(crate) fn new(
+        connection: Arc<Connection>,
+        metrics: Metrics,
+        settings: Published,
+        trigger: Trigger,
+    ) -> Arc<Self> {
+        Arc::new(Self { connection, metrics, settings, trigger, turns: Semaphore::new(TURNS as usize) })
+    }
+
+    /// Reconciles the resources of a kind, until it is dropped.
+    pub(crate) async fn run(self: Arc<Self>, kind: Arc<ManagedKind>) {
+        let watches = self.connection.watches.clone();
+        let supervisor =
+            Supervisor { workers: self, kind, tasks: JoinSet::new(), by_name: HashMap::new(), saw_panic: false };
+        watch_loop(watches, Arc::default(), supervisor).await;
+    }
+
+    /// Waits for the reconciles in progress to end. No other starts while the result is held.
+    pub(crate) async fn drain(&self) -> Option<SemaphorePermit<'_>> {
+        self.turns.acquire_many(TURNS).await.ok()
+    }
+
+    /// Ends when the resource is gone.
+    async fn work(self: Arc<Self>, kind: Arc<ManagedKind>, owner: Owner) {
+        let (wake, name, watches) = (Arc::new(Notify::new()), owner.name.clone(), self.connection.watches.clone());
+        self.trigger.register(&name, &wake);
+        let (settings, metrics) = (self.settings.clone(), self.metrics.recorder(&owner));
+        let reconciler = Reconciler::new(&self.connection, kind.clone(), owner, settings, metrics, wake.clone());
+        watch_loop(watches, wake, Box::new(Worker { workers: self, kind, name, reconciler, failures: 0 })).await;
+    }
+}
+
+impl Task for Supervisor {
+    async fn round(&mut self, reads: &mut Reads) -> Option<Next> {
+        // A worker that has panicked gets another try, but not a hot loop.
+        if std::mem::take(&mut self.saw_panic) {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+        self.by_name.retain(|_, worker| !worker.is_finished());
+        if self.kind.is_absent(reads).await {
+            self.tasks.shutdown().await;
+            self.by_name.clear();
+            return Some(Next::default());
+        }
+        for name in self.kind.names(reads).await.unwrap_or_default() {
+            self.by_name.entry(name).or_insert_with_key(|name| {
+                let owner = Owner { kind: self.kind.source.kind.name.to_string(), name: name.clone() };
+                // Filters of the log go by this name.
+                let span = tracing::info_span!("pass", of = %owner);
+                self.tasks.spawn(self.workers.clone().work(self.kind.clone(), owner).instrument(span))
+            });
+        }
+        Some(Next::default())
+    }
+
+    async fn interruption(&mut self) {
+        match self.tasks.join_next().await {
+            Some(ended) => self.saw_panic = ended.is_err(),
+            None => std::future::pending().await,
+        }
+    }
+}
+
+impl Task for Box<Worker> {
+    async fn round(&mut self, reads: &mut Reads) -> Option<Next> {
+        let (result, time) = {
+            let _turn = self.workers.turns.acquire().await.ok()?;
+            let start = Instant::now();
+            (Box::pin(self.reconciler.reconcile(reads)).await, start.elapsed())
+        };
+        match result {
+            Ok(None) => {
+                self.kind.forget_status(&self.name);
+                None
+            }
+            Ok(Some(schedule)) => {
+                self.failures = 0;
+                self.reconciler.metrics().pass(time, schedule.failed);
+                Some(Next { broke_off: false, pause: schedule.rest, deadline: schedule.again })
+            }
+            Err(error) => {
+                self.failures += 1;
+                // A conflict means that a cache was behind, and its catching up starts the next reconcile.
+                let failed = error.code() != Some(409) || self.failures > 3;
+                self.reconciler.metrics().pass(time, failed);
+                let mut pause = Duration::ZERO;
+                if failed {
+                    tracing::warn!("{error}; trying again");
+                    // The failed reconcile's own writes would otherwise start the next at once.
+                    pause = backoff(self.failures).min(Duration::from_secs(2)) / 2;
+                }
+                let deadline = Instant::now() + pause + backoff(self.failures).min(Duration::from_secs(15));
+                Some(Next { broke_off: true, pause, deadline: Some(deadline) })
+            }
+        }
+    }
+}
