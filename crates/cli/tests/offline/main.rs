@@ -18,6 +18,7 @@ mod omissions;
 mod packaging;
 mod plugin;
 mod pmem;
+mod released;
 mod render;
 mod settings;
 mod shell;

@@ -1,0 +1,4 @@
+apiVersion: csikeeper.io/v1alpha1
+kind: SnapshotStack
+metadata: {name: cluster}
+spec: {}
