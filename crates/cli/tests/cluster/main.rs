@@ -40,6 +40,7 @@ mod probe;
 mod process;
 mod quiet;
 mod references;
+mod released;
 mod repair;
 mod rollouts;
 mod scale;
