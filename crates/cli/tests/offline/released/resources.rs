@@ -51,7 +51,9 @@ fn describe(path: &str, schema: &Value, facts: &mut Vec<String>) {
             "x-kubernetes-validations" => list(value).iter().for_each(|it| add(format!("demands {}", it["rule"]))),
             "enum" => {
                 add("demands a listed value".into());
-                list(value).iter().for_each(|choice| add(format!("may be {choice}")));
+                for choice in list(value) {
+                    add(format!("may be {choice}"));
+                }
             }
             keyword if LIMITS.contains(&keyword) => add(format!("demands {keyword} {value}")),
             keyword if TRAITS.contains(&keyword) => add(format!("{keyword} {value}")),

@@ -166,8 +166,8 @@ fn settings_type(it: &Settings) {
     let _: &Option<CloudConfig> = &it.cloud_config;
 }
 
-fn template_type<'a>() {
-    fn set<'a>(this: Template<'a>, name: impl Into<String>, value: impl Into<Value>) -> Template<'a> {
+fn template_type<'a>(_: &Template<'a>) {
+    fn set(this: Template<'_>, name: impl Into<String>, value: impl Into<Value>) -> Template<'_> {
         Template::set(this, name, value)
     }
     implements!(Template<'static>: Auto + Clone + Debug);
