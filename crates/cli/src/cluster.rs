@@ -5,20 +5,17 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use csikeeper_core::Object;
 use csikeeper_core::manifest::printable;
-use csikeeper_core::model::refusal::Refusal;
 use csikeeper_core::object::names;
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
+use csikeeper_runtime::client::{Api, Error};
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Api, Client, Config};
+use kube::{Client, Config};
 
 use crate::input::shown;
 
-const TIMEOUT: Duration = Duration::from_secs(30);
 const CHECK: &str = "check --kubeconfig and --context";
 
-/// Where the cluster is, as part of a message.
+/// The words " at HOST:PORT" for error messages, set on connecting.
 static SERVER: OnceLock<String> = OnceLock::new();
 
 #[derive(clap::Args)]
@@ -34,7 +31,7 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    pub(crate) async fn connect(&self) -> Result<Client> {
+    pub(crate) async fn connect(&self) -> Result<Api> {
         const REMEDY: &str = "no usable cluster configuration; pass --kubeconfig or set KUBECONFIG";
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
         // The causes are left out, since a YAML error quotes the file's lines and those hold keys.
@@ -53,59 +50,31 @@ impl Args {
         }
         .context(REMEDY)?;
         config.connect_timeout = Some(Duration::from_secs(10));
-        // What comes before an `@` is a password.
+        // The URL's part before an `@` may hold a password, so messages leave it out.
         let server = config.cluster_url.authority().and_then(|authority| authority.as_str().rsplit('@').next());
         SERVER.get_or_init(|| server.map(|server| format!(" at {server}")).unwrap_or_default());
-        Client::try_from(config).map_err(|error| first_line(&error)).context(REMEDY)
+        let client = Client::try_from(config).map_err(|error| first_line(&error)).context(REMEDY)?;
+        Ok(Api { client })
     }
-}
-
-/// The API of one of the operator's own objects, whose plurals all follow the usual rule.
-pub(crate) fn api_of(client: &Client, object: &Object) -> Api<DynamicObject> {
-    let version = object.api_version().rsplit('/').next().unwrap_or_default();
-    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(object.group(), version, object.kind()));
-    match object.namespace() {
-        Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
-        None => Api::all_with(client.clone(), &resource),
-    }
-}
-
-/// The API of the cluster-scoped kind that a CRD defines.
-pub(crate) fn api_defined_by(client: &Client, crd: &Object) -> Api<DynamicObject> {
-    let text = |pointer| crd.text(pointer).unwrap_or_default();
-    let gvk = GroupVersionKind::gvk(text("/spec/group"), text("/spec/versions/0/name"), text("/spec/names/kind"));
-    Api::all_with(client.clone(), &ApiResource::from_gvk_with_plural(&gvk, text("/spec/names/plural")))
-}
-
-/// Awaits a request for a limited time, and puts its failure into plain words.
-pub(crate) async fn request<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T> {
-    answer(request).await?.map_err(explain)
-}
-
-/// As [`request`], for a caller that looks at the failure first.
-pub(crate) async fn answer<T>(request: impl Future<Output = T>) -> Result<T> {
-    tokio::time::timeout(TIMEOUT, request).await.map_err(|_| unreachable(&"it does not answer"))
 }
 
 /// Puts a failed request into plain words.
-pub(crate) fn explain(error: kube::Error) -> anyhow::Error {
-    let status = match error {
-        kube::Error::Api(status) => status,
-        kube::Error::SerdeError(_) => return anyhow!("the answer is not that of a Kubernetes API server; {CHECK}"),
-        kube::Error::BuildRequest(error) => return anyhow!("{}", printable(&error.to_string())),
-        error => return unreachable(&anyhow!(error).root_cause()),
+pub(crate) fn explain(error: Error) -> anyhow::Error {
+    let refusal = match error {
+        Error::Refused(refusal) => refusal,
+        Error::NoAnswer(cause) => return unreachable(&cause),
+        Error::TimedOut(_) => return unreachable("it does not answer"),
+        Error::Malformed(_) => return anyhow!("the answer is not that of a Kubernetes API server; {CHECK}"),
     };
-    let message = printable(&status.message.split_whitespace().collect::<Vec<_>>().join(" "));
-    match status.code {
+    let message = printable(&refusal.message.split_whitespace().collect::<Vec<_>>().join(" "));
+    match refusal.code {
         401 => anyhow!("the cluster does not accept your credentials; log in again, or {CHECK}"),
-        _ if Refusal::from(&*status).lacks_rights() => {
-            anyhow!("a right is missing: {message}; ask for it, or use another --context")
-        }
+        _ if refusal.lacks_rights() => anyhow!("a right is missing: {message}; ask for it, or use another --context"),
         _ => anyhow!("{message}"),
     }
 }
 
-fn unreachable(cause: &dyn std::fmt::Display) -> anyhow::Error {
+pub(crate) fn unreachable(cause: &str) -> anyhow::Error {
     anyhow!("the cluster is unreachable{}: {cause}; {CHECK}", SERVER.get().map_or("", String::as_str))
 }
 

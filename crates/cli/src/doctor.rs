@@ -74,7 +74,7 @@ async fn examine(args: Args, cluster: &cluster::Args) -> Result<u8> {
 
 fn explain(error: doctor::Error) -> anyhow::Error {
     match error {
-        doctor::Error::Unreachable(cause) => cluster::explain(kube::Error::Service(cause.into())),
+        doctor::Error::Unreachable(cause) => cluster::unreachable(&cause),
         error => error.into(),
     }
 }

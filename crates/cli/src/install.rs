@@ -4,15 +4,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use csikeeper_core::api::{SnapshotStack, StorageDriver};
+use csikeeper_core::model::kind::Kind;
 use csikeeper_core::reconcile::apply::prerequisite::Established;
 use csikeeper_core::{Installation, Object};
-use kube::Client;
-use kube::api::{Patch, PatchParams};
-use serde_json::{Value, json};
+use csikeeper_runtime::client::Api;
+use serde_json::Value;
 
-use crate::cluster::{self, api_of, request};
+use crate::cluster::{self, explain};
 use crate::output::{self, Format, note};
-use crate::{NAME, pmem};
+use crate::{NAME, installed, pmem};
 
 pub(crate) const MANAGER: &str = "csikeeper-install";
 
@@ -56,15 +56,15 @@ pub(crate) async fn run(args: Args, cluster: &cluster::Args) -> Result<()> {
     if args.dry_run {
         output::print(&objects.into_iter().map(Value::from).collect::<Vec<_>>(), args.output)?;
     } else {
-        let client = cluster.connect().await?;
-        if let Some(other) = installed_in(&client).await?.filter(|other| other != namespace) {
+        let api = cluster.connect().await?;
+        if let Some(other) = installed::namespace(&api).await?.filter(|other| other != namespace) {
             bail!(
                 "csikeeper is installed in the namespace {other}, where its stored state is; pass --namespace {other}, \
                  or run `csikeeper uninstall` first"
             );
         }
         for object in &objects {
-            let done = apply(&client, object).await.with_context(|| format!("cannot install {}", object.id()))?;
+            let done = apply(&api, object).await.with_context(|| format!("cannot install {}", object.id()))?;
             output::write(&format!("{} {done}\n", object.id()))?;
         }
     }
@@ -85,7 +85,8 @@ fn installation(namespace: &str, image: Option<&str>) -> Installation {
     installation.namespace = namespace.into();
     installation.image = image.map(Into::into);
     installation.args = vec!["run".into(), format!("--listen=:{}", Installation::PORT)];
-    // The kind is served whoever installs its CRD, and an upgrade without --pmem must not take the rights away.
+    // Always grant the PMEM-CSI rights. The operator serves that kind whoever installs its CRD, and an upgrade without
+    // --pmem must not take the rights away.
     installation.rules.extend(csikeeper_pmem::rules());
     installation
 }
@@ -93,6 +94,11 @@ fn installation(namespace: &str, image: Option<&str>) -> Installation {
 /// The CRDs of every kind that the operator serves, installed or not.
 pub(crate) fn served() -> Result<Vec<Object>> {
     Ok([definitions()?, vec![csikeeper_pmem::definition()?]].concat())
+}
+
+/// The kind that one of the operator's CRDs defines. Each has a single version.
+pub(crate) fn kind_of(crd: &Object) -> Kind {
+    Kind::defined_by(crd, crd.text("/spec/versions/0/name").unwrap_or_default())
 }
 
 fn definitions() -> Result<Vec<Object>> {
@@ -103,39 +109,31 @@ pub(crate) fn print_definitions(format: Format) -> Result<()> {
     output::print(&definitions()?.into_iter().map(Value::from).collect::<Vec<_>>(), format)
 }
 
-/// The namespace of the installed operator, as its ClusterRoleBinding gives it.
-pub(crate) async fn installed_in(client: &Client) -> Result<Option<String>> {
-    let binding =
-        json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRoleBinding", "metadata": {"name": NAME}});
-    let binding = Object::try_from(binding)?;
-    let live = request(api_of(client, &binding).get_opt(NAME)).await?;
-    Ok(live.and_then(|live| live.data["subjects"][0]["namespace"].as_str().map(Into::into)))
-}
-
-async fn apply(client: &Client, object: &Object) -> Result<&'static str> {
-    let (api, name) = (api_of(client, object), object.name());
-    let before = request(api.get_opt(name)).await?;
+async fn apply(api: &Api, object: &Object) -> Result<&'static str> {
+    let (kind, id, name) = (Kind::inferred_from(object), object.id(), object.name());
+    let before = api.get(&kind, &id).await.map_err(explain)?;
     // A CRD that is being deleted waits for an operator to let its resources go, so the rest is installed all the same.
-    if before.as_ref().is_some_and(|live| live.metadata.deletion_timestamp.is_some()) {
+    if before.as_ref().is_some_and(|live| live.text("/metadata/deletionTimestamp").is_some()) {
         return Ok("is being deleted; run `csikeeper install` again once it has gone");
     }
     // An existing namespace keeps the Pod Security level that its admin chose.
     if object.kind() == "Namespace" && before.is_some() {
         return Ok("exists");
     }
-    let mut live = request(api.patch(name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(object))).await?;
+    let mut live = api.force_apply_as(&kind, object, MANAGER).await.map_err(explain)?;
+    let version = "/metadata/resourceVersion";
     let done = match before {
         None => "created",
-        Some(before) if before.metadata.resource_version == live.metadata.resource_version => "unchanged",
+        Some(before) if before.text(version) == live.text(version) => "unchanged",
         Some(_) => "updated",
     };
 
-    // The next command in a script applies a resource of this kind.
+    // Wait until a CRD is established, because the next command in a script may apply a resource of its kind.
     let deadline = Instant::now() + Duration::from_mins(1);
-    while object.kind() == "CustomResourceDefinition" && !Established::of(&live.data).0 {
+    while object.kind() == "CustomResourceDefinition" && !Established::of(live.json()).0 {
         ensure!(Instant::now() < deadline, "it is not established after a minute; see `kubectl describe crd {name}`");
         tokio::time::sleep(Duration::from_millis(100)).await;
-        live = request(api.get(name)).await?;
+        live = api.get_existing(&kind, &id).await.map_err(explain)?;
     }
     Ok(done)
 }

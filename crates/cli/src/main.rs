@@ -7,6 +7,7 @@ mod images;
 mod import;
 mod input;
 mod install;
+mod installed;
 mod logging;
 #[cfg(test)]
 mod manual;

@@ -15,7 +15,7 @@ use csikeeper_runtime::inspect::doctor::{self, ProposedChange};
 use csikeeper_runtime::inspect::plan;
 use serde::Serialize;
 
-use self::proposal::Installed;
+use crate::installed::Installed;
 use crate::output::{self, Format, note};
 use crate::{NAME, cluster, input, pmem, run};
 
@@ -56,7 +56,7 @@ struct Planned {
     findings: Vec<Finding>,
 }
 
-/// Its number is the exit code, as for `kubectl diff`.
+/// The result of a plan. Each variant's value is the exit code, as for `kubectl diff`.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 enum Verdict {
     NoChanges = 0,
@@ -76,15 +76,15 @@ pub(crate) async fn run(args: Args, cluster: &cluster::Args) -> ExitCode {
 async fn plan(args: Args, cluster: &cluster::Args) -> Result<Verdict> {
     let documents = input::read_paths(std::slice::from_ref(&args.file))?;
     let mut proposal = proposal::read(&args.file, documents)?;
-    let client = cluster.connect().await?;
-    let installed = Installed::find(&client, args.namespace).await?;
-    installed.complete(&mut proposal)?;
+    let api = cluster.connect().await?;
+    let installed = Installed::find(&api, args.namespace).await?;
+    proposal::add_installation(&mut proposal, &installed)?;
 
     let mut options = Options::new(NAME, env!("CARGO_PKG_VERSION"));
     options.image = args.image.or_else(|| installed.image());
     let defaults = args.pmem.or_flags(&installed.flags());
     options.namespace = Some(installed.namespace);
-    let plan = plan::plan(run::operator(client.clone(), options, &defaults), &proposal).await?;
+    let plan = plan::plan(run::operator(api.client.clone(), options, &defaults), &proposal).await?;
     for text in &plan.notes {
         note(text);
     }
@@ -96,7 +96,7 @@ async fn plan(args: Args, cluster: &cluster::Args) -> Result<Verdict> {
         let findings = if planned.wanted.is_empty() {
             Vec::new()
         } else {
-            doctor::check_change(client.clone(), &change(&planned, &provided)).await?
+            doctor::check_change(api.clone(), &change(&planned, &provided)).await?
         };
         resources.push(Planned { planned, findings });
     }

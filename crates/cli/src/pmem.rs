@@ -1,12 +1,14 @@
 //! What the commands share about PmemCSIDeployment.
 
 use anyhow::Result;
+use csikeeper_core::model::kind::CRD;
 use csikeeper_core::{Context, Object};
 use csikeeper_pmem::{IMAGE_KEY, PmemCsiDeployment};
 use csikeeper_runtime::Serving;
-use kube::{Client, Resource, ResourceExt};
+use csikeeper_runtime::client::Api;
+use kube::Resource;
 
-use crate::cluster::{self, api_of, request};
+use crate::cluster::{self, explain};
 use crate::install;
 use crate::output::{self, Format};
 
@@ -65,9 +67,9 @@ pub(crate) fn print_definition(format: Format) -> Result<()> {
 }
 
 /// The CRD, if `install --pmem` has applied it. Any other is the PMEM-CSI operator's, and not ours to remove.
-pub(crate) async fn installed_definition(client: &Client) -> Result<Option<Object>> {
+pub(crate) async fn installed_definition(api: &Api) -> Result<Option<Object>> {
     let definition = csikeeper_pmem::definition()?;
-    let live = request(api_of(client, &definition).get_opt(definition.name())).await?;
-    let mut managers = live.iter().flat_map(ResourceExt::managed_fields);
-    Ok(managers.any(|entry| entry.manager.as_deref() == Some(install::MANAGER)).then_some(definition))
+    let live = api.get(&CRD, &definition.id()).await.map_err(explain)?;
+    let mut managers = live.iter().flat_map(|live| live.items("/metadata/managedFields"));
+    Ok(managers.any(|entry| entry["manager"] == install::MANAGER).then_some(definition))
 }

@@ -6,16 +6,17 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use csikeeper_core::api::{ProbeReport, StorageDriver};
 use csikeeper_core::manifest::printable;
+use csikeeper_core::model::kind::STORAGE_DRIVER;
 use csikeeper_core::{Object, Operand};
 use csikeeper_runtime::probe;
 use csikeeper_runtime::probe::Probe;
-use kube::Client;
 use serde_json::json;
 use tokio::sync::mpsc;
 
-use crate::cluster::{self, api_of, request};
+use crate::NAME;
+use crate::cluster::{self, explain};
+use crate::installed::{self, Installed};
 use crate::output::{self, Format, note};
-use crate::{NAME, install};
 
 /// Try a driver with a real volume: provision, mount, write, sync, read back and delete
 ///
@@ -49,10 +50,12 @@ pub(crate) struct VolumeArgs {
 }
 
 pub(crate) async fn run(args: Args, cluster: &cluster::Args) -> Result<()> {
-    let client = cluster.connect().await?;
+    let api = cluster.connect().await?;
     let name = printable(&args.name);
-    let stub = json!({"apiVersion": "csikeeper.io/v1alpha1", "kind": "StorageDriver", "metadata": {"name": args.name}});
-    let resource = read(&client, Object::try_from(stub)?).await?;
+    // Making an object of the name refuses one that cannot be part of a URL path.
+    let stub =
+        json!({"apiVersion": STORAGE_DRIVER.api_version, "kind": STORAGE_DRIVER.name, "metadata": {"name": args.name}});
+    let resource = api.get(&STORAGE_DRIVER, &Object::try_from(stub)?.id()).await.map_err(explain)?;
     let resource = resource.with_context(|| format!("there is no StorageDriver {name}; see `kubectl get sd`"))?;
     let mut spec = csikeeper_core::decode::<StorageDriver>(&resource)?.settings().probe.unwrap_or_default();
     spec.storage_class = args.storage_class.or(spec.storage_class);
@@ -60,15 +63,16 @@ pub(crate) async fn run(args: Args, cluster: &cluster::Args) -> Result<()> {
 
     let (namespace, image) = match (args.namespace, args.image) {
         (Some(namespace), Some(image)) => (namespace, image),
-        (namespace, image) => {
-            let home = install::installed_in(&client).await?.unwrap_or_else(|| NAME.into());
-            let image = if let Some(image) = image { image } else { installed_image(&client, &home).await? };
-            (namespace.unwrap_or(home), image)
+        (None, Some(image)) => (installed::namespace_or_default(&api).await?, image),
+        (namespace, None) => {
+            let installed = Installed::find(&api, None).await?;
+            let image = image_of(&installed)?;
+            (namespace.unwrap_or(installed.namespace), image)
         }
     };
 
     let mut interrupts = interrupts().context("cannot listen for signals")?;
-    let mut probe = Probe::new(client, resource, spec, NAME, &namespace, &image);
+    let mut probe = Probe::new(api.client, resource, spec, NAME, &namespace, &image);
     let report = probe.run(async { interrupts.recv().await.unwrap_or_default() }).await;
     let printed = match (&report, args.output) {
         (Ok(Some(report)), Some(format)) => output::print(&[json!(report)], format),
@@ -96,18 +100,9 @@ pub(crate) fn exercise(args: &VolumeArgs) -> Result<()> {
     probe::exercise(&args.folder).context("cannot report a result; this command is for the probe's pod")
 }
 
-async fn read(client: &Client, stub: Object) -> Result<Option<Object>> {
-    let live = request(api_of(client, &stub).get_opt(stub.name())).await?;
-    Ok(live.map(|live| json!(live).try_into()).transpose()?)
-}
-
-async fn installed_image(client: &Client, namespace: &str) -> Result<String> {
-    let stub =
-        json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": NAME, "namespace": namespace}});
-    let deployment = read(client, stub.try_into()?).await?;
-    let mut containers = deployment.iter().flat_map(|live| live.items("/spec/template/spec/containers"));
-    let image = containers.find(|container| container["name"] == NAME).and_then(|found| found["image"].as_str());
-    image.map(Into::into).with_context(|| {
+fn image_of(installed: &Installed) -> Result<String> {
+    let namespace = &installed.namespace;
+    installed.image().with_context(|| {
         format!("the probe's pod runs the csikeeper image, and no Deployment {namespace}/{NAME} names it; pass --image")
     })
 }
@@ -123,7 +118,8 @@ fn table(report: &ProbeReport) -> String {
     text
 }
 
-/// Yields once for each request to stop. It listens from now on, so that none can end the process with objects made.
+/// Yields once for each signal to stop. The handlers are installed at once, so that no signal can end the process
+/// before it has removed the probe's objects.
 fn interrupts() -> std::io::Result<mpsc::UnboundedReceiver<()>> {
     #[cfg(unix)]
     let signals = {

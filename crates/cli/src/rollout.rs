@@ -4,14 +4,15 @@ use std::fmt::Write;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, ensure};
+use csikeeper_core::Object;
 use csikeeper_core::api::annotations::{PAUSED, PIN_REVISION, PROMOTE, RETRY};
 use csikeeper_core::api::{Rollout, RolloutState};
 use csikeeper_core::manifest::printable;
-use kube::api::{DynamicObject, Patch, PatchParams};
-use kube::{Api, Client};
+use csikeeper_core::model::kind::{Kind, STORAGE_CONFIG};
+use csikeeper_runtime::client::Api;
 use serde_json::{Value, json};
 
-use crate::cluster::{self, request};
+use crate::cluster::{self, explain};
 use crate::install;
 use crate::output::{self, Format};
 
@@ -72,10 +73,11 @@ pub(crate) async fn run(args: Args, cluster: &cluster::Args) -> Result<()> {
     | Action::Undo { target, .. }
     | Action::History { target, .. }) = &args.action;
     let name = printable(&target.name);
-    let (api, driver) = find(&cluster.connect().await?, &target.name)
+    let api = cluster.connect().await?;
+    let (kind, driver) = find(&api, &target.name)
         .await?
         .with_context(|| format!("there is no driver {name}; `kubectl get sd` lists them"))?;
-    let rollout: Option<Rollout> = serde_json::from_value(driver.data["status"]["rollout"].clone()).ok();
+    let rollout: Option<Rollout> = serde_json::from_value(driver.json()["status"]["rollout"].clone()).ok();
     let reported = || {
         rollout.as_ref().with_context(|| {
             format!("{name} reports no revisions: the operator has not run yet, or its kind has no history")
@@ -98,7 +100,7 @@ pub(crate) async fn run(args: Args, cluster: &cluster::Args) -> Result<()> {
         Action::Retry(_) => (json!({RETRY: token, PIN_REVISION: null}), "is tried again".to_owned()),
         Action::Undo { to_revision, .. } => {
             let revision = earlier(reported()?, to_revision.as_deref())?;
-            let pin = format!("{revision}@{}", driver.metadata.generation.unwrap_or_default());
+            let pin = format!("{revision}@{}", driver.json()["metadata"]["generation"].as_i64().unwrap_or_default());
             (
                 json!({PIN_REVISION: pin}),
                 format!("is pinned to revision {} until its spec changes", printable(revision)),
@@ -106,16 +108,15 @@ pub(crate) async fn run(args: Args, cluster: &cluster::Args) -> Result<()> {
         }
     };
     let patch: Value = json!({"metadata": {"annotations": annotations}});
-    request(api.patch(&target.name, &PatchParams::default(), &Patch::Merge(patch))).await?;
+    api.merge_as(&kind, &driver.id(), None, &patch).await.map_err(explain)?;
     output::write(&format!("{name} {done}\n"))
 }
 
 /// The resource of this name, of any kind that the operator manages.
-async fn find(client: &Client, name: &str) -> Result<Option<(Api<DynamicObject>, DynamicObject)>> {
-    for definition in install::served()?.iter().filter(|crd| crd.text("/spec/names/kind") != Some("StorageConfig")) {
-        let api = cluster::api_defined_by(client, definition);
-        if let Some(found) = request(api.get_opt(name)).await? {
-            return Ok(Some((api, found)));
+async fn find(api: &Api, name: &str) -> Result<Option<(Kind, Object)>> {
+    for kind in install::served()?.iter().map(install::kind_of).filter(|kind| kind.name != STORAGE_CONFIG.name) {
+        if let Some(found) = api.get(&kind, &kind.id(None, name)).await.map_err(explain)? {
+            return Ok(Some((kind, found)));
         }
     }
     Ok(None)

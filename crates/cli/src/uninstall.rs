@@ -4,16 +4,16 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use csikeeper_core::Object;
+use csikeeper_core::model::kind::{DAEMON_SET, Kind, LEASE};
 use csikeeper_core::object::keys::OWNER_KEY;
 use csikeeper_core::reconcile::rollout::strategy;
-use kube::api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams, TypeMeta};
-use kube::{Api, Client, ResourceExt};
+use csikeeper_runtime::client::{Api, Propagation, Query};
 use serde_json::json;
 
-use crate::cluster::{self, api_of, request};
+use crate::cluster::{self, explain};
 use crate::install::{self, MANAGER};
 use crate::output::{self, note};
-use crate::{NAME, pmem};
+use crate::{NAME, installed, pmem};
 
 const STOP_TIMEOUT: Duration = Duration::from_secs(45);
 
@@ -29,35 +29,31 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, cluster: &cluster::Args) -> Result<()> {
-    let client = cluster.connect().await?;
-    let installed = install::installed_in(&client).await?;
+    let api = cluster.connect().await?;
+    let installed = installed::namespace(&api).await?;
     if let (Some(asked), Some(installed)) = (&args.namespace, &installed) {
         anyhow::ensure!(asked == installed, "csikeeper is installed in the namespace {installed}, not in {asked}");
     }
     let namespace = args.namespace.or(installed).unwrap_or_else(|| NAME.into());
 
     let metadata = json!({"name": NAME, "namespace": namespace});
-    let lease =
-        Object::try_from(json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata}))?;
+    let lease = Object::try_from(json!({"apiVersion": LEASE.api_version, "kind": LEASE.name, "metadata": metadata}))?;
     let mut objects = install::objects(&namespace, Some("any"))?;
-    // Drivers may run in the namespace, and be admitted to it only because of the quota.
+    // Keep the namespace and its quota. Drivers may run there, and their pods may need the quota to be admitted.
     objects.retain(|object| !["Namespace", "ResourceQuota"].contains(&object.kind()));
     objects.insert(0, lease);
-    objects.splice(..0, pmem::installed_definition(&client).await?);
+    objects.splice(..0, pmem::installed_definition(&api).await?);
     for object in objects.iter().rev() {
-        remove(&client, object).await.with_context(|| format!("cannot remove {}", object.id()))?;
+        remove(&api, object).await.with_context(|| format!("cannot remove {}", object.id()))?;
     }
-    restore_strategy(&client).await.context("cannot give the node plugins their own update strategies back")
+    restore_strategy(&api).await.context("cannot give the node plugins their own update strategies back")
 }
 
-/// With no operator to delete their pods, DaemonSets behind the rollout gate would never be updated again.
-async fn restore_strategy(client: &Client) -> Result<()> {
-    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("apps", "v1", "DaemonSet"));
+/// Gives gated DaemonSets their own update strategy back. With no operator to delete their pods, they would never be
+/// updated again.
+async fn restore_strategy(api: &Api) -> Result<()> {
     let kinds = install::served()?;
-    let all = Api::<DynamicObject>::all_with(client.clone(), &resource);
-    for mut live in request(all.list(&ListParams::default().labels(OWNER_KEY))).await? {
-        live.types = Some(TypeMeta { api_version: resource.api_version.clone(), kind: resource.kind.clone() });
-        let live = Object::try_from(json!(live))?;
+    for live in api.list_matching(&DAEMON_SET, Query::labels(OWNER_KEY)).await.map_err(explain)?.objects {
         // A vendor's operator built on the library marks its DaemonSets in the same way, and is still running.
         let owner = live.annotation(OWNER_KEY).and_then(|owner| owner.split('/').next());
         if !kinds.iter().any(|crd| crd.text("/spec/names/kind") == owner) {
@@ -65,8 +61,7 @@ async fn restore_strategy(client: &Client) -> Result<()> {
         }
         match strategy::restore_strategy(&live) {
             Ok(Some(patch)) => {
-                let params = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
-                request(api_of(client, &live).patch(live.name(), &params, &Patch::Merge(patch))).await?;
+                api.merge_as(&DAEMON_SET, &live.id(), Some(MANAGER), &patch).await.map_err(explain)?;
                 output::write(&format!("{} has its own update strategy back\n", live.id()))?;
             }
             Ok(None) => {}
@@ -76,20 +71,20 @@ async fn restore_strategy(client: &Client) -> Result<()> {
     Ok(())
 }
 
-async fn remove(client: &Client, object: &Object) -> Result<()> {
-    let (api, id) = (api_of(client, object), object.id());
-    if request(api.get_opt(&id.name)).await?.is_none() {
+async fn remove(api: &Api, object: &Object) -> Result<()> {
+    let (kind, id) = (Kind::inferred_from(object), object.id());
+    if api.get(&kind, &id).await.map_err(explain)?.is_none() {
         return Ok(());
     }
-    if id.kind == "CustomResourceDefinition" && in_use(client, object).await? {
+    if id.kind == "CustomResourceDefinition" && in_use(api, object).await? {
         return output::write(&format!("{id} kept\n"));
     }
     // The operator stops before its rights go, so that it ends cleanly.
     let waits = id.kind == "Deployment";
-    let options = if waits { DeleteParams::foreground() } else { DeleteParams::background() };
-    request(api.delete(&id.name, &options)).await?;
+    let policy = if waits { Propagation::Foreground } else { Propagation::Background };
+    api.delete_by_name(&kind, &id, policy).await.map_err(explain)?;
     let deadline = Instant::now() + STOP_TIMEOUT;
-    while waits && request(api.get_opt(&id.name)).await?.is_some() {
+    while waits && api.get(&kind, &id).await.map_err(explain)?.is_some() {
         if Instant::now() > deadline {
             note(&format!("{id} still has a pod, perhaps on a node that is down; going on"));
             break;
@@ -100,12 +95,11 @@ async fn remove(client: &Client, object: &Object) -> Result<()> {
 }
 
 /// Whether resources of the CRD's kind exist. If so, it says what that means for them.
-async fn in_use(client: &Client, crd: &Object) -> Result<bool> {
-    let text = |pointer| crd.text(pointer).unwrap_or_default();
-    let (kind, plural) = (text("/spec/names/kind"), text("/spec/names/plural"));
-    let api = cluster::api_defined_by(client, crd);
-    let names: Vec<String> =
-        request(api.list(&ListParams::default())).await?.iter().map(ResourceExt::name_any).collect();
+async fn in_use(api: &Api, crd: &Object) -> Result<bool> {
+    let kind = install::kind_of(crd);
+    let resources = api.list_matching(&kind, Query::default()).await.map_err(explain)?.objects;
+    let names: Vec<&str> = resources.iter().map(Object::name).collect();
+    let Kind { name: kind, plural, .. } = kind;
     // A StorageConfig has no objects and no finalizer.
     if !names.is_empty() && kind != "StorageConfig" {
         note(&format!(

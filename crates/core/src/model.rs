@@ -2,6 +2,7 @@
 
 pub mod health;
 pub(crate) mod input;
+pub mod kind;
 pub mod managed;
 pub mod ownership;
 pub(crate) mod placement;

@@ -14,6 +14,12 @@ mod store;
 mod tasks;
 mod webhook;
 
+/// The API client. It is public only for the `csikeeper` command, and is no interface for other programs.
+#[doc(hidden)]
+pub mod client {
+    pub use crate::cluster::client::{Api, Error, List, Propagation, Query};
+}
+
 pub use csikeeper_core::conventions;
 pub use csikeeper_core::observer;
 pub use csikeeper_core::render::render;

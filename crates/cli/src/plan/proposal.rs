@@ -10,18 +10,9 @@ use csikeeper_core::model::wave::Wave;
 use csikeeper_core::{Object, Problem, decode_strictly};
 use csikeeper_pmem::PmemCsiDeployment;
 use csikeeper_runtime::inspect::plan::Proposal;
-use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::{Container, PodSpec};
-use kube::{Api, Client};
 
-use crate::cluster::request;
-use crate::{NAME, input, install, pmem};
-
-/// The operator, as far as it is installed.
-pub(super) struct Installed {
-    pub(super) namespace: String,
-    pod: Option<PodSpec>,
-}
+use crate::installed::Installed;
+use crate::{input, install, pmem};
 
 pub(super) fn read(path: &Path, documents: Vec<Document>) -> Result<Proposal> {
     let (mut proposal, mut origins) = (Proposal::default(), BTreeMap::new());
@@ -54,7 +45,8 @@ pub(super) fn read(path: &Path, documents: Vec<Document>) -> Result<Proposal> {
     Ok(proposal)
 }
 
-/// `None` for a kind that the operator does not serve. With no CRD in the cluster, only this finds a misspelt field.
+/// Decodes a resource strictly, or returns `None` for a kind that the operator does not serve. While the cluster has no
+/// CRD to validate against, nothing else finds a misspelt field.
 fn check(object: &Object) -> Option<Result<(), Problem>> {
     Some(match (object.group(), object.kind()) {
         ("csikeeper.io", "StorageDriver") => decode_strictly::<StorageDriver>(object).map(drop),
@@ -66,36 +58,11 @@ fn check(object: &Object) -> Option<Result<(), Problem>> {
     })
 }
 
-impl Installed {
-    pub(super) async fn find(client: &Client, namespace: Option<String>) -> Result<Self> {
-        let namespace = match namespace {
-            Some(namespace) => namespace,
-            None => install::installed_in(client).await?.unwrap_or_else(|| NAME.to_owned()),
-        };
-        let deployment = request(Api::<Deployment>::namespaced(client.clone(), &namespace).get_opt(NAME)).await?;
-        Ok(Self { namespace, pod: deployment.and_then(|deployment| deployment.spec?.template.spec) })
-    }
-
-    pub(super) fn image(&self) -> Option<String> {
-        self.container()?.image.clone()
-    }
-
-    /// The arguments of its `run`.
-    pub(super) fn flags(&self) -> Vec<String> {
-        self.container().and_then(|container| container.args.clone()).unwrap_or_default()
-    }
-
-    /// Adds what `install` would create, and the account that it runs as.
-    pub(super) fn complete(&self, proposal: &mut Proposal) -> Result<()> {
-        let objects = install::objects(&self.namespace, None)?;
-        proposal.foundations.extend(objects.into_iter().filter(|object| object.kind() == "Namespace"));
-        proposal.foundations.extend(install::served()?);
-        let account = self.pod.as_ref().and_then(|pod| pod.service_account_name.as_ref());
-        proposal.operator_user = account.map(|account| format!("system:serviceaccount:{}:{account}", self.namespace));
-        Ok(())
-    }
-
-    fn container(&self) -> Option<&Container> {
-        self.pod.as_ref()?.containers.iter().find(|container| container.name == NAME)
-    }
+/// Adds what `install` would create, and the user that the operator runs as.
+pub(super) fn add_installation(proposal: &mut Proposal, installed: &Installed) -> Result<()> {
+    let objects = install::objects(&installed.namespace, None)?;
+    proposal.foundations.extend(objects.into_iter().filter(|object| object.kind() == "Namespace"));
+    proposal.foundations.extend(install::served()?);
+    proposal.operator_user = installed.user();
+    Ok(())
 }

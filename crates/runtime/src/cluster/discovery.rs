@@ -59,6 +59,6 @@ impl Discovery {
     }
 
     pub(crate) fn forget(&self, kind: &Kind) {
-        lock(&self.kinds).remove(&(kind.api_version.clone(), kind.name.clone()));
+        lock(&self.kinds).remove(&(kind.api_version.to_string(), kind.name.to_string()));
     }
 }

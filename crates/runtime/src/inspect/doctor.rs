@@ -3,21 +3,22 @@
 #![allow(missing_docs)]
 
 mod bundle;
-mod reader;
 
-use csikeeper_core::ObjectId;
 use csikeeper_core::inspect::doctor::ClusterFacts;
 use csikeeper_core::inspect::doctor::kinds::{self, Kind};
 pub use csikeeper_core::inspect::doctor::{Check, Finding, ProposedChange, Report, Severity};
 use csikeeper_core::object::keys::OWNER_KEY;
+use csikeeper_core::{Object, ObjectId};
 use futures::{StreamExt, stream};
 
 pub use self::bundle::Archive;
-use self::reader::{AT_ONCE, Query, Reader};
-use crate::cluster::client;
+use crate::cluster::client::{self, Api, Query};
 use crate::cluster::time::clock;
 
-/// Why nothing could be said. What is merely forbidden is a finding instead.
+/// How many requests for single objects or logs are in flight at once.
+const CONCURRENCY: usize = 8;
+
+/// Why the cluster could not be examined. A forbidden request is reported as a finding instead.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("the cluster is unreachable: {0}")]
@@ -31,59 +32,59 @@ pub enum Error {
 /// A cluster that has been examined.
 pub struct Examination {
     pub report: Report,
-    fact_reader: FactReader,
+    reader: FactReader,
 }
 
 struct FactReader {
-    reader: Reader,
+    api: Api,
     facts: ClusterFacts,
 }
 
 /// What would be wrong after the change, worst first.
-pub async fn check_change(client: kube::Client, change: &ProposedChange) -> Result<Vec<Finding>, Error> {
-    let mut fact_reader = FactReader::start(client).await?;
-    fact_reader.list_all(&[kinds::NODE, kinds::CLASS, kinds::SNAPSHOT_CLASS]).await?;
-    fact_reader.list_all(&kinds::WORKLOAD_KINDS).await?;
-    fact_reader.list_all(&kinds::RBAC_KINDS).await?;
-    fact_reader.get_all(change.needs()).await?;
-    Ok(change.check(fact_reader.facts))
+pub async fn check_change(api: Api, change: &ProposedChange) -> Result<Vec<Finding>, Error> {
+    let mut reader = FactReader::start(api).await?;
+    reader.list_all(&[kinds::NODE, kinds::CLASS, kinds::SNAPSHOT_CLASS]).await?;
+    reader.list_all(&kinds::WORKLOAD_KINDS).await?;
+    reader.list_all(&kinds::RBAC_KINDS).await?;
+    reader.get_all(change.needs()).await?;
+    Ok(change.check(reader.facts))
 }
 
 /// What is wrong now. `stuck_after` is how many seconds attaching or detaching may take.
-pub async fn examine(client: kube::Client, stuck_after: u32) -> Result<Examination, Error> {
-    let mut fact_reader = FactReader::start(client).await?;
-    if let Ok(list) = fact_reader.reader.resources(kinds::OWN_API).await {
-        fact_reader.facts.add_served(&list);
+pub async fn examine(api: Api, stuck_after: u32) -> Result<Examination, Error> {
+    let mut reader = FactReader::start(api).await?;
+    if let Ok(list) = reader.api.resources(kinds::OWN_API).await {
+        reader.facts.add_served(&list.unwrap_or_default());
     }
-    fact_reader.list_all(&kinds::OWN_KINDS).await?;
-    fact_reader.list_all(&[kinds::NODE, kinds::DRIVER, kinds::CLASS, kinds::SNAPSHOT_CLASS, kinds::VOLUME]).await?;
-    // Taken now, so that a pod which registers after its CSINode has been read counts as still starting.
+    reader.list_all(&kinds::OWN_KINDS).await?;
+    reader.list_all(&[kinds::NODE, kinds::DRIVER, kinds::CLASS, kinds::SNAPSHOT_CLASS, kinds::VOLUME]).await?;
+    // Read the clock before the CSINodes, so that a pod which registers after that list counts as still starting.
     let clock = clock();
-    fact_reader.list_all(&[kinds::CSI_NODE]).await?;
-    fact_reader.list_all(&kinds::WORKLOAD_KINDS).await?;
-    fact_reader.list_all(&[kinds::POD, kinds::ATTACHMENT, kinds::VALIDATING, kinds::MUTATING]).await?;
-    fact_reader.list_all(&kinds::RBAC_KINDS).await?;
-    fact_reader.list(kinds::EVENT, Query::fields("type=Warning")).await?;
-    fact_reader.list(kinds::LEASE, Query::fields("metadata.name=snapshot-controller-leader")).await?;
-    fact_reader.list(kinds::SECRET, Query::labels(OWNER_KEY)).await?;
-    let namespaces: Vec<String> = fact_reader.facts.driver_namespaces().into_iter().map(Into::into).collect();
+    reader.list_all(&[kinds::CSI_NODE]).await?;
+    reader.list_all(&kinds::WORKLOAD_KINDS).await?;
+    reader.list_all(&[kinds::POD, kinds::ATTACHMENT, kinds::VALIDATING, kinds::MUTATING]).await?;
+    reader.list_all(&kinds::RBAC_KINDS).await?;
+    reader.list(kinds::EVENT, Query::fields("type=Warning")).await?;
+    reader.list(kinds::LEASE, Query::fields("metadata.name=snapshot-controller-leader")).await?;
+    reader.list(kinds::SECRET, Query::labels(OWNER_KEY)).await?;
+    let namespaces: Vec<String> = reader.facts.driver_namespaces().into_iter().map(Into::into).collect();
     for namespace in &namespaces {
-        fact_reader.list(kinds::SECRET, Query::fields("type=kubernetes.io/tls").within(Some(namespace))).await?;
+        reader.list(kinds::SECRET, Query::fields("type=kubernetes.io/tls").within(Some(namespace))).await?;
     }
-    fact_reader.get_all(Report::needs(&fact_reader.facts)).await?;
-    Ok(Examination { report: Report::of(&fact_reader.facts, &clock, stuck_after.into()), fact_reader })
+    reader.get_all(Report::needs(&reader.facts)).await?;
+    Ok(Examination { report: Report::of(&reader.facts, &clock, stuck_after.into()), reader })
 }
 
 impl FactReader {
-    async fn start(client: kube::Client) -> Result<Self, Error> {
-        let mut fact_reader = Self { reader: Reader::new(client), facts: ClusterFacts::default() };
+    async fn start(api: Api) -> Result<Self, Error> {
+        let mut reader = Self { api, facts: ClusterFacts::default() };
         for version in kinds::SNAPSHOT_APIS {
-            match fact_reader.reader.resources(version).await {
-                Ok(list) => fact_reader.facts.add_served(&list),
-                Err(error) => fact_reader.facts.add_unreadable(kinds::SNAPSHOT_CLASS, &refusal(error)?),
+            match reader.api.resources(version).await {
+                Ok(list) => reader.facts.add_served(&list.unwrap_or_default()),
+                Err(error) => reader.facts.add_unreadable(kinds::SNAPSHOT_CLASS, &refusal(error)?),
             }
         }
-        Ok(fact_reader)
+        Ok(reader)
     }
 
     async fn list_all(&mut self, kinds: &[Kind]) -> Result<(), Error> {
@@ -97,17 +98,17 @@ impl FactReader {
         if !self.facts.may_serve(kind) {
             return Ok(());
         }
-        if let Err(error) = self.reader.list(kind, query, |object| self.facts.add(object)).await {
+        if let Err(error) = list_if_served(&self.api, kind, query, |object| self.facts.add(object)).await {
             self.facts.add_unreadable(kind, &refusal(error)?);
         }
         Ok(())
     }
 
     async fn get_all(&mut self, ids: Vec<ObjectId>) -> Result<(), Error> {
-        let reader = &self.reader;
+        let api = &self.api;
         let known = ids.into_iter().filter_map(|id| Some((kinds::NAMED.into_iter().find(|kind| kind.is_of(&id))?, id)));
-        let requests = known.map(|(kind, id)| async move { (kind, reader.get(kind, &id).await, id) });
-        let mut answers = stream::iter(requests).buffered(AT_ONCE);
+        let requests = known.map(|(kind, id)| async move { (kind, get_referenced(api, kind, &id).await, id) });
+        let mut answers = stream::iter(requests).buffered(CONCURRENCY);
         while let Some((kind, answer, id)) = answers.next().await {
             match answer {
                 Ok(Some(object)) => self.facts.add(object),
@@ -119,11 +120,35 @@ impl FactReader {
     }
 }
 
-/// The server's words, if it has refused one request and may answer others.
+/// Reads an object that another refers to. The reference may hold any text, and a name that cannot be part of a URL
+/// path belongs to no object.
+async fn get_referenced(api: &Api, kind: Kind, id: &ObjectId) -> Result<Option<Object>, client::Error> {
+    if id.name.contains(['/', '%']) || id.name.trim_matches('.').is_empty() {
+        return Ok(None);
+    }
+    api.get(&kind.into(), id).await
+}
+
+/// Visits the selected objects. A kind that is not served has none.
+async fn list_if_served(
+    api: &Api,
+    kind: Kind,
+    query: Query<'_>,
+    visit: impl FnMut(Object),
+) -> Result<(), client::Error> {
+    match api.for_each(&kind.into(), query, visit).await {
+        Err(error) if error.code() == Some(404) => Ok(()),
+        result => result,
+    }
+}
+
+/// The server's message, if it has refused this request but may answer others. Any other failure ends the examination.
 fn refusal(error: client::Error) -> Result<String, Error> {
     match error {
         client::Error::Refused(refusal) if refusal.code == 401 => Err(Error::Unauthorized(refusal.message)),
         client::Error::Refused(refusal) => Ok(refusal.message),
-        client::Error::NoAnswer(cause) => Err(Error::Unreachable(cause)),
+        client::Error::NoAnswer(cause) | client::Error::TimedOut(cause) | client::Error::Malformed(cause) => {
+            Err(Error::Unreachable(cause))
+        }
     }
 }

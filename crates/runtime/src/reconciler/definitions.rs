@@ -88,7 +88,7 @@ impl Pass<'_> {
         let hash = definition::storage_hash(&kind.api_version, &kind.name);
         for _ in 0..SWITCH_TRIES {
             let list: Value = self.shared.api.get_path(&version_path(&kind.api_version)).await?.unwrap_or_default();
-            let found = list["resources"].as_array().into_iter().flatten().find(|found| found["name"] == kind.plural);
+            let found = list["resources"].as_array().into_iter().flatten().find(|found| found["name"] == *kind.plural);
             if found.is_some_and(|found| found.get("storageVersionHash").is_none_or(|shown| *shown == hash)) {
                 return Ok(());
             }

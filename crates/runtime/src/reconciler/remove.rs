@@ -93,7 +93,7 @@ impl Pass<'_> {
         let Some(kind) = self.shared.discovery.any_version(api, &entry.item.api_version, &id.kind).await? else {
             return Ok(Fate::Gone);
         };
-        plural.clone_from(&kind.plural);
+        (*kind.plural).clone_into(plural);
         let Some(live) = api.get(&kind, &id).await? else { return Ok(Fate::Gone) };
         let uid = live.text("/metadata/uid").unwrap_or_default();
         // A cluster-scoped object of a kind that rendering does not know can be listed under two namespaces.

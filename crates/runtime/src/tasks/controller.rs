@@ -137,7 +137,7 @@ impl ManagedKind {
             }
             for name in self.names(&mut reads).await.unwrap_or_default() {
                 workers.entry(name).or_insert_with_key(|name| {
-                    let owner = Owner { kind: self.source.kind.name.clone(), name: name.clone() };
+                    let owner = Owner { kind: self.source.kind.name.to_string(), name: name.clone() };
                     let span = tracing::info_span!("pass", of = %owner);
                     tasks.spawn(work(shared.clone(), self.clone(), owner).instrument(span))
                 });

@@ -1,4 +1,4 @@
-//! The files of a support bundle. Each passes through the redactor, and Secrets are read only to be recognised.
+//! The files of a support bundle. Each is redacted. Secrets are read only so that their values can be masked elsewhere.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -10,8 +10,8 @@ use csikeeper_core::{Object, ObjectId, manifest};
 use futures::{StreamExt, stream};
 use serde_json::json;
 
-use super::reader::{AT_ONCE, Query, Reader};
-use super::{Error, Examination, refusal};
+use super::{CONCURRENCY, Error, Examination, get_referenced, list_if_served, refusal};
+use crate::cluster::client::{Api, Query};
 
 /// Where the files go.
 pub trait Archive {
@@ -19,7 +19,7 @@ pub trait Archive {
 }
 
 struct Collector<'a> {
-    reader: &'a Reader,
+    api: &'a Api,
     archive: &'a mut dyn Archive,
     known: Known,
     /// The YAML of the objects so far, by plural.
@@ -30,9 +30,9 @@ struct Collector<'a> {
 impl Examination {
     /// Writes the report, objects, events and logs, and returns what had to be left out.
     pub async fn bundle(&self, archive: &mut dyn Archive) -> Result<Vec<String>, Error> {
-        let (reader, facts) = (&self.fact_reader.reader, &self.fact_reader.facts);
+        let (api, facts) = (&self.reader.api, &self.reader.facts);
         let mut collector =
-            Collector { reader, archive, known: Known::default(), objects: BTreeMap::new(), omissions: Vec::new() };
+            Collector { api, archive, known: Known::default(), objects: BTreeMap::new(), omissions: Vec::new() };
         let sees_secrets = collector.learn(facts.secrets()).await? && facts.knows(&[kinds::SECRET]);
 
         let mut scope = bundle::Scope::of(facts);
@@ -57,7 +57,7 @@ impl Examination {
 }
 
 impl Collector<'_> {
-    /// Returns whether all could be read.
+    /// Reads the Secrets whose values must be masked, and returns whether all of them could be read.
     async fn learn(&mut self, secrets: impl Iterator<Item = &ObjectId>) -> Result<bool, Error> {
         for id in secrets {
             self.get(kinds::SECRET, id).await?.inspect(|secret| self.known.learn(secret.json()));
@@ -65,29 +65,34 @@ impl Collector<'_> {
         Ok(self.omissions.is_empty())
     }
 
-    /// Rights are checked before existence, so a kind that is not installed could pass for a forbidden one.
+    /// Whether discovery lists the kind; true if discovery is refused. A list request cannot tell, because the server
+    /// checks rights first and so answers 403 for a kind that is not installed too.
     async fn is_served(&self, kind: Kind) -> Result<bool, Error> {
-        match self.reader.resources(kind.api_version).await {
-            Ok(list) => Ok(list["resources"].as_array().into_iter().flatten().any(|one| one["name"] == kind.plural)),
+        match self.api.resources(kind.api_version).await {
+            Ok(list) => Ok(list.unwrap_or_default()["resources"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .any(|one| one["name"] == kind.plural)),
             Err(error) => refusal(error).map(|_| true),
         }
     }
 
     async fn get(&mut self, kind: Kind, id: &ObjectId) -> Result<Option<Object>, Error> {
-        self.reader.get(kind, id).await.or_else(|error| {
+        get_referenced(self.api, kind, id).await.or_else(|error| {
             self.omissions.push(format!("{id}: {}", refusal(error)?));
             Ok(None)
         })
     }
 
     async fn list(&mut self, kind: Kind, mut admits: impl FnMut(&Object) -> bool) -> Result<(), Error> {
-        let reader = self.reader;
+        let api = self.api;
         let each = |object: Object| {
             if admits(&object) {
                 self.keep(kind, &object);
             }
         };
-        if let Err(error) = reader.list(kind, Query::default(), each).await {
+        if let Err(error) = list_if_served(api, kind, Query::default(), each).await {
             self.omissions.push(format!("{}: {}", kind.plural, refusal(error)?));
         }
         Ok(())
@@ -103,10 +108,10 @@ impl Collector<'_> {
     }
 
     async fn logs(&mut self, logs: Vec<bundle::Log>) -> Result<(), Error> {
-        let reader = self.reader;
+        let api = self.api;
         let requests =
-            logs.into_iter().map(|log| async move { (reader.log(&log.pod, &log.container, log.previous).await, log) });
-        let mut answers = stream::iter(requests).buffer_unordered(AT_ONCE);
+            logs.into_iter().map(|log| async move { (api.log(&log.pod, &log.container, log.previous).await, log) });
+        let mut answers = stream::iter(requests).buffer_unordered(CONCURRENCY);
         let mut forbidden = BTreeSet::new();
         while let Some((answer, log)) = answers.next().await {
             match answer {
