@@ -31,7 +31,7 @@ enum Format {
     Json,
 }
 
-/// Standard error, for whole events. What one quotes can neither start a line nor drive a terminal.
+/// Writes whole log events to standard error, escaped so that quoted text cannot start a line or drive a terminal.
 struct Line(Format);
 
 impl Args {

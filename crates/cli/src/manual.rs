@@ -58,7 +58,7 @@ fn fault(arguments: &[String], complete: bool) -> Option<Error> {
     (!excused).then_some(error)
 }
 
-/// A message or a version that starts with the program's name.
+/// Whether the words after the program's name are a quoted message or version, and not a command.
 fn is_quotation(words: &[String]) -> bool {
     let is_sentence = words.len() > 2 && !words.iter().any(|word| word.starts_with('-'));
     is_sentence || words.first().is_some_and(|word| !word.starts_with(|c: char| c.is_ascii_lowercase()))

@@ -47,9 +47,9 @@ pub(crate) struct Args {
     output: Option<Format>,
 }
 
-/// The progress lines that stand, so that only a change is told.
+/// The last progress line printed for each resource, so that only changes are printed.
 #[derive(Default)]
-struct Told {
+struct Progress {
     lines: Vec<(String, String)>,
 }
 
@@ -81,19 +81,19 @@ fn show(args: &Args, resources: &[Overview]) -> Result<()> {
 }
 
 async fn watch(args: &Args, reader: &mut Reader, mut last: Vec<Overview>) -> Result<()> {
-    let mut told = Told::default();
-    told.news(&last);
+    let mut progress = Progress::default();
+    progress.changes(&last);
     if args.output.is_none() {
         output::write("\n")?;
     }
     while !output::is_closed() {
         let mut resources = reader.next(false).await;
         reader.complete(&mut resources).await;
-        let news = told.news(&resources);
+        let changes = progress.changes(&resources);
         match args.output {
             None => {
                 let mut text = Text::new();
-                for (tone, line) in &news {
+                for (tone, line) in &changes {
                     text.push(Tone::Faint, &clock()).line(*tone, line);
                 }
                 text.print()?;
@@ -110,17 +110,18 @@ async fn watch(args: &Args, reader: &mut Reader, mut last: Vec<Overview>) -> Res
     Ok(())
 }
 
-/// Each verdict is on a fresh and complete read, so neither a cache nor a kind that cannot be listed can fake success.
+/// Waits until every resource is Ready. Each check reads all of them anew, so that neither a stale cache nor a kind that
+/// cannot be listed can look like success.
 async fn wait(args: &Args, reader: &mut Reader) -> Result<()> {
     let deadline = Instant::now() + args.timeout;
     let mut resources = reader.resources(true).await?;
-    let (mut told, mut stalled_since) = (Told::default(), None);
+    let (mut progress, mut stalled_since) = (Progress::default(), None);
     let failure = loop {
         let plan = Plan::of_all(&resources);
         if plan == Plan::Ready {
             break None;
         }
-        for (_, line) in told.news(&resources) {
+        for (_, line) in progress.changes(&resources) {
             note(&(clock() + &line));
         }
         reader.check_operator().await;
@@ -145,17 +146,17 @@ async fn wait(args: &Args, reader: &mut Reader) -> Result<()> {
     bail!("{failure}: {}", if causes.is_empty() { reader.absence() } else { causes.join("\n") })
 }
 
-impl Told {
-    fn news(&mut self, resources: &[Overview]) -> Vec<(Tone, String)> {
+impl Progress {
+    fn changes(&mut self, resources: &[Overview]) -> Vec<(Tone, String)> {
         let lines: Vec<(String, String)> = resources.iter().map(|it| (view::title(it), view::progress(it))).collect();
         let titles: BTreeSet<&String> = lines.iter().map(|(title, _)| title).collect();
         let gone = self.lines.iter().filter(|(title, _)| !titles.contains(title));
         let gone = gone.map(|(title, _)| (Tone::Plain, format!("{title}  is gone")));
         let changed = resources.iter().zip(&lines).filter(|(_, line)| !self.lines.contains(line));
         let changed = changed.map(|(resource, (title, line))| (view::tone(resource), format!("{title}  {line}")));
-        let news = gone.chain(changed).collect();
+        let changes = gone.chain(changed).collect();
         self.lines = lines;
-        news
+        changes
     }
 }
 

@@ -1,4 +1,4 @@
-//! The operator's metrics. Passes leave here what they have found anyway, so a scrape causes no request.
+//! The operator's metrics. Each reconcile records what it has found, so a scrape causes no API request.
 
 mod export;
 pub(crate) mod text;
@@ -34,7 +34,7 @@ type Key = (String, String);
 struct All {
     leading: bool,
     resources: BTreeMap<Key, Resource>,
-    /// By kind alone, since a histogram is many series.
+    /// Reconcile durations by kind, not by resource, because each histogram is many series.
     durations: BTreeMap<String, Histogram>,
     /// The conditions of StorageConfig.
     settings: Conditions,
@@ -43,12 +43,12 @@ struct All {
 #[derive(Default)]
 struct Resource {
     reported: Option<Reported>,
-    passes: u64,
+    reconciles: u64,
     errors: u64,
     repairs: u64,
-    /// Those that passed, and those that failed.
+    /// How many probes have passed, and how many have failed.
     probes: [u64; 2],
-    /// By `namespace/name` of their Secret.
+    /// Each certificate's validity, by the `namespace/name` of its Secret.
     certificates: Vec<(String, Validity)>,
 }
 
@@ -57,13 +57,13 @@ struct Reported {
     conditions: Conditions,
     phase: Option<Phase>,
     reason: String,
-    /// Desired, updated, ready and registered.
+    /// The counts of desired, updated, ready and registered nodes.
     nodes: Option<[i64; 4]>,
     rollout: Option<RolloutState>,
     probe: Option<Probe>,
 }
 
-/// Each type, and whether it holds if that is known.
+/// Each condition type with its status, which is `None` for Unknown.
 type Conditions = Vec<(&'static str, Option<bool>)>;
 
 struct Probe {
@@ -81,7 +81,7 @@ impl Metrics {
         Recorder { metrics: self.clone(), key: (owner.kind.clone(), owner.name.clone()) }
     }
 
-    /// With none, there is no StorageConfig.
+    /// Records the conditions of the StorageConfig. An empty list means that there is no StorageConfig.
     pub(crate) fn settings(&self, conditions: &[Condition]) {
         self.lock().settings = digest(conditions);
     }
@@ -92,15 +92,15 @@ impl Metrics {
 }
 
 impl Recorder {
-    pub(crate) fn pass(&self, time: Duration, failed: bool) {
+    pub(crate) fn reconcile(&self, time: Duration, failed: bool) {
         self.metrics.lock().durations.entry(self.key.0.clone()).or_default().observe(time);
         self.update(|resource| {
-            resource.passes += 1;
+            resource.reconciles += 1;
             resource.errors += u64::from(failed);
         });
     }
 
-    /// `probe` is the last scheduled one.
+    /// Records the resource's status, and the report of its last scheduled probe.
     pub(crate) fn status(&self, status: &Status, probe: Option<&ProbeReport>) {
         let mut conditions = digest(&status.conditions);
         if status.condition("Stalled").is_none() {
@@ -121,7 +121,8 @@ impl Recorder {
         self.update(|resource| resource.reported = Some(reported));
     }
 
-    /// The operator has let go of the resource, which another finalizer may keep for a long time.
+    /// Resets the resource's metrics once the operator has let it go. Another finalizer may keep the resource itself
+    /// for a long time.
     pub(crate) fn released(&self) {
         self.update(|resource| *resource = Resource::default());
     }

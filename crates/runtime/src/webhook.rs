@@ -29,12 +29,12 @@ use crate::process::health_server;
 use crate::process::operator::stop_signal;
 
 /// How long a client gets for each of the handshake, the head and the body.
-const PATIENCE: Duration = Duration::from_secs(3);
-/// Also ends a client that does not read its answer.
+const READ_TIMEOUT: Duration = Duration::from_secs(3);
+/// How long a connection may stay open, which also cuts off a client that never reads its answer.
 const CONNECTION_LIFETIME: Duration = Duration::from_secs(15);
 const MAX_CONNECTIONS: usize = 512;
 const MAX_HEAD_BYTES: usize = 32 << 10;
-/// API servers go on calling a pod for a moment after it is told to stop.
+/// How long to keep serving after a stop signal, because API servers go on calling the pod for a moment.
 const DRAIN: Duration = Duration::from_secs(3);
 
 /// Answers the API server's reviews of snapshot objects, and `/healthz`, `/readyz` and `/metrics`, over TLS.
@@ -93,17 +93,18 @@ async fn accept(listener: TcpListener, mut certificate: Certificate, handler: Ar
     }
 }
 
-/// One request to a connection: closing an idle one could cross the API server's next request, and fail that write.
+/// Serves one request and closes the connection. With keep-alive, closing an idle connection could race with the API
+/// server's next request, and fail the write under review.
 async fn serve(stream: TcpStream, acceptor: TlsAcceptor, handler: Arc<Handler>) {
     let _best_effort = stream.set_nodelay(true);
-    let stream = match timeout(PATIENCE, acceptor.accept(stream)).await {
+    let stream = match timeout(READ_TIMEOUT, acceptor.accept(stream)).await {
         Ok(Ok(stream)) => stream,
         Ok(Err(error)) => return tracing::debug!("a handshake failed: {error}"),
         Err(_) => return tracing::debug!("a handshake stalled"),
     };
     let service = service_fn(|request| async { Ok::<_, Infallible>(handler.answer(request).await) });
     let mut http = http1::Builder::new();
-    http.keep_alive(false).timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(MAX_HEAD_BYTES);
+    http.keep_alive(false).timer(TokioTimer::new()).header_read_timeout(READ_TIMEOUT).max_buf_size(MAX_HEAD_BYTES);
     if let Err(error) = http.serve_connection(TokioIo::new(stream), service).await {
         tracing::debug!("a connection failed: {error}");
     }

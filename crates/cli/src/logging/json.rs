@@ -17,7 +17,7 @@ pub(super) struct Json;
 #[derive(Default)]
 struct Fields(Map<String, Value>);
 
-/// JSON may hold the control codes above ASCII's as they are, and a terminal obeys some.
+/// Escapes the non-ASCII control codes too. JSON allows them unescaped, and a terminal obeys some.
 pub(super) fn escaped(json: &str) -> String {
     let mut text = String::with_capacity(json.len());
     for c in json.chars() {

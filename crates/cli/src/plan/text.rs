@@ -10,7 +10,7 @@ use super::{Planned, Report, Verdict};
 use crate::findings;
 use crate::output::{Text, Tone};
 
-/// A CRD's schema can change in hundreds of descriptions.
+/// How many changed fields of a CRD are shown, since its schema can change in hundreds of descriptions.
 const CRD_FIELDS: usize = 5;
 /// An item of a list, such as a rule of a role, is shown on one line up to this length.
 const FLOW_WIDTH: usize = 140;

@@ -100,7 +100,7 @@ pub(super) fn progress(resource: &Overview) -> String {
     printable(&parts.join("  "))
 }
 
-/// How a command names it.
+/// The name by which `csikeeper status` can be asked for the resource.
 pub(super) fn title(resource: &Overview) -> String {
     match resource.kind.as_str() {
         "StorageDriver" => resource.name.clone(),
@@ -159,7 +159,7 @@ fn volumes(volumes: &Volumes) -> String {
     }
 }
 
-/// Its message is shown only if it stands nowhere else.
+/// A condition's table row. The message is left out if the report shows it elsewhere.
 fn condition(condition: &Condition, resource: &Overview) -> Vec<Cell> {
     let tone = match (condition.type_.as_str(), condition.status.as_str()) {
         ("Degraded" | "Stalled", "True") | ("Ready" | "Available", "False") => Tone::Bad,

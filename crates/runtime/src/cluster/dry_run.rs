@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 use self::address::Address;
 use super::watch::lock;
 
-/// Above any real resource version, so that caches take a rehearsed object for the newest.
+/// Above any real resource version, so that caches take a staged object for the newest.
 const FIRST_VERSION: u64 = 1 << 62;
 
 pub(crate) struct DryRunClient {
@@ -27,13 +27,14 @@ pub(crate) struct DryRunClient {
     stage: Mutex<Stage>,
 }
 
+/// The results of the dry runs so far, which reads lay over the cluster's objects.
 #[derive(Default)]
 struct Stage {
     /// What differs from the cluster. `None` for an object that has been deleted.
     objects: BTreeMap<Address, Option<Object>>,
     /// The `managedFields` that were written, until an apply uses them.
     managed_fields: BTreeMap<Address, Value>,
-    /// In the order of each object's first write.
+    /// The net write to each object, in the order of their first writes.
     journal: Vec<(Address, PlannedWrite)>,
     versions: u64,
     /// The first refusal for want of rights.
@@ -88,7 +89,8 @@ impl DryRunClient {
         std::mem::take(&mut lock(&self.stage).journal).into_iter().map(|(_, write)| write).collect()
     }
 
-    /// Why the cluster has refused the user something, if it has. The rehearsal then says nothing of the operator.
+    /// The first refusal of the user's credentials or rights, if any. After one, the dry run no longer shows what the
+    /// operator would do.
     pub(crate) fn denial(&self) -> Option<String> {
         lock(&self.stage).denial.clone()
     }
@@ -96,19 +98,19 @@ impl DryRunClient {
     async fn answer(&self, request: Request) -> Answer {
         let Some(address) = Address::of(&request.path) else { return self.discover(&request).await };
         match request.method {
-            // Nothing changes while a rehearsal runs.
+            // A watch never answers, because a dry run treats the cluster as unchanging.
             Method::GET if request.parameter("watch").is_some() => std::future::pending().await,
             Method::GET if address.name.is_none() => self.list(&address, &request).await,
             Method::GET => self.current(&address, &request).await?.map(Value::from).ok_or_else(|| refuse(404)),
             Method::PATCH => self.patch(address, request).await,
             Method::DELETE => self.delete(address, &request).await,
-            _ if request.is_dry_run() => self.ask_anywhere(&address, &request).await,
+            _ if request.is_dry_run() => self.send_with_staged(&address, &request).await,
             _ => Err(refuse(405)),
         }
     }
 
-    /// The only way out to the cluster. Whatever is not a read goes as a dry run.
-    async fn ask(&self, request: &Request) -> Answer {
+    /// Sends a request to the cluster, as a dry run unless it is a read. No other function reaches the cluster.
+    async fn send(&self, request: &Request) -> Answer {
         let dry_run = if request.method == Method::GET || request.is_dry_run() { "" } else { "&dryRun=All" };
         let mut body = request.body.clone();
         if request.method == Method::DELETE {

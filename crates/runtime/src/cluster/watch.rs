@@ -34,7 +34,7 @@ pub(crate) trait View: PartialEq + Send + Sync + Sized + 'static {
     /// `None` for an object of no interest.
     fn of(object: &Value) -> Option<Self>;
 
-    /// The group that the object can be read with.
+    /// The key by which [`Reads::topic`] selects this object together with related ones.
     fn topic(&self) -> &str {
         Default::default()
     }
@@ -187,7 +187,7 @@ impl Signal {
         if delay.is_zero() {
             self.raise();
         } else if !self.changed.swap(true, Ordering::SeqCst) {
-            // A signal that has gone by then belongs to a decision that has been made again.
+            // Hold the signal weakly. If it is dropped during the delay, its reader has run again and needs no wake-up.
             let signal = Arc::downgrade(self);
             tokio::spawn(async move {
                 tokio::time::sleep(delay).await;
@@ -197,8 +197,8 @@ impl Signal {
     }
 }
 
-/// For how long reports of progress are gathered into one pass. A pass looks at every node, and in a rollout every
-/// node reports, so a pass for each report would cost the square of their number.
+/// For how long reports of progress are gathered into one reconcile. A reconcile looks at every node, and in a rollout
+/// every node reports, so a reconcile for each report would cost the square of their number.
 pub(crate) fn gathering(nodes: usize) -> Duration {
     Duration::from_millis(250 + nodes.min(5000) as u64)
 }

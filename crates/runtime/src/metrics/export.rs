@@ -57,7 +57,7 @@ impl All {
             }
         }
         let mut family = page.gauge("csikeeper_rollout_state", "1 for the state of the rollout, and 0 for the rest.");
-        for ([kind, name], current) in self.kept().filter_map(|(of, _, reported)| Some((of, reported.rollout?))) {
+        for ([kind, name], current) in self.managed().filter_map(|(of, _, reported)| Some((of, reported.rollout?))) {
             for state in ROLLOUT_STATES {
                 family.add(&[kind, name, ("state", &format!("{state:?}"))], u8::from(state == current));
             }
@@ -70,7 +70,7 @@ impl All {
             self.each().for_each(|(of, resource)| family.add(&of, value(resource)));
         };
         count("csikeeper_repairs_total", "Objects restored after someone deleted or changed them.", |it| it.repairs);
-        count("csikeeper_reconciles_total", "Passes over a resource.", |it| it.passes);
+        count("csikeeper_reconciles_total", "Passes over a resource.", |it| it.reconciles);
         count("csikeeper_reconcile_errors_total", "Passes that a failed request left unfinished.", |it| it.errors);
         let mut family = page.histogram("csikeeper_reconcile_duration_seconds", "How long a pass takes.");
         for (kind, histogram) in &self.durations {
@@ -85,7 +85,7 @@ impl All {
                 family.add(&[kind, name, ("result", result)], count);
             }
         }
-        let last = || self.kept().filter_map(|(of, _, reported)| Some((of, reported.probe.as_ref()?)));
+        let last = || self.managed().filter_map(|(of, _, reported)| Some((of, reported.probe.as_ref()?)));
         let mut family = page.gauge("csikeeper_probe_success", "1 if the last scheduled probe passed, else 0.");
         last().for_each(|(of, probe)| family.add(&of, u8::from(probe.passed)));
         let mut family = page.gauge("csikeeper_probe_timestamp_seconds", "When the last scheduled probe ended.");
@@ -102,7 +102,7 @@ impl All {
 
     fn certificates(&self, page: &mut Page) {
         let all = || {
-            self.kept().flat_map(|([kind, name], resource, _)| {
+            self.managed().flat_map(|([kind, name], resource, _)| {
                 resource.certificates.iter().map(move |(secret, it)| ([kind, name, ("secret", secret.as_str())], it))
             })
         };
@@ -121,8 +121,8 @@ impl All {
         self.each().filter_map(|(of, resource)| Some((of, resource, resource.reported.as_ref()?)))
     }
 
-    /// Of the others, what is remembered is out of date.
-    fn kept(&self) -> impl Iterator<Item = ([Label<'_>; 2], &Resource, &Reported)> {
+    /// The resources that the operator still manages. The values recorded for an Unmanaged or Removed one are stale.
+    fn managed(&self) -> impl Iterator<Item = ([Label<'_>; 2], &Resource, &Reported)> {
         self.reported().filter(|(_, _, reported)| !matches!(reported.phase, Some(Phase::Unmanaged | Phase::Removed)))
     }
 }

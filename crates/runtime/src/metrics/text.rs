@@ -24,7 +24,7 @@ pub(crate) struct Family<'a> {
 
 #[derive(Default)]
 pub(crate) struct Histogram {
-    /// Each counts all that is within its bound.
+    /// The buckets are cumulative: each counts every observation up to its bound.
     buckets: [u64; BOUNDS.len()],
     count: u64,
     sum: Duration,

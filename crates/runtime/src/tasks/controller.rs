@@ -176,7 +176,7 @@ async fn work(shared: Arc<Shared>, controller: Arc<ManagedKind>, owner: Owner) {
             }
             Ok(Some(schedule)) => {
                 failures = 0;
-                memory.metrics.pass(time, schedule.failed);
+                memory.metrics.reconcile(time, schedule.failed);
                 tokio::time::sleep(schedule.rest).await;
                 schedule.again
             }
@@ -184,7 +184,7 @@ async fn work(shared: Arc<Shared>, controller: Arc<ManagedKind>, owner: Owner) {
                 failures += 1;
                 // A conflict means that a cache was behind, and its catching up starts the next pass.
                 let failed = error.code() != Some(409) || failures > 3;
-                memory.metrics.pass(time, failed);
+                memory.metrics.reconcile(time, failed);
                 if failed {
                     tracing::warn!("{error}; trying again");
                     // The failed pass's own writes would otherwise wake it at once.

@@ -20,7 +20,7 @@ pub(super) struct Certificate {
     seen: Files,
     profile: TlsProfile,
     acceptor: TlsAcceptor,
-    /// Of the certificate that is served.
+    /// When the certificate that is being served is valid.
     pub(super) validity: Option<Validity>,
 }
 
@@ -58,7 +58,7 @@ fn validity(files: &Files) -> Option<Validity> {
     files.as_ref().ok().and_then(|[chain, _]| csikeeper_pki::validity(chain))
 }
 
-/// A PEM error can quote a line of the key, so none is passed on.
+/// The PEM parser's errors are replaced by our own, because they can quote a line of the private key.
 fn parse(files: &Files, profile: &TlsProfile) -> Result<TlsAcceptor, String> {
     let [chain, key] = files.as_ref()?;
     let chain: Option<Vec<_>> = CertificateDer::pem_slice_iter(chain).map(Result::ok).collect();

@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::metrics::Validity;
 use crate::metrics::text::{Histogram, Page};
 
-/// The last stands for any that is not among the rest.
+/// The values of the `kind` label. Any kind that is not listed counts as `other`.
 const KINDS: [&str; 7] = [
     "VolumeSnapshot",
     "VolumeSnapshotContent",

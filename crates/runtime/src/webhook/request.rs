@@ -11,7 +11,7 @@ use serde_json::Value;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-use super::PATIENCE;
+use super::READ_TIMEOUT;
 use super::metrics::{Decision, Metrics};
 use crate::cluster::client::{Api, Kind};
 
@@ -20,7 +20,7 @@ const MAX_BODY_BYTES: usize = 7 << 20;
 /// Only `MAX_LARGE` bodies above this size are held at once, which bounds memory and never delays an ordinary review.
 const LARGE_BYTES: u64 = 64 << 10;
 pub(super) const MAX_LARGE: usize = 4;
-/// Shorter than the API server's wait for the webhook, or `failurePolicy: Ignore` would turn the refusal into a pass.
+/// Shorter than the API server's wait for the webhook, or `failurePolicy: Ignore` would admit the object instead.
 const LIST_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(super) struct Handler {
@@ -68,8 +68,8 @@ impl Handler {
                 if size.upper().is_none_or(|size| size > LARGE_BYTES) { self.large.acquire().await.ok() } else { None };
             (turn, Limited::new(body, MAX_BODY_BYTES).collect().await)
         };
-        let stalled = |_| (StatusCode::REQUEST_TIMEOUT, format!("the body did not arrive within {PATIENCE:?}"));
-        let (_turn, body) = timeout(PATIENCE, read).await.map_err(stalled)?;
+        let stalled = |_| (StatusCode::REQUEST_TIMEOUT, format!("the body did not arrive within {READ_TIMEOUT:?}"));
+        let (_turn, body) = timeout(READ_TIMEOUT, read).await.map_err(stalled)?;
         let body = body.map_err(|error| {
             if error.is::<LengthLimitError>() { too_large() } else { (StatusCode::BAD_REQUEST, error.to_string()) }
         })?;
@@ -92,7 +92,7 @@ impl Handler {
         Ok(review.answer(&verdict))
     }
 
-    /// Asked of the API server each time. It is rare, and a cache would miss a class that was made a moment ago.
+    /// Lists the snapshot classes, uncached. Few reviews need them, and a cache could miss a class that was just made.
     async fn classes(&self, api_version: &str, plural: &str) -> Result<Vec<Value>, String> {
         let kind = Kind::new(api_version, "Class", plural, false);
         let listed =

@@ -1,4 +1,4 @@
-//! Reads: the cluster's answer, with the rehearsed objects laid over it.
+//! Reads: the cluster's answer, with the staged objects laid over it.
 
 use csikeeper_core::Object;
 use http::{HeaderMap, Method};
@@ -16,15 +16,15 @@ impl DryRunClient {
         let path = request.path.clone();
         let get =
             Request { method: Method::GET, path, query: String::new(), headers: HeaderMap::new(), body: Value::Null };
-        match self.ask(&get).await {
+        match self.send(&get).await {
             answer if has_code(&answer, 404) => Ok(None),
             answer => Ok(answer?.try_into().ok()),
         }
     }
 
     pub(super) async fn list(&self, collection: &Address, request: &Request) -> Answer {
-        let mut page = match self.ask(request).await {
-            // Its CRD has only been rehearsed.
+        let mut page = match self.send(request).await {
+            // The kind's CRD is only staged, so the cluster has no objects of it.
             answer if has_code(&answer, 404) => json!({"metadata": {"resourceVersion": "1"}}),
             answer => answer?,
         };
@@ -45,12 +45,12 @@ impl DryRunClient {
         Ok(with(page, "items", items))
     }
 
-    /// The kinds of an API version include those of rehearsed CRDs.
+    /// Answers a discovery request, adding the kinds that staged CRDs define.
     pub(super) async fn discover(&self, request: &Request) -> Answer {
         if request.method != Method::GET {
             return Err(refuse(405));
         }
-        let answer = self.ask(request).await;
+        let answer = self.send(request).await;
         let defined: Vec<Value> =
             lock(&self.stage).definitions().filter_map(|crd| resource(crd, &request.path)).collect();
         if defined.is_empty() {
@@ -71,7 +71,8 @@ fn resource(crd: &Object, path: &str) -> Option<Value> {
     Some(json!({"name": name, "kind": kind, "namespaced": namespaced}))
 }
 
-/// The selectors that the operator uses: a name, and labels that exist or have a value.
+/// Whether the request's selectors match the object. It knows only the forms that the operator uses: a name, and
+/// labels that exist or have a value.
 fn selects(request: &Request, object: &Object) -> bool {
     let name = request.parameter("fieldSelector");
     let labels = request.parameter("labelSelector");

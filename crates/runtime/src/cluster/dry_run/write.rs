@@ -10,8 +10,10 @@ use serde_json::{Value, json};
 use super::{Address, Answer, DryRunClient, Request, has_code, refuse};
 use crate::cluster::watch::lock;
 
-/// Where an object is tried out whose own namespace does not exist yet, and the name that one gets whose own is taken.
-const STAND_IN: (&str, &str) = ("default", "csikeeper-plan-stand-in");
+/// The namespace for the dry run of an object whose own namespace does not exist yet.
+const STAND_IN_NAMESPACE: &str = "default";
+/// The name for the dry run of an object that is to be recreated, since the cluster still has one of its own name.
+const STAND_IN_NAME: &str = "csikeeper-plan-stand-in";
 
 impl DryRunClient {
     pub(super) async fn patch(&self, address: Address, request: Request) -> Answer {
@@ -24,11 +26,11 @@ impl DryRunClient {
             return Ok(live.json().clone());
         }
         let after = match self.outcome(&address, &request, before.as_ref()).await {
-            // The migration that lets this update through cannot be rehearsed.
+            // The operator would migrate the stored objects before this CRD update, which a dry run cannot do.
             Err(kube::Error::Api(status))
                 if !request.is_dry_run() && Cause::of(&status) == Cause::DroppedStoredVersion =>
             {
-                Ok(worked_out(before.as_ref(), &request))
+                Ok(merged_locally(before.as_ref(), &request))
             }
             after => after,
         }?;
@@ -42,15 +44,15 @@ impl DryRunClient {
     pub(super) async fn delete(&self, address: Address, request: &Request) -> Answer {
         let before = self.current(&address, request).await?.ok_or_else(|| refuse(404))?;
         if !lock(&self.stage).objects.contains_key(&address) {
-            self.ask(request).await?;
+            self.send(request).await?;
         }
         self.record(address, Some(before), None, Value::Null);
         Ok(json!({"kind": "Status", "status": "Success"}))
     }
 
     /// A dry run that may rest on a Namespace or CRD which the cluster does not have yet.
-    pub(super) async fn ask_anywhere(&self, address: &Address, request: &Request) -> Answer {
-        let answer = self.ask(request).await;
+    pub(super) async fn send_with_staged(&self, address: &Address, request: &Request) -> Answer {
+        let answer = self.send(request).await;
         let Err(kube::Error::Api(status)) = &answer else { return answer };
         let (namespace_is_new, kind_is_new) = {
             let stage = lock(&self.stage);
@@ -64,20 +66,20 @@ impl DryRunClient {
         let lacks_namespace = Cause::of(status) == Cause::MissingNamespace;
         match &address.namespace {
             Some(namespace) if lacks_namespace && namespace_is_new => {
-                let [own, other] = [namespace, STAND_IN.0].map(|namespace| format!("/namespaces/{namespace}/"));
+                let [own, other] = [namespace, STAND_IN_NAMESPACE].map(|namespace| format!("/namespaces/{namespace}/"));
                 let moved = Request { path: request.path.replacen(&own, &other, 1), ..request.clone() };
-                match self.ask_as(moved, "namespace", STAND_IN.0).await {
-                    // There is a namesake there, or the kind is new too.
+                match self.send_with_stand_in(moved, "namespace", STAND_IN_NAMESPACE).await {
+                    // The stand-in namespace has an object of this name, or the cluster lacks the kind as well.
                     answer if has_code(&answer, 409) || (kind_is_new && answer.is_err()) => {
-                        Ok(worked_out(None, request))
+                        Ok(merged_locally(None, request))
                     }
                     answer => answer,
                 }
             }
-            // Only its new CRD could judge it.
+            // The cluster cannot validate the object, because the CRD that defines it is only staged.
             _ if kind_is_new && !lacks_namespace && status.code != 409 => {
                 let live = if request.method == Method::PATCH { self.current(address, request).await? } else { None };
-                Ok(worked_out(live.as_ref(), request))
+                Ok(merged_locally(live.as_ref(), request))
             }
             _ => answer,
         }
@@ -91,27 +93,27 @@ impl DryRunClient {
         let expects_none = request.body["metadata"]["resourceVersion"] == "1";
         match (before, taken) {
             (Some(_), _) if expects_none => Err(refuse(409)),
-            (Some(_), _) if staged => Ok(worked_out(before, request)),
-            // It has been deleted to be made anew, and the cluster still has it.
+            (Some(_), _) if staged => Ok(merged_locally(before, request)),
+            // The object's deletion is only staged, so validate its replacement under another name.
             (None, _) if staged => {
                 let collection = request.path.rsplit_once('/').map_or("", |(collection, _)| collection);
                 let mut create = request.with(Method::POST, "application/json", request.content());
                 create.path = collection.to_owned();
-                self.ask_as(create, "name", STAND_IN.1).await
+                self.send_with_stand_in(create, "name", STAND_IN_NAME).await
             }
             (Some(live), Some(entries)) if request.is_apply() => {
                 let edits = json_patch::diff(live.json(), &as_applied(live, &entries, &request.content()));
-                self.ask(&request.with(Method::PATCH, "application/json-patch+json", json!(edits))).await
+                self.send(&request.with(Method::PATCH, "application/json-patch+json", json!(edits))).await
             }
-            _ => self.ask_anywhere(address, request).await,
+            _ => self.send_with_staged(address, request).await,
         }
     }
 
-    /// Asks with another value for one field of the metadata, and puts the real one into the answer.
-    async fn ask_as(&self, mut request: Request, field: &str, stand_in: &str) -> Answer {
+    /// Sends the request with another value for one field of the metadata, and puts the real one into the answer.
+    async fn send_with_stand_in(&self, mut request: Request, field: &str, stand_in: &str) -> Answer {
         let real = json!({"metadata": {field: request.body["metadata"][field]}});
         json_patch::merge(&mut request.body, &json!({"metadata": {field: stand_in}}));
-        let mut answer = self.ask(&request).await?;
+        let mut answer = self.send(&request).await?;
         json_patch::merge(&mut answer, &real);
         Ok(answer)
     }
@@ -149,7 +151,7 @@ impl Request {
 }
 
 /// The result of a write about which the cluster cannot be asked, with no defaults and no validation.
-fn worked_out(before: Option<&Object>, request: &Request) -> Value {
+fn merged_locally(before: Option<&Object>, request: &Request) -> Value {
     let mut object = before.map(|live| live.json().clone()).unwrap_or_default();
     json_patch::merge(&mut object, &request.content());
     object

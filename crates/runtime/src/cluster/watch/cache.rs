@@ -29,7 +29,7 @@ struct Contents<V> {
     entries: BTreeMap<String, Entry<V>>,
     /// A list in progress. Readers see the old entries until it is complete.
     listing: BTreeMap<String, Entry<V>>,
-    /// The keys that were offered since that list began. It may have been taken before those writes.
+    /// The keys that our own writes have updated since that list began. The list may hold older versions of them.
     offered: Option<Vec<String>>,
     /// The newest resource version that the watch has delivered.
     latest: u64,
@@ -106,7 +106,7 @@ impl<V> Drop for Cache<V> {
 
 impl<V: View> Contents<V> {
     fn offer(&mut self, object: &Value) {
-        // If the watch is already past this version, it may also have seen the object go.
+        // Ignore a version that the watch has passed. The object may have been deleted since, and must not come back.
         if version(object) > self.latest {
             self.put(object, V::of(object));
             if let Some(offered) = &mut self.offered {

@@ -17,7 +17,8 @@ use crate::cluster::client::{Api, Error, Lean, with_type};
 
 const FIRST_DELAY: Duration = Duration::from_millis(250);
 const LONGEST_DELAY: Duration = Duration::from_secs(15);
-/// Every list starts with a successful event, so only time without an error can show that a fault has passed.
+/// The time without an error after which the backoff starts over. A successful event is no sign of recovery, because
+/// even a list that fails starts with one.
 const RECOVERED_AFTER: Duration = Duration::from_mins(1);
 
 pub(super) enum Change {
