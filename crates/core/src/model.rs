@@ -3,6 +3,7 @@
 pub mod content;
 pub mod health;
 pub(crate) mod input;
+pub mod kind;
 pub mod managed;
 pub mod ownership;
 pub(crate) mod placement;

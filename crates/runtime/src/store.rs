@@ -8,6 +8,7 @@ use std::io::Write;
 use std::sync::Arc;
 
 use csikeeper_core::api::InventoryItem;
+use csikeeper_core::model::kind::CONFIG_MAP;
 use csikeeper_core::model::ownership::Owner;
 use csikeeper_core::object::keys::FORMAT;
 use csikeeper_core::state::{Revision, State};
@@ -19,7 +20,7 @@ use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
 pub(crate) use self::journal::Journal;
-use crate::cluster::client::{Error, Expect, Failure, Kind};
+use crate::cluster::client::{Error, Expect, Failure};
 use crate::cluster::connection::Connection;
 use crate::cluster::watch::{Reads, Source, View};
 
@@ -50,7 +51,7 @@ struct Stored {
 
 impl Store {
     pub(crate) fn new(connection: Arc<Connection>, owner: Owner) -> Self {
-        let kind = Kind::new("v1", "ConfigMap", "configmaps", true);
+        let kind = CONFIG_MAP;
         let source =
             Source { labels: Some(STATE_OF.into()), ..Source::within(kind, Some(&connection.identity.namespace)) };
         Self { connection, owner, source, known: None, stored: Vec::new(), revisions: HashMap::new() }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use crate::model::content::{Content, HashKey, TlsSecret};
 use crate::model::health::{NodeSet, PodView, WarningView, WorkloadView};
+use crate::model::kind::Kind;
 use crate::model::managed::{ControlledObject, ManagedObject};
 use crate::model::ownership::Owner;
 use crate::model::refusal::Refusal;
@@ -47,8 +48,7 @@ pub enum Query {
     },
     /// A request for the objects of a kind in one namespace that have some labels.
     List {
-        api_version: &'static str,
-        kind: &'static str,
+        kind: &'static Kind,
         namespace: Option<String>,
         labels: String,
     },
@@ -86,11 +86,8 @@ pub enum Query {
         api_version: &'static str,
         kind: &'static str,
     },
-    /// Whether any object of this CRD's kind exists, read in this version.
-    Instances {
-        definition: Object,
-        version: String,
-    },
+    /// Whether any object of this kind exists.
+    Instances(Kind),
     /// Whether this CRD is Established.
     Established(ObjectId),
     /// Whether the CRD of the resource's own kind is being deleted.
@@ -133,7 +130,7 @@ pub struct ReconcileFacts {
     pub hash_key: Option<Arc<HashKey>>,
     pub objects: BTreeMap<ObjectId, Option<Object>>,
     /// By kind and label selector.
-    pub lists: BTreeMap<(&'static str, String), Vec<Object>>,
+    pub lists: BTreeMap<(&'static Kind, String), Vec<Object>>,
     /// Only an update's has a result.
     pub dry_runs: Vec<(DryRun, Option<Object>)>,
     pub template_hashes: BTreeMap<ObjectId, Option<String>>,
@@ -143,7 +140,7 @@ pub struct ReconcileFacts {
     pub watched_definitions: BTreeSet<ObjectId>,
     /// By API version and kind.
     pub controlled: BTreeMap<(&'static str, &'static str), Vec<Arc<ControlledObject>>>,
-    pub has_instances: BTreeMap<ObjectId, bool>,
+    pub has_instances: BTreeMap<Kind, bool>,
     pub established: BTreeMap<ObjectId, bool>,
     pub own_definition_deleted: Option<bool>,
     /// By `Kind/name`.
@@ -176,13 +173,8 @@ impl ReconcileFacts {
         self.known(self.objects.get(id), query).map(Option::as_ref)
     }
 
-    pub(crate) fn list(
-        &self,
-        (api_version, kind): (&'static str, &'static str),
-        namespace: Option<&str>,
-        labels: &str,
-    ) -> Step<&[Object]> {
-        let query = || Query::List { api_version, kind, namespace: namespace.map(Into::into), labels: labels.into() };
+    pub(crate) fn list(&self, kind: &'static Kind, namespace: Option<&str>, labels: &str) -> Step<&[Object]> {
+        let query = || Query::List { kind, namespace: namespace.map(Into::into), labels: labels.into() };
         self.known(self.lists.get(&(kind, labels.into())), query).map(Vec::as_slice)
     }
 
@@ -233,9 +225,8 @@ impl ReconcileFacts {
         self.known(self.controlled.get(&(api_version, kind)), query).map(Vec::as_slice)
     }
 
-    pub(crate) fn has_instances(&self, definition: &Object, version: &str) -> Step<bool> {
-        let query = || Query::Instances { definition: definition.clone(), version: version.into() };
-        self.known(self.has_instances.get(&definition.id()), query).copied()
+    pub(crate) fn has_instances(&self, kind: &Kind) -> Step<bool> {
+        self.known(self.has_instances.get(kind), || Query::Instances(kind.clone())).copied()
     }
 
     pub(crate) fn is_established(&self, id: &ObjectId) -> Step<bool> {

@@ -242,7 +242,7 @@ impl Scenario {
             Query::List { kind, labels, .. } => {
                 let terms = || labels.split(',').filter_map(|term| term.split_once('='));
                 let selected =
-                    |it: &&Object| it.kind() == kind && terms().all(|(key, value)| it.label(key) == Some(value));
+                    |it: &&Object| it.kind() == kind.name && terms().all(|(key, value)| it.label(key) == Some(value));
                 facts.lists.insert((kind, labels.clone()), self.objects.iter().filter(selected).cloned().collect());
             }
             Query::DryRun(kind, body) => facts.dry_runs.push((kind, self.dry_run.clone().or(Some(body)))),
@@ -255,9 +255,7 @@ impl Scenario {
             Query::Controlled { api_version, kind } => {
                 facts.controlled.extend([((api_version, kind), self.views(kind, ControlledObject::of))])
             }
-            Query::Instances { definition, .. } => {
-                facts.has_instances.insert(definition.id(), has(&|it| crate::object::defines(&definition, it)));
-            }
+            Query::Instances(kind) => facts.has_instances.extend([(kind.clone(), has(&|it| it.kind() == kind.name))]),
             Query::Established(id) => facts.established.extend([(id.clone(), json(&id).is_some())]),
             Query::OwnDefinitionDeleted => {
                 facts.own_definition_deleted =

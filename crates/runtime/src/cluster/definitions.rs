@@ -5,10 +5,9 @@ use std::time::Duration;
 
 use csikeeper_core::reconcile::apply::definition;
 use csikeeper_core::{Object, ObjectId, Problem, Reason};
-use serde_json::Value;
 
 use super::Cluster;
-use super::client::{Error, Failure, Kind, version_path};
+use super::client::{Error, Failure, Kind};
 use super::watch::Source;
 use super::watch::views::Foreign;
 
@@ -19,10 +18,10 @@ impl Cluster {
     /// Waits until the server stores a CRD's objects in `version`. It goes on writing the old one for a moment after
     /// the CRD has changed, and only discovery shows when it has stopped.
     pub(crate) async fn await_storage(&self, definition: &Object, version: &str) -> Result<(), Failure> {
-        let kind = defined_kind(definition, version);
+        let kind = Kind::defined_by(definition, version);
         let hash = definition::storage_hash(&kind.api_version, &kind.name);
         for _ in 0..SWITCH_TRIES {
-            let list: Value = self.connection.api.get_path(&version_path(&kind.api_version)).await?.unwrap_or_default();
+            let list = self.connection.api.resources(&kind.api_version).await?.unwrap_or_default();
             let found = list["resources"].as_array().into_iter().flatten().find(|found| found["name"] == *kind.plural);
             if found.is_some_and(|found| found.get("storageVersionHash").is_none_or(|shown| *shown == hash)) {
                 return Ok(());
@@ -35,7 +34,7 @@ impl Cluster {
 
     /// The objects of a CRD's kind, as they are listed in `version`.
     pub(crate) async fn instances(&self, definition: &Object, version: &str) -> Result<Vec<ObjectId>, Error> {
-        let source = Source::all(defined_kind(definition, version));
+        let source = Source::all(Kind::defined_by(definition, version));
         let found = self.connection.watches.reads(&Arc::default()).all::<Foreign>(&source).await?;
         let id = |key: &str| match key.split_once('/') {
             Some((namespace, name)) => source.kind.id(Some(namespace), name),
@@ -43,10 +42,4 @@ impl Cluster {
         };
         Ok(found.iter().map(|(key, _)| id(key)).collect())
     }
-}
-
-pub(super) fn defined_kind(definition: &Object, version: &str) -> Kind {
-    let text = |pointer| definition.text(pointer).unwrap_or_default();
-    let api_version = format!("{}/{version}", text("/spec/group"));
-    Kind::new(&api_version, text("/spec/names/kind"), text("/spec/names/plural"), text("/spec/scope") == "Namespaced")
 }

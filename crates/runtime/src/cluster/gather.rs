@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use csikeeper_core::model::health::NodeSet;
+use csikeeper_core::model::kind::{CONTROLLER_REVISION, CRD, SECRET};
 use csikeeper_core::model::ownership::Owner;
 use csikeeper_core::model::refusal::Refusal;
 use csikeeper_core::model::storage::{Dependent, Known, StorageGraph, StoragePart, Volume};
@@ -13,10 +14,10 @@ use csikeeper_core::reconcile::{DryRun, Query, ReconcileFacts};
 use csikeeper_core::state::Release;
 use csikeeper_core::{Object, ObjectId};
 
+use super::Cluster;
 use super::client::{Error, Expect, Kind};
 use super::watch::views::{self, CaBundles, Definition, Deleting, Foreign, Resource};
 use super::watch::{Reads, Source, View, gathering};
-use super::{Cluster, definitions};
 
 /// The kinds whose objects name a driver that must outlive them, each with the versions that it may be served in.
 const DEPENDENTS: &[(&str, &str, &[&str])] = &[
@@ -37,8 +38,8 @@ impl Cluster {
             Query::Get { api_version, id } => {
                 facts.objects.insert(id.clone(), self.get_in_any_version(api_version, id).await?);
             }
-            Query::List { api_version, kind, namespace, labels } => {
-                let found = self.list(api_version, kind, namespace.as_deref(), labels).await?;
+            Query::List { kind, namespace, labels } => {
+                let found = self.connection.api.list_in(kind, namespace.as_deref(), labels).await?;
                 facts.lists.insert((kind, labels.clone()), found);
             }
             Query::DryRun(dry_run, body) => facts.dry_runs.push((dry_run.clone(), self.dry_run(dry_run, body).await?)),
@@ -80,12 +81,12 @@ impl Cluster {
                 };
                 facts.controlled.insert((api_version, kind), found);
             }
-            Query::Instances { definition, version } => {
-                let found = reads.all::<Foreign>(&Source::all(definitions::defined_kind(definition, version))).await?;
-                facts.has_instances.insert(definition.id(), !found.is_empty());
+            Query::Instances(kind) => {
+                let found = reads.all::<Foreign>(&Source::all(kind.clone())).await?;
+                facts.has_instances.insert(kind.clone(), !found.is_empty());
             }
             Query::Established(id) => {
-                let found = reads.get::<Established>(&Source::one(views::definitions().kind, id), id).await?;
+                let found = reads.get::<Established>(&Source::one(CRD, id), id).await?;
                 facts.established.insert(id.clone(), found.is_some_and(|established| established.0));
             }
             Query::OwnDefinitionDeleted => {
@@ -137,16 +138,6 @@ impl Cluster {
         }
     }
 
-    async fn list(
-        &self,
-        api_version: &str,
-        kind: &str,
-        namespace: Option<&str>,
-        labels: &str,
-    ) -> Result<Vec<Object>, Error> {
-        self.connection.api.list_in(&*self.required_kind(api_version, kind).await?, namespace, labels).await
-    }
-
     async fn dry_run(&self, dry_run: &DryRun, body: &Object) -> Result<Option<Object>, Error> {
         let (api, kind) = (&self.connection.api, self.required_kind(body.api_version(), body.kind()).await?);
         match dry_run {
@@ -167,7 +158,7 @@ impl Cluster {
         if let Some((_, hash)) = self.template_hashes.get(uid).filter(|(known, _)| *known == template) {
             return Ok(Some(hash.clone()));
         }
-        let revisions = self.list("apps/v1", "ControllerRevision", id.namespace.as_deref(), selector).await?;
+        let revisions = self.connection.api.list_in(&CONTROLLER_REVISION, id.namespace.as_deref(), selector).await?;
         let hash = plugins::template_hash(&revisions, uid);
         self.template_hashes.extend(hash.clone().map(|hash| (uid.to_owned(), (template, hash))));
         Ok(hash)
@@ -250,6 +241,6 @@ async fn nodes(reads: &mut Reads) -> Result<NodeSet, Error> {
 
 /// Only metadata is received, because a release's Secret holds the chart's values.
 async fn has_records(release: &Release, reads: &mut Reads) -> Result<bool, Error> {
-    let secrets = Source::within(Kind::new("v1", "Secret", "secrets", true), Some(&release.namespace));
+    let secrets = Source::within(SECRET, Some(&release.namespace));
     Ok(!reads.all::<Foreign>(&Source { labels: Some(release.selector().into()), ..secrets }).await?.is_empty())
 }

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use csikeeper_core::Object;
 use csikeeper_core::api::{ProbeReport, ProbeSpec, ProbeStep};
+use csikeeper_core::model::kind::{NAMESPACE, PERSISTENT_VOLUME_CLAIM, POD, SERVICE_ACCOUNT, STORAGE_CLASS};
 use csikeeper_core::model::ownership::Owner;
 use csikeeper_core::object::Clock;
 use csikeeper_core::reconcile::Request;
 use csikeeper_core::reconcile::probe::{self, Launch, ProbeObject, ProbeResources, ProbeVolume, Warning};
-use csikeeper_core::state::ProbeRun;
-use csikeeper_core::state::State;
+use csikeeper_core::state::{ProbeRun, State};
 use http::Method;
 use serde_json::Value;
 
@@ -19,7 +19,7 @@ use super::connection::Connection;
 use super::time::now;
 use super::watch::{Reads, Source, View, views};
 
-const KINDS: [&str; 3] = ["Pod", "PersistentVolumeClaim", "StorageClass"];
+static KINDS: [Kind; 3] = [POD, PERSISTENT_VOLUME_CLAIM, STORAGE_CLASS];
 const RETRY_SECONDS: i64 = 5;
 
 /// Where one resource's probes run.
@@ -86,7 +86,7 @@ impl ProbeRunner {
             return Ok(());
         }
         for object in self.observe(reads).await?.to_delete(over) {
-            self.connection.api.delete(&kind(&object.id.kind), &object.id, &object.uid).await?;
+            self.connection.api.delete(kind(&object.id.kind), &object.id, &object.uid).await?;
         }
         Ok(())
     }
@@ -99,8 +99,8 @@ impl ProbeRunner {
 
     pub(crate) async fn objects(&self, reads: &mut Reads) -> Result<Vec<Arc<ProbeObject>>, Error> {
         let mut objects = Vec::new();
-        for name in KINDS {
-            objects.extend(reads.topic(&self.source(name), &probe::family(&self.owner)).await?);
+        for kind in &KINDS {
+            objects.extend(reads.topic(&self.source(&kind.name), &probe::family(&self.owner)).await?);
         }
         Ok(objects)
     }
@@ -114,22 +114,19 @@ impl ProbeRunner {
         reads: &mut Reads,
     ) -> Result<Result<String, Obstacle>, Error> {
         let refuse = |message| Ok(Err(Obstacle { step: ProbeStep::Provision, message, may_pass: false }));
-        let classes = self.connection.api.list(&kind("StorageClass")).await?;
+        let classes = self.connection.api.list(&STORAGE_CLASS).await?;
         let drivers: Vec<&str> = self.drivers.iter().chain([&self.owner.name]).map(String::as_str).collect();
         let class = match probe::choose_class(spec, &drivers, &classes) {
             Ok(class) => class,
             Err(message) => return refuse(message),
         };
-        let namespaces = views::namespaces().kind;
-        let Some(namespace) = self.connection.api.get(&namespaces, &namespaces.id(None, self.namespace())).await?
-        else {
+        let Some(namespace) = self.connection.api.get(&NAMESPACE, &NAMESPACE.id(None, self.namespace())).await? else {
             return refuse(format!("Namespace {} does not exist; name the operator's", self.namespace()));
         };
-        let accounts = Kind::new("v1", "ServiceAccount", "serviceaccounts", true);
         let account = self
             .connection
             .api
-            .get(&accounts, &accounts.id(Some(self.namespace()), &self.connection.identity.name))
+            .get(&SERVICE_ACCOUNT, &SERVICE_ACCOUNT.id(Some(self.namespace()), &self.connection.identity.name))
             .await?;
         let free = reads.topic::<ProbeVolume>(&views::volumes(), "").await?;
         let launch = Launch {
@@ -179,15 +176,7 @@ impl ProbeRunner {
     }
 
     fn source(&self, name: &str) -> Source {
-        Source { labels: Some(probe::LABEL.into()), ..Source::within(kind(name), Some(self.namespace())) }
-    }
-}
-
-fn kind(name: &str) -> Kind {
-    match name {
-        "Pod" => Kind::new("v1", name, "pods", true),
-        "StorageClass" => Kind::new("storage.k8s.io/v1", name, "storageclasses", false),
-        _ => Kind::new("v1", name, "persistentvolumeclaims", true),
+        Source { labels: Some(probe::LABEL.into()), ..Source::within(kind(name).clone(), Some(self.namespace())) }
     }
 }
 
@@ -219,4 +208,9 @@ impl View for Warning {
     fn topic(&self) -> &str {
         &self.subject
     }
+}
+
+/// The kind of one of a probe's objects.
+fn kind(name: &str) -> &'static Kind {
+    KINDS.iter().find(|kind| kind.name == name).unwrap_or(&PERSISTENT_VOLUME_CLAIM)
 }

@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use csikeeper_core::model::kind::LEASE;
 use http::Method;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
@@ -12,7 +13,7 @@ use ring::rand::{SecureRandom, SystemRandom};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use crate::cluster::client::{Api, Error, Kind};
+use crate::cluster::client::{Api, Error};
 
 const DURATION: Duration = Duration::from_secs(15);
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);
@@ -37,7 +38,7 @@ impl Lease {
             ["POD_NAME", "HOSTNAME"].iter().find_map(|key| std::env::var(key).ok()).unwrap_or_else(|| name.into());
         Self {
             api,
-            collection: Kind::new("coordination.k8s.io/v1", "Lease", "leases", true).collection(Some(namespace)),
+            collection: LEASE.collection(Some(namespace)),
             name: name.to_owned(),
             identity: format!("{host}_{:016x}", u64::from_be_bytes(random)),
             seen: None,

@@ -2,8 +2,9 @@
 
 use std::env;
 
+use csikeeper_core::model::kind::POD;
+
 use crate::cluster::client::Api;
-use crate::cluster::watch::views;
 
 const NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 
@@ -26,9 +27,8 @@ pub(crate) async fn image(
         Err(_) => return Ok(None),
     };
     let container = env::var("OPERATOR_NAME").unwrap_or_else(|_| default_container.to_owned());
-    let kind = views::pods(None).kind;
-    let id = kind.id(Some(namespace.as_deref().unwrap_or(default_namespace)), &name);
-    let pod = api.get(&kind, &id).await.map_err(|error| format!("{id}: {error}"))?;
+    let id = POD.id(Some(namespace.as_deref().unwrap_or(default_namespace)), &name);
+    let pod = api.get(&POD, &id).await.map_err(|error| format!("{id}: {error}"))?;
     let pod = pod.ok_or_else(|| format!("{id}, which POD_NAME names, does not exist"))?;
 
     let containers = pod.items("/spec/containers");

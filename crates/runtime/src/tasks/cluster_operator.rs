@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use csikeeper_core::Object;
+use csikeeper_core::model::kind::CLUSTER_OPERATOR;
 use csikeeper_core::reconcile::status::cluster_operator::{self, Member};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
@@ -63,7 +64,7 @@ async fn report(
     name: &str,
     reads: &mut Reads,
 ) -> Result<(), Error> {
-    let kind = Kind::new("config.openshift.io/v1", "ClusterOperator", "clusteroperators", false);
+    let kind = CLUSTER_OPERATOR;
     let id = kind.id(None, name);
     let source = Source::one(kind.clone(), &id);
     let live = if let Some(live) = reads.get::<Resource>(&source, &id).await?.and_then(|live| live.object()) {

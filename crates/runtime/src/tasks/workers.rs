@@ -129,14 +129,14 @@ impl Task for Box<Worker> {
             }
             Ok(Some(schedule)) => {
                 self.failures = 0;
-                self.reconciler.metrics().pass(time, schedule.failed);
+                self.reconciler.metrics().reconcile(time, schedule.failed);
                 Some(Next { broke_off: false, pause: schedule.rest, deadline: schedule.again })
             }
             Err(error) => {
                 self.failures += 1;
                 // A conflict means that a cache was behind, and its catching up starts the next reconcile.
                 let failed = error.code() != Some(409) || self.failures > 3;
-                self.reconciler.metrics().pass(time, failed);
+                self.reconciler.metrics().reconcile(time, failed);
                 let mut pause = Duration::ZERO;
                 if failed {
                     tracing::warn!("{error}; trying again");

@@ -1,11 +1,14 @@
 //! The value of each digest that outlasts a process, because it is stored or is in a name or a pod template.
 
 use csikeeper_core::api::ProbeSpec;
-use csikeeper_core::engine::content::{Content, Record as ContentHashes};
-use csikeeper_core::engine::health::{WorkloadView, subjects};
-use csikeeper_core::engine::probe::{basis, family};
-use csikeeper_core::engine::rollout::NodePlugin;
-use csikeeper_core::engine::{Digest, Owner, fit};
+use csikeeper_core::model::content::Content;
+use csikeeper_core::model::health::{WorkloadView, subjects};
+use csikeeper_core::model::ownership::Owner;
+use csikeeper_core::object::Digest;
+use csikeeper_core::reconcile::apply::content::ContentHashes;
+use csikeeper_core::reconcile::apply::merge::merge_live_fields;
+use csikeeper_core::reconcile::probe::{basis, family};
+use csikeeper_core::reconcile::rollout::NodePlugin;
 use csikeeper_core::{Object, ObjectId};
 use csikeeper_testkit::json::list;
 use serde_json::{Value, json};
@@ -34,9 +37,9 @@ fn changes_of_content_leave_the_same_stamps() {
         hashes.attach(&mut workload);
         workload
     };
-    let created = fit(&with_hash("a"), None);
-    let changed = fit(&with_hash("b"), Some(&created));
-    let returned = fit(&with_hash("a"), Some(&changed));
+    let created = merge_live_fields(&with_hash("a"), None);
+    let changed = merge_live_fields(&with_hash("b"), Some(&created));
+    let returned = merge_live_fields(&with_hash("a"), Some(&changed));
     let stamps = [&created, &changed, &returned].map(|it| &it.json()["spec"]["template"]["metadata"]["annotations"]);
     assert_eq!(
         created.annotation("csikeeper.io/content-hashes"),
@@ -51,9 +54,11 @@ fn changes_of_content_leave_the_same_stamps() {
 #[test]
 fn a_rollout_has_the_same_key() {
     let sets = [daemon_set("v1"), daemon_set("v2")];
-    let plugins = sets.each_ref().map(|object| {
-        let (subject, live) = (subjects("disk.example.com", &[object]).remove(0), WorkloadView::of(object.json()));
-        NodePlugin { object, subject, live: live.unwrap(), hash: None, pods: Vec::new(), when_idle: false }
+    let views = sets.each_ref().map(|object| WorkloadView::of(object.json()).unwrap());
+    let plugins = [0, 1].map(|index| {
+        let (object, live) = (&sets[index], &views[index]);
+        let subject = subjects("disk.example.com", &[object]).remove(0);
+        NodePlugin { object, subject, live, hash: None, pods: &[], when_idle: false }
     });
     assert_eq!([NodePlugin::key(&plugins[..1]), NodePlugin::key(&plugins)], ["fe91e4d9df80", "f16f53ce4444"]);
 }

@@ -4,8 +4,7 @@ use std::fs;
 use std::io::Read;
 use std::path::PathBuf;
 
-use csikeeper_core::engine::observation::Record as ObservedRecord;
-use csikeeper_core::engine::{Revision, State};
+use csikeeper_core::state::{ObservedRecord, Revision, State};
 use flate2::read::GzDecoder;
 use k8s_openapi::ByteString;
 use serde::Deserialize;

@@ -3,7 +3,9 @@
 use std::fs;
 
 use csikeeper_core::Object;
-use csikeeper_core::engine::{Digest, Revision, fit};
+use csikeeper_core::object::Digest;
+use csikeeper_core::reconcile::apply::merge::merge_live_fields;
+use csikeeper_core::state::Revision;
 use csikeeper_testkit::corpus;
 
 use super::{printed, record};
@@ -49,7 +51,7 @@ impl Digests {
             let rendered = printed(&["render", "-", "--image=example.com/csikeeper:v1"], input);
             let objects: Vec<Object> = rendered.into_iter().map(|object| object.try_into().unwrap()).collect();
             for object in &objects {
-                let created = fit(object, None);
+                let created = merge_live_fields(object, None);
                 let Some(template) = created.json().pointer("/spec/template") else { continue };
                 self.templates.push(format!("{name}, {}: {}", object.id(), Digest::of(template).short(16)));
             }

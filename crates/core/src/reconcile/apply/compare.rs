@@ -6,6 +6,7 @@ use serde_json::json;
 use super::definition::{self, Migration};
 use super::merge::merge_live_fields;
 use super::{Verdict, content, owner_references, takeover};
+use crate::model::kind::Kind;
 use crate::model::managed::same_content;
 use crate::model::ownership::{Ownership, Retention, is_create_only};
 use crate::model::refusal::Cause;
@@ -193,7 +194,7 @@ fn keeps_definition(
     Ok(match (obstacle, definition::readable_version(live)) {
         _ if keeps => definition::check_usable(live, wanted).map(|()| true),
         (None, _) => Ok(false),
-        (Some(_), Some(version)) if !facts.has_instances(live, version)? => Ok(false),
+        (Some(_), Some(version)) if !facts.has_instances(&Kind::defined_by(live, version))? => Ok(false),
         (Some(obstacle), _) => Err(obstacle),
     })
 }

@@ -6,6 +6,7 @@
 mod pairing;
 
 use super::replacement::{missing, unwanted};
+use crate::model::kind::{DAEMON_SET, POD};
 use crate::model::ownership::Ownership;
 use crate::model::wave::Wave;
 use crate::reconcile::{Decision, PatchPurpose, ReconcileFacts, Request, Step, Target, Write};
@@ -107,7 +108,7 @@ fn rival(
     if state.good.is_none() || pods.is_empty() {
         return Ok(Decision::new(None));
     }
-    let rival = handover.rival(pods, new, facts.list(("apps/v1", "DaemonSet"), new.namespace(), "")?);
+    let rival = handover.rival(pods, new, facts.list(&DAEMON_SET, new.namespace(), "")?);
     let is_blocked = rival.is_some();
     Ok(Decision::new(rival).retried_if(is_blocked))
 }
@@ -121,7 +122,7 @@ fn giver<'a>(handover: &Handover, facts: &'a ReconcileFacts) -> Step<Option<&'a 
 fn pods_in<'a>(handover: &Handover, facts: &'a ReconcileFacts) -> Step<Vec<&'a Object>> {
     let mut pods = Vec::new();
     for selector in &handover.selectors {
-        pods.extend(facts.list(("v1", "Pod"), handover.from.namespace.as_deref(), selector)?);
+        pods.extend(facts.list(&POD, handover.from.namespace.as_deref(), selector)?);
     }
     pods.retain(|pod| handover.carries(pod) && !pod.is_terminating());
     pods.sort_by_key(|pod| pod.name());

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use csikeeper_core::model::content::{Content, HashKey, TlsSecret};
 use csikeeper_core::model::health::{NodeView, PodView, Registrations, WarningView};
+use csikeeper_core::model::kind::{CONFIG_MAP, CRD, CSI_NODE, EVENT, NODE, PERSISTENT_VOLUME, POD, SECRET};
 use csikeeper_core::model::managed::{ControlledObject, ManagedObject};
 use csikeeper_core::model::running::Programs;
 use csikeeper_core::model::storage::{Consumer, Dependent, Volume};
@@ -53,48 +54,39 @@ pub(crate) fn children(kind: &Kind) -> Source {
 }
 
 pub(crate) fn definitions() -> Source {
-    Source::all(Kind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", false))
+    Source::all(CRD)
 }
 
 /// The CRD of a kind, from a watch of its own.
 pub(crate) async fn definition_of<V: View>(kind: &Kind, reads: &mut Reads) -> Result<Option<Arc<V>>, Error> {
-    let definitions = definitions().kind;
-    let id = definitions.id(None, &format!("{}.{}", kind.plural, kind.group()));
-    reads.get(&Source::one(definitions, &id), &id).await
-}
-
-pub(crate) fn namespaces() -> Source {
-    Source::all(Kind::new("v1", "Namespace", "namespaces", false))
+    let id = CRD.id(None, &format!("{}.{}", kind.plural, kind.group()));
+    reads.get(&Source::one(CRD, &id), &id).await
 }
 
 pub(crate) fn volumes() -> Source {
-    Source::all(Kind::new("v1", "PersistentVolume", "persistentvolumes", false))
+    Source::all(PERSISTENT_VOLUME)
 }
 
 pub(crate) fn nodes() -> Source {
-    Source::all(Kind::new("v1", "Node", "nodes", false))
+    Source::all(NODE)
 }
 
 pub(crate) fn registrations() -> Source {
-    Source::all(Kind::new("storage.k8s.io/v1", "CSINode", "csinodes", false))
+    Source::all(CSI_NODE)
 }
 
 /// One watch serves all the workloads of a namespace. A label of ours on their pods would restart them on adoption.
 pub(crate) fn pods(namespace: Option<&str>) -> Source {
-    Source::within(Kind::new("v1", "Pod", "pods", true), namespace)
+    Source::within(POD, namespace)
 }
 
 pub(crate) fn warnings(namespace: Option<&str>) -> Source {
-    Source {
-        fields: Some("type=Warning".into()),
-        ..Source::within(Kind::new("v1", "Event", "events", true), namespace)
-    }
+    Source { fields: Some("type=Warning".into()), ..Source::within(EVENT, namespace) }
 }
 
 /// A watch of its own for each Secret or ConfigMap in use, so that no other is ever received.
 pub(crate) fn content(id: &ObjectId) -> Source {
-    let plural = if id.kind == "Secret" { "secrets" } else { "configmaps" };
-    Source::one(Kind::new("v1", &id.kind, plural, true), id)
+    Source::one(if id.kind == "Secret" { SECRET } else { CONFIG_MAP }, id)
 }
 
 impl Resource {
