@@ -94,10 +94,10 @@ impl Cluster {
                     Some(self.own_definition::<Deleting>(reads).await?.is_some_and(|it| it.0));
             }
             Query::OwnerExists(owner) => {
-                drop(facts.owners.insert(owner.to_string(), self.may_exist(owner, reads).await?))
+                facts.owners.insert(owner.to_string(), self.may_exist(owner, reads).await?);
             }
             Query::HelmRecords(release) => {
-                drop(facts.helm_records.insert(release.clone(), has_records(release, reads).await?))
+                facts.helm_records.insert(release.clone(), has_records(release, reads).await?);
             }
             Query::Nodes => facts.nodes = Some(Arc::new(nodes(reads).await?)),
             Query::Pods(workload) => {

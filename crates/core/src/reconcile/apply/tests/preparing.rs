@@ -33,7 +33,7 @@ fn pods_restart_when_a_secret_changes_and_not_before() {
     let (workload, mut scenario) = (using("secret", "v1"), Scenario::installed(&[using("secret", "v1")]));
     scenario.put(secret("b25l"));
     let first = merge_live_fields(&wanted(&scenario, &workload), Some(&workload));
-    assert_eq!(first.pod_template(), workload.pod_template());
+    assert_eq!(first.pod_template(), merge_live_fields(&workload, Some(&workload)).pod_template());
     assert_eq!(merge_live_fields(&wanted(&scenario, &workload), Some(&first)), first);
 
     scenario.put(secret("dHdv"));
