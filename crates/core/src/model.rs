@@ -1,5 +1,6 @@
 //! Typed views of a cluster: what is there. The guard, the rollout, `plan` and `doctor` all judge from these.
 
+pub(crate) mod container;
 pub mod health;
 pub(crate) mod input;
 pub mod managed;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::health::{NodeSet, NodeView};
 use super::placement::{runs_on, stays_on};
-use super::workload;
+use super::{sidecars, workload};
 use crate::Object;
 
 /// The parts that some objects, rendered or live, play in a driver.
@@ -39,7 +39,8 @@ impl<'a> DriverTopology<'a> {
 
     /// Whether a controller provisions, attaches, resizes or snapshots.
     pub fn serves_volumes(&self) -> bool {
-        self.controllers.iter().any(|controller| workload::has_controller_sidecar(controller))
+        let templates = self.controllers.iter().filter_map(|controller| controller.pod_template());
+        templates.flat_map(workload::containers).any(sidecars::serves_volumes)
     }
 
     /// The nodes on which no node plugin can be running.

@@ -4,24 +4,9 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
+use super::sidecars::is_sidecar;
 use crate::Object;
 use crate::object::items;
-
-/// Parts of the names and images of the containers that stand beside a driver.
-const SIDECARS: &[&str] = &[
-    "csi-provisioner",
-    "csi-attacher",
-    "csi-resizer",
-    "csi-snapshotter",
-    "external-provisioner",
-    "external-attacher",
-    "external-resizer",
-    "external-snapshotter",
-    "health-monitor",
-    "registrar",
-    "liveness",
-    "rbac-proxy",
-];
 
 pub(crate) const CLUSTER_CRITICAL: &str = "system-cluster-critical";
 const OS_LABELS: [&str; 2] = ["kubernetes.io/os", "beta.kubernetes.io/os"];
@@ -101,22 +86,6 @@ pub(crate) fn main_container(template: &Value) -> Option<&Value> {
     let chosen = template["metadata"]["annotations"]["kubectl.kubernetes.io/default-container"].as_str();
     let named = all.iter().find(|container| container["name"] == chosen.unwrap_or("driver"));
     named.or_else(|| all.iter().find(|container| !is_sidecar(container))).or(all.first())
-}
-
-pub(crate) fn is_sidecar(container: &Value) -> bool {
-    let image = container["image"].as_str().and_then(|image| image.rsplit('/').next());
-    let texts = [container["name"].as_str(), image];
-    texts.into_iter().flatten().any(|text| SIDECARS.iter().any(|sidecar| text.contains(sidecar)))
-}
-
-/// Whether a container of the workload provisions, attaches, resizes or snapshots.
-pub(crate) fn has_controller_sidecar(object: &Object) -> bool {
-    let mut containers =
-        object.pod_template().into_iter().flat_map(containers).filter(|container| is_sidecar(container));
-    containers.any(|container| {
-        let text = format!("{}{}", container["name"], container["image"]);
-        ["provisioner", "attacher", "resizer", "snapshotter"].iter().any(|role| text.contains(role))
-    })
 }
 
 /// The ports that a pod template declares on its node.

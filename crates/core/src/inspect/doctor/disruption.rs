@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use super::{Check, Finding, ProposedChange, Severity, kinds};
 use crate::Object;
-use crate::model::{sidecars, workload};
+use crate::model::container::containers;
+use crate::model::workload;
 use crate::object::items;
 
 const WHEN_IDLE: &str =
@@ -51,8 +52,7 @@ fn of_plugin(old: &Object, new: &Object) -> Vec<String> {
         let [was, is] = [old, new].map(|plugin| plugin.json()["spec"]["template"]["spec"][field] == true);
         changes.extend((was != is).then(|| format!("{field} changes from {was} to {is}: {effect}")));
     }
-    let [was, is] =
-        [old, new].map(|plugin| sidecars::containers(plugin).find_map(|c| c.flag("kubelet-registration-path")));
+    let [was, is] = [old, new].map(|plugin| containers(plugin).find_map(|c| c.flag("kubelet-registration-path")));
     if let Some((was, is)) = was.zip(is).filter(|(was, is)| kubelet_dir(was) != kubelet_dir(is)) {
         changes.push(format!(
             "the socket moves from {was} to {is}, in another kubelet directory: existing mounts are not there"
@@ -74,7 +74,7 @@ fn kubelet_dir(socket: &str) -> Option<&str> {
 
 /// The host's folders in which the plugin's mounts reach the host, each with a closing slash.
 fn shared_paths(plugin: &Object) -> BTreeSet<String> {
-    let mounts = sidecars::containers(plugin).flat_map(|container| items(&container.json["volumeMounts"]));
+    let mounts = containers(plugin).flat_map(|container| items(&container.json["volumeMounts"]));
     let path = |mount: &Value| {
         let volume =
             plugin.items("/spec/template/spec/volumes").iter().find(|volume| volume["name"] == mount["name"])?;

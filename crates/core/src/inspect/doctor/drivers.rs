@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::{Check, ClusterFacts, Finding, Severity, kinds};
+use crate::model::container::containers;
 use crate::model::sidecars::{self, Role};
 use crate::model::workload::{self, mentioned};
 use crate::object::keys::OWNER_KEY;
@@ -45,7 +46,7 @@ pub(super) fn all(facts: &ClusterFacts) -> Vec<Driver> {
 
     // A driver tells its name only to the kubelet, so this goes by ever weaker hints.
     let named = |plugin: &Object, driver: &Driver| {
-        let mut paths = sidecars::containers(plugin).filter_map(|one| one.flag("kubelet-registration-path"));
+        let mut paths = containers(plugin).filter_map(|one| one.flag("kubelet-registration-path"));
         paths.any(|path| path.split('/').any(|folder| folder == driver.name))
     };
     let owned = |plugin: &Object, driver: &Driver| {

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::{Check, CheckInput, Finding, Severity, kinds};
 use crate::Object;
+use crate::model::container::containers;
 use crate::model::placement::runs_on;
 use crate::model::sidecars::{self, Role};
 use crate::object::items;
@@ -35,7 +36,7 @@ pub(super) fn of(workload: &Object, inferred: bool) -> Ports<'_> {
     if on_host && inferred {
         ports.extend(undeclared(workload).into_iter().map(|port| ((port, "TCP"), Use::default())));
     }
-    for port in sidecars::containers(workload).flat_map(|container| items(&container.json["ports"])) {
+    for port in containers(workload).flat_map(|container| items(&container.json["ports"])) {
         let address = port["hostIP"].as_str().filter(|address| !["", "0.0.0.0", "::"].contains(address));
         let number = port[if on_host { "containerPort" } else { "hostPort" }].as_i64();
         let key = number.map(|number| (number, port["protocol"].as_str().unwrap_or("TCP")));
@@ -104,7 +105,7 @@ fn exclude_each_other(pair: [&Object; 2]) -> bool {
 
 fn undeclared(workload: &Object) -> Vec<i64> {
     let mut ports = Vec::new();
-    for container in sidecars::containers(workload) {
+    for container in containers(workload) {
         let addresses = FLAGS.iter().filter_map(|flag| container.flag(flag));
         ports.extend(addresses.filter_map(|address| address.rsplit(':').next()?.parse::<i64>().ok()));
         let probes = ["livenessProbe", "readinessProbe", "startupProbe"].map(|probe| &container.json[probe]["httpGet"]);

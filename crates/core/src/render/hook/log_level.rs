@@ -2,14 +2,14 @@
 
 use serde_json::Value;
 
-use crate::model::workload;
+use crate::model::{sidecars, workload};
 use crate::object::{self, items};
 
 pub(super) fn set(template: &mut Value, verbosity: u8) {
     let main = workload::main_container(template).map(|container| container["name"].clone());
     for container in workload::containers_mut(template) {
         let is_main = main.as_ref() == Some(&container["name"]);
-        let is_sidecar = !is_main && workload::is_sidecar(container);
+        let is_sidecar = !is_main && sidecars::is_sidecar(container);
         let mut found = false;
         for field in ["command", "args"] {
             if let Some(words) = container.get_mut(field).and_then(Value::as_array_mut) {

@@ -103,8 +103,8 @@ fn driver(workload: &Workload, mounts: &[Mount]) -> Value {
 fn sidecar(workload: &Workload, sidecar: &Sidecar) -> Value {
     let settings = (sidecar.settings)(&workload.spec.sidecars);
     let mut container = json!({
-        "name": sidecar.container,
-        "image": if settings.image.is_empty() { sidecar.image } else { &settings.image },
+        "name": sidecar.standard.container,
+        "image": if settings.image.is_empty() { sidecar.standard.image } else { &settings.image },
         "resources": if settings.resources.is_empty() { requests() } else { json!(settings.resources) },
         "securityContext": security::of_sidecar(workload),
     });

@@ -1,13 +1,14 @@
-//! The table of sidecars: for each its image, where it runs, its flags and its rights.
+//! How each standard sidecar is deployed: where it runs, its flags and its rights.
 //!
-//! The rights are the requests that the named release makes with these flags, which are fewer than its example RBAC
-//! grants. When an image changes, read its clients and informers again.
+//! The rights cover the requests that the default image in `model::sidecars` makes with these flags, which are fewer
+//! than its example RBAC grants.
 
 use self::Need::{Cluster, Env, Flag, Local};
 use self::When::{Always, In, With, WithIn};
 use super::role::Role::{self, Controller, Node};
 use crate::api::Capability::{self, Attach, Capacity, HealthMonitor, Provision, Resize, Snapshot};
 use crate::api::{PluginSpec, Provisioning, SidecarSpec, Sidecars};
+use crate::model::sidecars::{self, StandardSidecar};
 use crate::object::keys::SNAPSHOT_GROUP as SNAPSHOTS;
 
 pub(super) const ALL: [&Sidecar; 7] =
@@ -17,8 +18,7 @@ pub(super) struct Sidecar {
     /// Its field under `sidecars`.
     pub(super) field: &'static str,
     pub(super) settings: fn(&Sidecars) -> &SidecarSpec,
-    pub(super) container: &'static str,
-    pub(super) image: &'static str,
+    pub(super) standard: &'static StandardSidecar,
     place: Place,
     needs: &'static [(When, Need)],
 }
@@ -100,8 +100,7 @@ const LEADER_ELECTION: [Need; 3] =
 const PROVISIONER: Sidecar = Sidecar {
     field: "provisioner",
     settings: |all| &all.provisioner,
-    container: "csi-provisioner",
-    image: "registry.k8s.io/sig-storage/csi-provisioner:v6.3.0",
+    standard: &sidecars::PROVISIONER,
     place: Place::WithProvisioning(Provision),
     needs: &[
         (Always, Cluster(CORE, "persistentvolumes", &["get", "list", "watch", "create", "patch", "delete"])),
@@ -139,8 +138,7 @@ const PROVISIONER: Sidecar = Sidecar {
 const ATTACHER: Sidecar = Sidecar {
     field: "attacher",
     settings: |all| &all.attacher,
-    container: "csi-attacher",
-    image: "registry.k8s.io/sig-storage/csi-attacher:v4.12.0",
+    standard: &sidecars::ATTACHER,
     place: Place::Controller(Attach),
     needs: &[
         (Always, Cluster(CORE, "persistentvolumes", &["get", "list", "watch", "patch"])),
@@ -153,8 +151,7 @@ const ATTACHER: Sidecar = Sidecar {
 const RESIZER: Sidecar = Sidecar {
     field: "resizer",
     settings: |all| &all.resizer,
-    container: "csi-resizer",
-    image: "registry.k8s.io/sig-storage/csi-resizer:v2.2.1",
+    standard: &sidecars::RESIZER,
     place: Place::Controller(Resize),
     needs: &[
         (Always, Cluster(CORE, "persistentvolumes", &["get", "list", "watch", "patch"])),
@@ -168,8 +165,7 @@ const RESIZER: Sidecar = Sidecar {
 const SNAPSHOTTER: Sidecar = Sidecar {
     field: "snapshotter",
     settings: |all| &all.snapshotter,
-    container: "csi-snapshotter",
-    image: "registry.k8s.io/sig-storage/csi-snapshotter:v8.6.0",
+    standard: &sidecars::SNAPSHOTTER,
     place: Place::WithProvisioning(Snapshot),
     needs: &[
         (Always, Cluster(SNAPSHOTS, "volumesnapshotclasses", READ)),
@@ -184,8 +180,7 @@ const SNAPSHOTTER: Sidecar = Sidecar {
 const HEALTH_MONITOR: Sidecar = Sidecar {
     field: "healthMonitor",
     settings: |all| &all.health_monitor,
-    container: "csi-external-health-monitor-controller",
-    image: "registry.k8s.io/sig-storage/csi-external-health-monitor-controller:v0.18.0",
+    standard: &sidecars::HEALTH_MONITOR,
     place: Place::Controller(HealthMonitor),
     needs: &[
         (Always, Cluster(CORE, "persistentvolumes", READ)),
@@ -197,8 +192,7 @@ const HEALTH_MONITOR: Sidecar = Sidecar {
 pub(super) const REGISTRAR: Sidecar = Sidecar {
     field: "registrar",
     settings: |all| &all.registrar,
-    container: "node-driver-registrar",
-    image: "registry.k8s.io/sig-storage/csi-node-driver-registrar:v2.17.0",
+    standard: &sidecars::REGISTRAR,
     place: Place::Node,
     needs: &[],
 };
@@ -206,8 +200,7 @@ pub(super) const REGISTRAR: Sidecar = Sidecar {
 pub(super) const LIVENESS_PROBE: Sidecar = Sidecar {
     field: "livenessProbe",
     settings: |all| &all.liveness_probe,
-    container: "liveness-probe",
-    image: "registry.k8s.io/sig-storage/livenessprobe:v2.19.0",
+    standard: &sidecars::LIVENESS_PROBE,
     place: Place::Both,
     needs: &[(Always, Flag("--probe-timeout=3s"))],
 };
