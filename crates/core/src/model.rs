@@ -8,6 +8,7 @@ pub mod ownership;
 pub(crate) mod placement;
 pub mod refusal;
 pub mod running;
+pub(crate) mod selector;
 pub(crate) mod sidecars;
 pub mod storage;
 pub mod topology;

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::omission::{self, Omission};
 use super::selection::Candidate;
 use crate::Object;
+use crate::model::selector::selects_map;
 use crate::object::items;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
@@ -128,9 +129,10 @@ fn pod_labels(candidates: &[Candidate]) -> Vec<(Value, Need)> {
     if pods.iter().all(|(_, need)| matches!(need, Need::Kept)) { Vec::new() } else { pods }
 }
 
+/// The need for an object that selects pods. `None` if it selects none, as an empty selector is taken to.
 fn selected(selector: &Value, pods: &[(Value, Need)]) -> Option<Need> {
     let selector = selector.as_object().filter(|selector| !selector.is_empty())?;
-    let matching = pods.iter().filter(|(labels, _)| selector.iter().all(|(key, value)| labels[key] == *value));
+    let matching = pods.iter().filter(|(labels, _)| selects_map(selector, labels));
     matching.map(|(_, need)| need.clone()).reduce(Need::and)
 }
 

@@ -43,6 +43,7 @@ pub(crate) fn selects(selector: &Value, name: &str, node: &NodeView) -> bool {
         })
 }
 
+/// Whether a requirement of a node selector holds for the value of its label or field.
 pub(crate) fn holds(rule: &Value, actual: Option<&str>) -> bool {
     let listed = actual.is_some_and(|actual| items(&rule["values"]).iter().any(|value| value == actual));
     let number = |text: Option<&str>| text?.parse::<i64>().ok();
@@ -56,13 +57,6 @@ pub(crate) fn holds(rule: &Value, actual: Option<&str>) -> bool {
         Some("Lt") => pair.is_some_and(|(actual, bound)| actual < bound),
         _ => false,
     }
-}
-
-/// Whether a label selector matches the labels that `label` looks up.
-pub(crate) fn selects_labels<'a>(selector: &Value, label: impl Fn(&str) -> Option<&'a str>) -> bool {
-    let expression_holds = |rule: &Value| holds(rule, label(rule["key"].as_str().unwrap_or_default()));
-    selector["matchLabels"].as_object().into_iter().flatten().all(|(key, value)| label(key) == value.as_str())
-        && items(&selector["matchExpressions"]).iter().all(expression_holds)
 }
 
 /// Where a workload's pods live, which tells several node plugins apart when their names change.

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::{Check, CheckInput, ClusterFacts, Finding, Severity, kinds, references};
-use crate::model::placement::selects_labels;
+use crate::model::selector::selects_labels;
 use crate::model::sidecars::{self, Role, Sidecar};
 use crate::object::items;
 use crate::object::keys::{GROUP_SNAPSHOT_GROUP, SNAPSHOT_GROUP as SNAPSHOTS};

@@ -4,6 +4,7 @@ use serde_json::{Map, Value, json};
 
 use crate::Object;
 use crate::model::health::WorkloadView;
+use crate::model::selector::selects_map;
 
 /// Makes a Service, disruption budget or network policy that selects `workload`'s pods go on selecting them, where the
 /// live selector keeps a label at a value other than the spec's. Returns the changed object.
@@ -11,8 +12,7 @@ pub fn follow_selector(object: &Object, workload: &Object, live: &WorkloadView) 
     let pointer = selector_pointer(object)?;
     let (labels, selector) =
         (&workload.pod_template()?["metadata"]["labels"], object.json().pointer(pointer)?.as_object()?);
-    let selects =
-        object.namespace() == workload.namespace() && selector.iter().all(|(key, value)| labels[key] == *value);
+    let selects = object.namespace() == workload.namespace() && selects_map(selector, labels);
     let kept = |(key, value): (&String, &Value)| {
         (key.clone(), live.selector.get(key).map_or(value.clone(), |kept| json!(kept)))
     };

@@ -6,7 +6,8 @@
 use serde_json::{Map, Value, json};
 
 use crate::model::health::WorkloadView;
-use crate::model::placement::{PodPlacement, selects_labels};
+use crate::model::placement::PodPlacement;
+use crate::model::selector::selects_labels;
 use crate::model::workload;
 use crate::state::Handover;
 use crate::{Object, ObjectId, Problem, Reason};
