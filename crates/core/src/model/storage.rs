@@ -1,12 +1,13 @@
 //! The cluster's storage: which volumes, attachments, snapshots and pods depend on which driver.
 
+mod persistent_volume;
 mod views;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+pub(crate) use self::persistent_volume::PersistentVolume;
 pub use self::views::{Consumer, Dependent, Volume};
-pub(crate) use self::views::{driver_of, migrated_to};
 use super::refusal::Refusal;
 
 /// As much of the cluster's storage as has been read. A part that has not been read is never taken to be empty: a

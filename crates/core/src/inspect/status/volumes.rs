@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::model::storage::driver_of;
+use crate::model::storage::PersistentVolume;
 use crate::object::redact;
 
 const MAX_ITEMS: usize = 10;
@@ -39,22 +39,20 @@ pub struct VolumeStatus {
 
 impl VolumeSummary {
     pub fn add_volume(&mut self, volume: &Value) {
-        let (metadata, spec, status) = (&volume["metadata"], &volume["spec"], &volume["status"]);
-        let Some((driver, name)) = driver_of(spec).zip(metadata["name"].as_str()) else { return };
-        let phase = status["phase"].as_str().unwrap_or("Pending");
-        let problem = match phase {
-            "Failed" => Some(status["message"].as_str().unwrap_or("it could not be reclaimed")),
-            "Released" if spec["persistentVolumeReclaimPolicy"] == "Delete" => {
+        let volume = PersistentVolume::of(volume);
+        let Some((driver, name)) = volume.driver().zip(volume.name()) else { return };
+        let problem = match volume.phase() {
+            "Failed" => Some(volume.message().unwrap_or("it could not be reclaimed")),
+            "Released" if volume.is_deleted_with_claim() => {
                 Some("its claim is gone, and the driver has not deleted it yet")
             }
-            _ => metadata["deletionTimestamp"].as_str().map(|_| "it is being deleted, and a finalizer holds it"),
+            _ => volume.is_terminating().then_some("it is being deleted, and a finalizer holds it"),
         };
-        let claim = spec["claimRef"]["namespace"].as_str().zip(spec["claimRef"]["name"].as_str());
         self.by_driver.entry(driver.to_owned()).or_default().push(VolumeStatus {
             name: name.to_owned(),
-            phase: phase.to_owned(),
-            capacity: spec["capacity"]["storage"].as_str().map(Into::into),
-            claim: claim.map(|(namespace, name)| format!("{namespace}/{name}")),
+            phase: volume.phase().to_owned(),
+            capacity: volume.capacity().map(Into::into),
+            claim: volume.claim(),
             problem: problem.map(redact::text),
         });
     }

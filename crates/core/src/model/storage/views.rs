@@ -5,18 +5,8 @@ use std::fmt;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::persistent_volume::{PersistentVolume, driver_of};
 use crate::object::items;
-
-/// The in-tree volume sources that Kubernetes hands to a CSI driver.
-const MIGRATED: &[(&str, &str)] = &[
-    ("awsElasticBlockStore", "ebs.csi.aws.com"),
-    ("azureDisk", "disk.csi.azure.com"),
-    ("azureFile", "file.csi.azure.com"),
-    ("cinder", "cinder.csi.openstack.org"),
-    ("gcePersistentDisk", "pd.csi.storage.gke.io"),
-    ("portworxVolume", "pxd.portworx.com"),
-    ("vsphereVolume", "csi.vsphere.vmware.com"),
-];
 
 /// A PersistentVolume.
 #[derive(Debug, PartialEq, Eq)]
@@ -24,8 +14,9 @@ pub struct Volume {
     /// Empty if no CSI driver serves it.
     pub driver: String,
     pub name: String,
-    /// Its class, while it is bound.
+    /// Its StorageClass. `None` unless it is bound.
     pub bound_class: Option<String>,
+    /// As `namespace/name`.
     pub(crate) claim: Option<String>,
     /// Its required node affinity, as JSON.
     pub(crate) affinity: Option<Box<str>>,
@@ -52,7 +43,9 @@ pub(crate) enum DependentKind {
 pub struct Consumer {
     pub(crate) name: String,
     pub(crate) node: Option<String>,
+    /// Each as `namespace/name`.
     pub(crate) claims: Vec<String>,
+    /// The driver of each inline volume.
     pub(crate) inline: Vec<String>,
 }
 
@@ -62,16 +55,16 @@ impl Volume {
     }
 
     pub fn of(volume: &Value) -> Option<Self> {
-        let (metadata, spec) = (&volume["metadata"], &volume["spec"]);
-        let driver = driver_of(spec).or(metadata["annotations"]["pv.kubernetes.io/migrated-to"].as_str());
-        let claim = spec["claimRef"]["namespace"].as_str().zip(spec["claimRef"]["name"].as_str());
-        let class = spec["storageClassName"].as_str().filter(|_| volume["status"]["phase"] == "Bound");
+        Self::from_parsed(&PersistentVolume::of(volume))
+    }
+
+    pub(super) fn from_parsed(volume: &PersistentVolume<'_>) -> Option<Self> {
         Some(Self {
-            driver: driver.unwrap_or_default().to_owned(),
-            name: metadata["name"].as_str()?.to_owned(),
-            bound_class: class.map(Into::into),
-            claim: claim.map(|(namespace, name)| format!("{namespace}/{name}")),
-            affinity: spec["nodeAffinity"].get("required").map(|required| required.to_string().into()),
+            driver: volume.driver().or(volume.migrated_to()).unwrap_or_default().to_owned(),
+            name: volume.name()?.to_owned(),
+            bound_class: volume.class().filter(|_| volume.is_bound()).map(Into::into),
+            claim: volume.claim(),
+            affinity: volume.required_affinity().map(|required| required.to_string().into()),
         })
     }
 }
@@ -113,13 +106,4 @@ impl Consumer {
             && pod["metadata"]["deletionTimestamp"].is_null();
         (!(ended || consumer.claims.is_empty() && consumer.inline.is_empty())).then_some(consumer)
     }
-}
-
-/// The CSI driver of a PersistentVolume's spec or of a pod's volume.
-pub(crate) fn driver_of(source: &Value) -> Option<&str> {
-    source["csi"]["driver"].as_str().or_else(|| migrated_to(source))
-}
-
-pub(crate) fn migrated_to(source: &Value) -> Option<&'static str> {
-    MIGRATED.iter().find(|(field, _)| source[field].is_object()).map(|(_, driver)| *driver)
 }

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::{LIFETIME, family_of, is_the_operators};
 use crate::ObjectId;
+use crate::model::storage::PersistentVolume;
 use crate::object::clock::seconds;
 use crate::object::{Clock, redact};
 
@@ -115,11 +116,12 @@ impl ProbeObject {
 
 impl ProbeVolume {
     pub fn of(object: &Value) -> Option<Self> {
-        let claim = object["spec"]["claimRef"]["name"].as_str();
+        let volume = PersistentVolume::of(object);
+        let claim = volume.claim_name();
         claim.is_none_or(super::is_probe_claim).then_some(())?;
         Some(Self {
-            name: object["metadata"]["name"].as_str()?.to_owned(),
-            class: object["spec"]["storageClassName"].as_str().unwrap_or_default().to_owned(),
+            name: volume.name()?.to_owned(),
+            class: volume.class().unwrap_or_default().to_owned(),
             claim: claim.map(Into::into),
         })
     }

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use crate::Object;
 use crate::api::ConfigStatus;
+use crate::model::storage::PersistentVolume;
 use crate::object::Clock;
 use crate::render::observer::ObservedConfig;
 
@@ -26,7 +27,7 @@ pub type Stranded = BTreeMap<&'static str, Vec<String>>;
 
 impl InTreeVolume {
     pub fn of(volume: &Value) -> Option<Self> {
-        crate::model::storage::migrated_to(&volume["spec"]).map(|driver| Self { driver })
+        PersistentVolume::of(volume).in_tree_driver().map(|driver| Self { driver })
     }
 }
 
