@@ -1,11 +1,14 @@
 //! Typed views of a cluster: what is there. The guard, the rollout, `plan` and `doctor` all judge from these.
 
 pub(crate) mod container;
+pub mod event;
 pub mod health;
 pub(crate) mod input;
 pub mod managed;
+pub mod node;
 pub mod ownership;
 pub(crate) mod placement;
+pub mod pod;
 pub mod refusal;
 pub mod running;
 pub(crate) mod selector;
@@ -13,4 +16,4 @@ pub(crate) mod sidecars;
 pub mod storage;
 pub mod topology;
 pub mod wave;
-pub(crate) mod workload;
+pub mod workload;

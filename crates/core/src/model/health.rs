@@ -1,13 +1,13 @@
 //! Whether a workload works, judged from its pods and their nodes.
 
-mod pod;
 #[cfg(test)]
 mod tests;
-mod views;
 mod workload;
 
-pub use pod::PodView;
-pub(crate) use pod::{PodState, Verdict};
-pub(crate) use views::Distribution;
-pub use views::{NodeView, Registrations, WarningView, WorkloadView};
-pub use workload::{Health, NodeSet, Subject, assess, no_nodes, subjects};
+pub use self::workload::{Health, Subject, assess, no_nodes, subjects};
+// The views that `assess` takes.
+pub use super::event::WarningView;
+pub use super::node::{NodeSet, NodeView, Registrations};
+pub use super::pod::PodView;
+pub(crate) use super::pod::{PodState, Verdict};
+pub use super::workload::WorkloadView;

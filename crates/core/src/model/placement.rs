@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::health::NodeView;
+use super::node::NodeView;
 use crate::Object;
 use crate::object::{Digest, items};
 

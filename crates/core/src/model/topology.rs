@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::health::{NodeSet, NodeView};
+use super::node::{NodeSet, NodeView};
 use super::placement::{runs_on, stays_on};
 use super::{sidecars, workload};
 use crate::Object;

@@ -1,9 +1,12 @@
 //! What a workload is to a driver: controller or node plugin, and which of its containers is the driver.
 
+mod view;
+
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
+pub use self::view::WorkloadView;
 use super::sidecars::is_sidecar;
 use crate::Object;
 use crate::object::items;

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::kinds::{self, Kind, kind};
 use super::{ClusterFacts, references};
-use crate::model::health::{PodState, PodView};
+use crate::model::pod::{PodState, PodView};
 use crate::object::keys::OWNER_KEY;
 use crate::object::remove;
 use crate::{Object, ObjectId};

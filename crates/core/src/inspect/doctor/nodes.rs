@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Check, CheckInput, ClusterFacts, Driver, Finding, Severity, kinds};
-use crate::model::health::{PodView, Verdict, WorkloadView};
 use crate::model::placement::runs_on;
+use crate::model::pod::{PodView, Verdict};
 use crate::model::storage::{Known, StorageGraph};
+use crate::model::workload::WorkloadView;
 use crate::object::names::listing;
 use crate::object::{Clock, redact};
 use crate::{Object, ObjectId};

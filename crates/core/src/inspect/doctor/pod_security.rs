@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::{Check, CheckInput, Finding, Severity, kinds};
-use crate::model::health::WorkloadView;
 use crate::model::workload;
+use crate::model::workload::WorkloadView;
 use crate::object::items;
 use crate::object::keys::ENFORCED_LEVEL;
 

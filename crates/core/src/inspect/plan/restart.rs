@@ -7,8 +7,9 @@ use serde::Serialize;
 
 use super::PlannedWrite;
 use crate::api::{RolloutSpec, RolloutStrategy};
-use crate::model::health::{PodView, WorkloadView};
+use crate::model::pod::PodView;
 use crate::model::storage::Mounts;
+use crate::model::workload::WorkloadView;
 use crate::reconcile::apply::content;
 use crate::state::Handover;
 use crate::{Object, ObjectId};

@@ -1,13 +1,14 @@
 //! Whether a workload has rolled out, and for a node plugin, whether the driver is registered on its nodes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::pod::Verdict;
-use super::{NodeView, PodView, Registrations, WarningView, WorkloadView};
 use crate::api::{NodeProblem, Nodes};
+use crate::model::event::WarningView;
+use crate::model::node::{NodeSet, NodeView};
+use crate::model::pod::{PodView, Verdict};
 use crate::model::topology::DriverTopology;
-use crate::model::workload;
+use crate::model::workload::{self, WorkloadView};
 use crate::object::Clock;
 use crate::object::keys::OBJECTS;
 use crate::{Object, ObjectId, Problem, Reason};
@@ -19,12 +20,6 @@ pub struct Subject {
     pub component: String,
     /// For a node plugin, the drivers that it may register. One of them must be on each of its nodes.
     pub drivers: Vec<String>,
-}
-
-#[derive(Debug, Default)]
-pub struct NodeSet {
-    pub nodes: BTreeMap<String, Arc<NodeView>>,
-    pub registrations: BTreeMap<String, Arc<Registrations>>,
 }
 
 #[derive(Clone, Debug)]

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::model::health::NodeView;
+use crate::model::node::NodeView;
 use crate::{Input, Object};
 
 type Nodes = Arc<[(String, Arc<NodeView>)]>;

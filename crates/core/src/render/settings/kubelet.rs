@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::pod;
 use crate::Object;
-use crate::model::health::Distribution;
+use crate::model::node::Distribution;
 use crate::model::workload;
 use crate::object::{items, items_mut};
 use crate::render::observer::{Facts, ObservedConfig, Observer};

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 pub use super::images::{images, mirror_of, pull_secrets};
 use crate::api::StorageConfig;
-use crate::model::health::NodeView;
+use crate::model::node::NodeView;
 use crate::object::keys_of;
 use crate::render::observer::{Facts, Observation, ObservedConfig, Observer, PRIVATE};
 use crate::render::settings;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::observation::{self, Observers, Round};
-use crate::model::health::NodeView;
+use crate::model::node::NodeView;
 use crate::render::observer::{Observation, ObservedConfig, Observer};
 use crate::state::ObservedRecord;
 use crate::{Input, Object, Problem};

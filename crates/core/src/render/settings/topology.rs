@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::openshift;
 use crate::Object;
-use crate::model::health::Distribution;
+use crate::model::node::Distribution;
 use crate::object::{items_mut, remove};
 use crate::render::observer::{Facts, ObservedConfig, Observer};
 

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::WorkloadView;
+use super::workload::WorkloadView;
 use crate::Reason;
 use crate::object::clock::seconds;
 use crate::object::{Clock, items};

@@ -1,0 +1,105 @@
+//! What is kept of a Node and its CSINode. Caches drop the rest, so a heartbeat causes no reconcile.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::workload::WorkloadView;
+use crate::object::clock::seconds;
+use crate::object::{Clock, items};
+
+/// How long a new node may take to run the plugin before it counts against Ready.
+const JOIN_SECONDS: i64 = 120;
+
+/// The cluster's nodes and their registered drivers, both by the node's name.
+#[derive(Debug, Default)]
+pub struct NodeSet {
+    pub nodes: BTreeMap<String, Arc<NodeView>>,
+    pub registrations: BTreeMap<String, Arc<Registrations>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NodeView {
+    pub up: bool,
+    pub(crate) cordoned: bool,
+    /// `key=value`, a line each. One string takes a fraction of the memory of a map.
+    pub(crate) labels: Box<str>,
+    /// Key, value and effect of the taints that keep a DaemonSet's pod away.
+    pub(crate) taints: Vec<[String; 3]>,
+    pub(crate) distribution: Distribution,
+    pub(crate) created: i64,
+}
+
+/// The drivers that a node's kubelet has registered, from its CSINode.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Registrations(pub(crate) Vec<String>);
+
+impl NodeView {
+    pub(crate) fn label(&self, key: &str) -> Option<&str> {
+        self.labels.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('='))
+    }
+
+    /// Whether it has only just joined. A node that was there before the DaemonSet has had as long as any other.
+    pub(crate) fn is_joining(&self, set: &WorkloadView, clock: &Clock) -> bool {
+        self.created > set.created && clock.within(self.created, JOIN_SECONDS)
+    }
+
+    pub fn of(node: &Value) -> Self {
+        let labels = node["metadata"]["labels"].as_object().into_iter().flatten();
+        let lines: Vec<String> =
+            labels.map(|(key, value)| format!("{key}={}", value.as_str().unwrap_or_default())).collect();
+        let taints = items(&node["spec"]["taints"])
+            .iter()
+            .map(|taint| ["key", "value", "effect"].map(|field| taint[field].as_str().unwrap_or_default().to_owned()));
+        Self {
+            cordoned: node["spec"]["unschedulable"] == true,
+            labels: lines.join("\n").into(),
+            // Kubernetes makes every DaemonSet tolerate its own taints, or else they mean that the node is down.
+            taints: taints
+                .filter(|[key, _, effect]| !key.starts_with("node.kubernetes.io/") && effect != "PreferNoSchedule")
+                .collect(),
+            distribution: Distribution::of(node),
+            up: items(&node["status"]["conditions"]).iter().any(|c| c["type"] == "Ready" && c["status"] == "True"),
+            created: seconds(&node["metadata"]["creationTimestamp"]).unwrap_or(0),
+        }
+    }
+}
+
+impl Registrations {
+    pub fn has(&self, driver: &str) -> bool {
+        self.0.iter().any(|registered| registered == driver)
+    }
+
+    pub fn of(csi_node: &Value) -> Self {
+        let drivers = items(&csi_node["spec"]["drivers"]).iter();
+        Self(drivers.filter_map(|driver| driver["name"].as_str()).map(Into::into).collect())
+    }
+}
+
+/// What a node runs, as far as that decides where its kubelet keeps its state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Distribution {
+    Ordinary,
+    K0s,
+    MicroK8s,
+    Windows,
+}
+
+impl Distribution {
+    pub(crate) fn of(node: &Value) -> Self {
+        let (labels, info) = (&node["metadata"]["labels"], &node["status"]["nodeInfo"]);
+        if labels["kubernetes.io/os"] == "windows" || info["operatingSystem"] == "windows" {
+            Self::Windows
+        } else if info["kubeletVersion"].as_str().is_some_and(|version| version.contains("k0s"))
+            // Only a node that is also a controller has this label.
+            || labels["node.k0sproject.io/role"].is_string()
+        {
+            Self::K0s
+        } else if labels["microk8s.io/cluster"] == "true" {
+            Self::MicroK8s
+        } else {
+            Self::Ordinary
+        }
+    }
+}
