@@ -4,6 +4,7 @@
 mod tests;
 mod workload;
 
+pub(crate) use self::workload::is_excused;
 pub use self::workload::{Health, Subject, assess, no_nodes, subjects};
 // The views that `assess` takes.
 pub use super::event::WarningView;

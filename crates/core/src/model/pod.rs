@@ -51,6 +51,9 @@ pub(crate) enum PodState {
         since: i64,
         detail: String,
     },
+    /// A container has exited and is not ready again. The text says which, and how.
+    Crashed(String),
+    /// It cannot be scheduled, or a container cannot be started.
     Failing(Reason, String),
 }
 
@@ -111,15 +114,15 @@ impl PodView {
     pub(crate) fn has_only_stumbled(&self) -> bool {
         let crashed = match &self.state {
             PodState::Ready { crash, .. } => crash.is_some(),
-            PodState::Failing(_, detail) => detail.contains(CRASHED),
-            PodState::NotReady { .. } => false,
+            PodState::Crashed(_) => true,
+            PodState::NotReady { .. } | PodState::Failing(..) => false,
         };
         crashed && !self.hopeless
     }
 
     /// Why a pod that was created from about this time on will not work.
     pub(crate) fn hopeless_since(&self, time: i64) -> Option<String> {
-        let PodState::Failing(_, detail) = &self.state else { return None };
+        let (PodState::Crashed(detail) | PodState::Failing(_, detail)) = &self.state else { return None };
         (self.hopeless && self.created + CREATION_SLACK_SECONDS >= time).then(|| format!("pod {} {detail}", self.name))
     }
 
@@ -147,6 +150,7 @@ impl PodView {
                 Verdict::Failing(Reason::PodsFailing, detail.clone())
             }
             PodState::NotReady { .. } => Verdict::Starting,
+            PodState::Crashed(detail) => Verdict::Failing(Reason::PodsFailing, detail.clone()),
             PodState::Failing(reason, detail) => Verdict::Failing(*reason, detail.clone()),
         }
     }
@@ -163,7 +167,7 @@ fn state(pod: &Value) -> PodState {
 
     let containers = || items(&status["initContainerStatuses"]).iter().chain(items(&status["containerStatuses"]));
     if let Some(fault) = containers().find_map(fault) {
-        return PodState::Failing(Reason::PodsFailing, fault);
+        return fault;
     }
     let ready = condition("Ready");
     if ready.is_some_and(|condition| condition["status"] == "True") {
@@ -204,23 +208,24 @@ fn is_hopeless(pod: &Value) -> bool {
 }
 
 /// The kubelet alternates between reasons while it retries. Each fault gets one wording, so that status stays still.
-fn fault(container: &Value) -> Option<String> {
+fn fault(container: &Value) -> Option<PodState> {
+    let cannot_start = |detail| Some(PodState::Failing(Reason::PodsFailing, detail));
     let (state, last) = (&container["state"], &container["lastState"]["terminated"]);
     if container["ready"] == true {
         return None;
     }
     match state["waiting"]["reason"].as_str() {
-        Some("ErrImagePull" | "ImagePullBackOff") => Some(format!(
+        Some("ErrImagePull" | "ImagePullBackOff") => cannot_start(format!(
             "has container {} in ImagePullBackOff: image {} cannot be pulled",
             name(container),
             container["image"].as_str().unwrap_or_default()
         )),
-        None if state["terminated"].is_object() => crash(container, &state["terminated"]),
-        None | Some("CrashLoopBackOff") => crash(container, last),
+        None if state["terminated"].is_object() => crash(container, &state["terminated"]).map(PodState::Crashed),
+        None | Some(CRASHED) => crash(container, last).map(PodState::Crashed),
         Some("ContainerCreating" | "PodInitializing") => None,
         Some(reason) => {
             let message = state["waiting"]["message"].as_str().unwrap_or_default();
-            Some(format!("has container {} in {reason}: {message}", name(container)))
+            cannot_start(format!("has container {} in {reason}: {message}", name(container)))
         }
     }
 }

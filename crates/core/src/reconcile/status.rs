@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
 use super::rollout::RolloutPhase;
 use crate::api::{Component, Nodes, Phase, Rollout, Status, Version};
-use crate::model::health::Health;
+use crate::model::health::{Health, is_excused};
 use crate::model::ownership::Retention;
 use crate::object::Clock;
 use crate::object::keys::OBJECTS;
@@ -325,7 +325,7 @@ fn nodes(workloads: &[Health]) -> Option<Nodes> {
         sum
     })?;
     // Nodes that count against Ready come before those that are only down or joining.
-    sum.problems.sort_by_cached_key(|node| (node.reason.starts_with("Node"), node.name.clone()));
+    sum.problems.sort_by_cached_key(|node| (is_excused(node), node.name.clone()));
     sum.problems.dedup_by(|a, b| a.name == b.name);
     sum.problems.truncate(MAX_NODE_PROBLEMS);
     Some(sum)

@@ -43,11 +43,16 @@ pub(crate) fn check(spec: Option<&TlsSpec>, objects: &[Object]) -> Result<(), Pr
 }
 
 pub fn config(spec: &TlsSpec) -> Result<Config, Problem> {
+    config_at("spec.tls", spec)
+}
+
+/// As [`config`], for settings that the user wrote under the field `path`, which problems then name.
+pub(crate) fn config_at(path: &str, spec: &TlsSpec) -> Result<Config, Problem> {
     let mut config = Config::default();
     let mut secrets = BTreeSet::new();
     for (index, identity) in spec.identities.iter().enumerate() {
         let (secret, source) = (&identity.secret_name, identity.from_secret.as_ref().map(|source| &source.name));
-        let invalid = |cause: String| Err(Problem::invalid(format!("spec.tls.identities[{index}].{cause}")));
+        let invalid = |cause: String| Err(Problem::invalid(format!("{path}.identities[{index}].{cause}")));
         if let Some(name) = source.into_iter().chain([secret]).find(|name| !names::is_subdomain(name)) {
             let field = if name == secret { "secretName" } else { "fromSecret.name" };
             return invalid(format!("{field} {name:?} is not a valid name for a Secret"));
@@ -63,11 +68,12 @@ pub fn config(spec: &TlsSpec) -> Result<Config, Problem> {
     }
     config.connections =
         spec.connections.iter().map(|c| Connection::new(&c.client, &c.server, &c.server_name)).collect();
-    config.ca_lifetime = duration("caLifetime", spec.ca_lifetime.as_deref())?.unwrap_or(config.ca_lifetime);
-    config.leaf_lifetime = duration("leafLifetime", spec.leaf_lifetime.as_deref())?.unwrap_or(config.leaf_lifetime);
+    config.ca_lifetime = duration(path, "caLifetime", spec.ca_lifetime.as_deref())?.unwrap_or(config.ca_lifetime);
+    config.leaf_lifetime =
+        duration(path, "leafLifetime", spec.leaf_lifetime.as_deref())?.unwrap_or(config.leaf_lifetime);
     config.propagation =
         spec.propagation_seconds.map_or(config.propagation, |seconds| Duration::from_secs(seconds.into()));
-    config.validate().map_err(|problem| Problem::invalid(format!("spec.tls.{problem}")))?;
+    config.validate().map_err(|problem| Problem::invalid(format!("{path}.{problem}")))?;
     Ok(config)
 }
 
@@ -88,11 +94,11 @@ pub fn bundles(configuration: &Value) -> Vec<Vec<u8>> {
     items(&configuration["webhooks"]).iter().map(bundle).collect()
 }
 
-fn duration(field: &str, text: Option<&str>) -> Result<Option<Duration>, Problem> {
+fn duration(path: &str, field: &str, text: Option<&str>) -> Result<Option<Duration>, Problem> {
     let parse = |text: &str| {
         let parsed = text.parse::<SignedDuration>().ok().and_then(|parsed| parsed.try_into().ok());
         parsed.ok_or_else(|| {
-            Problem::invalid(format!("spec.tls.{field} is {text:?}; write a duration such as 8760h or 90m"))
+            Problem::invalid(format!("{path}.{field} is {text:?}; write a duration such as 8760h or 90m"))
         })
     };
     text.map(parse).transpose()

@@ -13,6 +13,9 @@ use crate::object::Clock;
 use crate::object::keys::OBJECTS;
 use crate::{Object, ObjectId, Problem, Reason};
 
+const NODE_DOWN: &str = "NodeDown";
+const NODE_JOINING: &str = "NodeJoining";
+
 /// A workload to report on.
 #[derive(Clone, Debug)]
 pub struct Subject {
@@ -57,7 +60,7 @@ impl Health {
     /// Whether it is a node plugin that works wherever it should, but for nodes that are `excused`.
     pub fn fails_only_on(&self, excused: impl Fn(&str) -> bool) -> bool {
         self.nodes.as_ref().is_some_and(|nodes| {
-            let spared = nodes.problems.iter().filter(|node| node.reason.starts_with("Node") || excused(&node.name));
+            let spared = nodes.problems.iter().filter(|node| is_excused(node) || excused(&node.name));
             nodes.registered > 0 && nodes.registered + count(spared.count()) >= nodes.desired
         }) && self.fault.as_ref().is_some_and(|fault| fault.reason() != Reason::MissingReference)
     }
@@ -189,6 +192,11 @@ pub fn no_nodes(name: &str, workloads: &[Health], cluster: &NodeSet) -> Option<P
     message.map(|message| Problem::new(Reason::NoNodes, message))
 }
 
+/// Whether the node is down or has only just joined, so that its problem does not count against Ready.
+pub(crate) fn is_excused(node: &NodeProblem) -> bool {
+    [NODE_DOWN, NODE_JOINING].contains(&node.reason.as_str())
+}
+
 struct HealthInput<'a> {
     subject: &'a Subject,
     workload: &'a WorkloadView,
@@ -221,7 +229,7 @@ impl HealthInput<'_> {
             let node = pod.node.as_deref().unwrap_or_default();
             let view = self.cluster.nodes.get(node);
             if !node.is_empty() && view.is_none_or(|view| !view.up) {
-                excuses.push(node_problem(node, "NodeDown", "the node is not Ready"));
+                excuses.push(node_problem(node, NODE_DOWN, "the node is not Ready"));
                 continue;
             }
             let mut verdict = pod.verdict(self.clock);
@@ -232,7 +240,7 @@ impl HealthInput<'_> {
             match verdict {
                 Verdict::Working => tally.working += 1,
                 _ if view.is_some_and(|view| self.is_joining(view)) => {
-                    excuses.push(node_problem(node, "NodeJoining", "the node has only just joined"));
+                    excuses.push(node_problem(node, NODE_JOINING, "the node has only just joined"));
                     continue;
                 }
                 Verdict::Starting => {}

@@ -83,7 +83,7 @@ impl WorkloadView {
                 .and_then(|generation| generation.parse().ok()),
             on_delete: metadata["annotations"][OWN_STRATEGY]
                 .as_str()
-                .map_or(spec["updateStrategy"]["type"] == "OnDelete", |own| own.contains("OnDelete")),
+                .map_or(spec["updateStrategy"]["type"] == "OnDelete", is_on_delete),
             cannot_create: failure.and_then(|condition| condition["message"].as_str()).map(without_pod_name),
             version: image_version(image).to_owned(),
             template: Digest::of(&spec["template"]),
@@ -97,4 +97,9 @@ impl WorkloadView {
             update_revision: status["updateRevision"].as_str().map(Into::into),
         })
     }
+}
+
+/// Whether an `updateStrategy`, saved as JSON text, is `OnDelete`.
+fn is_on_delete(strategy: &str) -> bool {
+    serde_json::from_str::<Value>(strategy).is_ok_and(|strategy| strategy["type"] == "OnDelete")
 }

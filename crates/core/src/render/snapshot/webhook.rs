@@ -42,8 +42,7 @@ pub(super) fn certificates(spec: &SnapshotWebhookSpec) -> Option<TlsSpec> {
 pub(super) fn objects(stack: &SnapshotStackSpec, context: &Context) -> Result<Vec<Value>, Problem> {
     let (spec, namespace) = (&stack.webhook, context.namespace.as_str());
     if let Some(certificates) = certificates(spec) {
-        let named_here = |problem: Problem| Problem::invalid(problem.message().replace("spec.tls.", "spec.webhook."));
-        tls::config(&tls::in_namespace(certificates, namespace)).map_err(named_here)?;
+        tls::config_at("spec.webhook", &tls::in_namespace(certificates, namespace))?;
     }
     let replicas = spec.replicas.unwrap_or(context.observed.replicas().into());
     let service = Service { name: NAME, field: "webhook", namespace, replicas };
