@@ -20,6 +20,7 @@ pub use self::existing::{Upgraded, upgrade};
 pub use self::selector::{Selector, SelectorError};
 use crate::Object;
 use crate::manifest::{Bundle, Document, Origin, printable};
+use crate::model::topology::DriverTopology;
 use crate::object::keys::CREATE_ONLY;
 use crate::object::{items, set};
 
@@ -100,8 +101,7 @@ fn assemble(input: Bundle, options: &Options) -> Result<Imported, ImportError> {
 }
 
 fn driver_name(objects: &[Object], asked: Option<&str>) -> Result<String, ImportError> {
-    let drivers: BTreeSet<&str> =
-        objects.iter().filter(|object| object.is("storage.k8s.io", "CSIDriver")).map(Object::name).collect();
+    let drivers: BTreeSet<&str> = DriverTopology::of(objects).drivers.into_iter().collect();
     let name = match (asked, drivers.first()) {
         (None, None) => return Err(ImportError::NoDriver),
         (None, Some(only)) if drivers.len() == 1 => only,

@@ -86,7 +86,7 @@ impl Report {
 
     /// `stuck_after` is how many seconds attaching or detaching may take.
     pub fn of(facts: &ClusterFacts, clock: &Clock, stuck_after: i64) -> Self {
-        let input = CheckInput { facts, workloads: facts.storage_workloads().collect(), is_live: true };
+        let input = CheckInput { facts, workloads: facts.topology().workloads, is_live: true };
         let drivers = drivers::all(facts);
         let findings = [
             input.check(),

@@ -1,6 +1,9 @@
 //! The cluster's storage: which volumes, attachments, snapshots and pods depend on which driver.
 
 mod persistent_volume;
+mod seen;
+#[cfg(test)]
+mod tests;
 mod views;
 
 use std::collections::{BTreeMap, BTreeSet};

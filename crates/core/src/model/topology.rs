@@ -1,7 +1,12 @@
 //! What a driver consists of: its CSIDrivers, its controllers and its node plugins.
 
+mod attribution;
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeSet;
 
+pub(crate) use self::attribution::{DriverIdentity, driver_named_by, is_storage_workload};
 use super::node::{NodeSet, NodeView};
 use super::placement::{runs_on, stays_on};
 use super::{sidecars, workload};
@@ -12,6 +17,8 @@ use crate::Object;
 pub struct DriverTopology<'a> {
     /// The names of the CSIDrivers.
     pub drivers: Vec<&'a str>,
+    /// The Deployments, StatefulSets and DaemonSets.
+    pub workloads: Vec<&'a Object>,
     /// The Deployments and StatefulSets.
     pub controllers: Vec<&'a Object>,
     /// The workloads that register with the kubelet. A controller can be one too.
@@ -25,6 +32,7 @@ impl<'a> DriverTopology<'a> {
             if object.is("storage.k8s.io", "CSIDriver") {
                 topology.drivers.push(object.name());
             } else if workload::is_workload(object) {
+                topology.workloads.push(object);
                 topology.controllers.extend((object.kind() != "DaemonSet").then_some(object));
                 topology.node_plugins.extend(workload::is_node_plugin(object).then_some(object));
             }

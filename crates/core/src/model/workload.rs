@@ -110,10 +110,6 @@ pub(crate) fn image_version(image: &str) -> &str {
     tag.or(digest).unwrap_or("latest")
 }
 
-pub(crate) fn driver_names<'a>(objects: impl IntoIterator<Item = &'a Object>) -> Vec<&'a str> {
-    objects.into_iter().filter(|object| object.is("storage.k8s.io", "CSIDriver")).map(Object::name).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

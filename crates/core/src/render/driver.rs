@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::classes;
 use super::hook::Hook;
 use crate::api::{PluginSpec, StorageDriver};
+use crate::model::topology::DriverTopology;
 use crate::{Context, Object, Operand, Problem, Settings};
 
 impl Operand for StorageDriver {
@@ -83,7 +84,7 @@ fn parse(field: &str, values: &[Value]) -> Result<Vec<Object>, Problem> {
 }
 
 fn check_driver_name(name: &str, objects: &[Object]) -> Result<(), Problem> {
-    let drivers = crate::model::workload::driver_names(objects);
+    let drivers = DriverTopology::of(objects).drivers;
     if drivers.is_empty() || drivers.contains(&name) {
         return Ok(());
     }

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::{Check, Finding, ProposedChange, Severity, kinds};
 use crate::Object;
 use crate::model::container::containers;
+use crate::model::topology::DriverTopology;
 use crate::model::workload;
 use crate::object::items;
 
@@ -15,9 +16,10 @@ const WHEN_IDLE: &str =
 
 pub(super) fn check(change: &ProposedChange) -> Vec<Finding> {
     let mut findings = Vec::new();
+    let pruned = DriverTopology::of(&change.pruned);
     for new in &change.wanted {
         let id = new.id();
-        let Some(old) = change.live.iter().find(|live| live.id() == id).or_else(|| renamed(change, new)) else {
+        let Some(old) = change.live.iter().find(|live| live.id() == id).or_else(|| renamed(&pruned, new)) else {
             continue;
         };
         let (changes, remedy) = if kinds::DRIVER.is_of(&id) {
@@ -33,11 +35,10 @@ pub(super) fn check(change: &ProposedChange) -> Vec<Finding> {
     findings
 }
 
-/// The one pruned node plugin, for the same system, that a new one takes the place of.
-fn renamed<'a>(change: &'a ProposedChange, new: &Object) -> Option<&'a Object> {
+/// The node plugin that `new` replaces under another name: the only pruned one for the same operating system.
+fn renamed<'a>(pruned: &DriverTopology<'a>, new: &Object) -> Option<&'a Object> {
     let is_windows = |plugin: &Object| plugin.pod_template().is_some_and(workload::is_windows);
-    let mut old =
-        change.pruned.iter().filter(|old| workload::is_node_plugin(old) && is_windows(old) == is_windows(new));
+    let mut old = pruned.node_plugins.iter().copied().filter(|old| is_windows(old) == is_windows(new));
     old.next().filter(|_| old.next().is_none() && workload::is_node_plugin(new))
 }
 

@@ -1,11 +1,9 @@
-//! Which drivers a cluster has and which workload is whose node plugin, and `driver-gone`.
+//! The drivers that a cluster has, and `driver-gone`.
 
 use serde::Serialize;
 
 use super::{Check, ClusterFacts, Finding, Severity, kinds};
-use crate::model::container::containers;
-use crate::model::sidecars::{self, Role};
-use crate::model::workload::{self, mentioned};
+use crate::model::topology::{DriverIdentity, driver_named_by};
 use crate::object::keys::OWNER_KEY;
 use crate::{Object, ObjectId};
 
@@ -22,53 +20,14 @@ pub struct Driver {
     pub volumes: Option<usize>,
 }
 
-/// Whether a workload seems to be a driver's node plugin.
-type Hint<'a> = &'a dyn Fn(&Object, &Driver) -> bool;
-
-/// The driver that a CSIDriver or class names. A name with a slash is of a provisioner that is none.
-pub(super) fn named_by(object: &Object) -> Option<&str> {
-    let name = match (object.group(), object.kind()) {
-        ("storage.k8s.io", "CSIDriver") => Some(object.name()),
-        ("storage.k8s.io", "StorageClass") => object.text("/provisioner"),
-        ("snapshot.storage.k8s.io", "VolumeSnapshotClass") => object.text("/driver"),
-        _ => None,
-    };
-    name.filter(|name| !name.contains('/'))
-}
-
 /// Every driver that anything names, but for provisioners that are evidently no CSI driver.
 pub(super) fn all(facts: &ClusterFacts) -> Vec<Driver> {
     let mut drivers: Vec<Driver> = facts.driver_names.iter().map(|name| Driver::new(facts, name)).collect();
-    let is_plugin = |object: &&Object| {
-        workload::is_node_plugin(object) || sidecars::of(object).any(|sidecar| sidecar.role == Role::Registrar)
-    };
-    let mut plugins: Vec<&Object> = facts.storage_workloads().filter(is_plugin).collect();
-
-    // A driver tells its name only to the kubelet, so this goes by ever weaker hints.
-    let named = |plugin: &Object, driver: &Driver| {
-        let mut paths = containers(plugin).filter_map(|one| one.flag("kubelet-registration-path"));
-        paths.any(|path| path.split('/').any(|folder| folder == driver.name))
-    };
-    let owned = |plugin: &Object, driver: &Driver| {
-        driver.managed_by.is_some() && driver.managed_by.as_deref() == plugin.annotation(OWNER_KEY)
-    };
-    let mentions = |plugin: &Object, driver: &Driver| !mentioned(plugin, &[driver.name.clone()].into()).is_empty();
-    let resembles = |plugin: &Object, driver: &Driver| {
-        let first = driver.name.split('.').next().filter(|first| *first != "csi");
-        driver.exists(facts)
-            && first.is_some_and(|first| format!("-{}-", plugin.name()).contains(&format!("-{first}-")))
-    };
-    let hints: [Hint; 4] = [&named, &mentions, &owned, &resembles];
-    for hint in hints {
-        plugins.retain(|plugin| {
-            let hinted = drivers.iter_mut().filter(|driver| hint(plugin, driver));
-            hinted.map(|driver| driver.node_plugins.push(plugin.id())).count() == 0
-        });
+    let identities: Vec<DriverIdentity<'_>> = drivers.iter().map(|driver| driver.identity(facts)).collect();
+    let plugins = facts.topology().node_plugins_of(&identities);
+    for (driver, plugins) in drivers.iter_mut().zip(plugins) {
+        driver.node_plugins = plugins.into_iter().map(Object::id).collect();
     }
-    for driver in drivers.iter_mut().filter(|driver| driver.node_plugins.is_empty() && driver.exists(facts)) {
-        driver.node_plugins.extend(plugins.iter().map(|plugin| plugin.id()));
-    }
-
     drivers.retain(|driver| {
         let is_used = driver.volumes > Some(0) || facts.inline.contains_key(&driver.name);
         driver.exists(facts) || is_used || !facts.named_by_others.contains(&driver.name)
@@ -78,6 +37,7 @@ pub(super) fn all(facts: &ClusterFacts) -> Vec<Driver> {
 
 pub(super) fn check(facts: &ClusterFacts, drivers: &[Driver]) -> Vec<Finding> {
     let mut findings = Vec::new();
+    let bound = facts.graph.bound_seen();
     for driver in drivers.iter().filter(|driver| driver.is_gone(facts)) {
         let name = &driver.name;
         let cause = format!("{name} has no node plugin and is registered on no node");
@@ -85,9 +45,9 @@ pub(super) fn check(facts: &ClusterFacts, drivers: &[Driver]) -> Vec<Finding> {
             let remedy = format!("install the driver, or {otherwise}");
             findings.push(Finding::new(severity, Check::DriverGone, object, format!("{cause}, so {effect}"), remedy));
         };
-        for volume in facts.volumes.iter().filter(|volume| volume.driver == *name) {
+        for volume in facts.graph.volumes_seen(name) {
             let (severity, id) =
-                (Severity::error_if(facts.bound.contains(&volume.name)), kinds::VOLUME.id(None, &volume.name));
+                (Severity::error_if(bound.contains(volume.name.as_str())), kinds::VOLUME.id(None, &volume.name));
             report(severity, id, "this volume cannot be mounted", "delete the volume if its data is not needed");
         }
         for pod in facts.inline.get(name).into_iter().flatten() {
@@ -98,7 +58,7 @@ pub(super) fn check(facts: &ClusterFacts, drivers: &[Driver]) -> Vec<Finding> {
                 "take the volume out of the pod",
             );
         }
-        for class in facts.classes().filter(|class| named_by(class) == Some(name)) {
+        for class in facts.classes().filter(|class| driver_named_by(class) == Some(name)) {
             report(Severity::Warning, class.id(), "this class cannot be used", "delete the class");
         }
         // Some clouds make one in every cluster, for a driver that is optional.
@@ -113,14 +73,13 @@ pub(super) fn check(facts: &ClusterFacts, drivers: &[Driver]) -> Vec<Finding> {
 impl Driver {
     fn new(facts: &ClusterFacts, name: &str) -> Self {
         let registered = facts.cluster.registrations.values().filter(|node| node.has(name));
-        let volumes = facts.volumes.iter().filter(|volume| volume.driver == name);
         let object = facts.get(&kinds::DRIVER.id(None, name));
         Self {
             name: name.to_owned(),
             managed_by: object.and_then(|object| object.annotation(OWNER_KEY)).map(Into::into),
             node_plugins: Vec::new(),
             registered_nodes: facts.knows(&[kinds::CSI_NODE]).then(|| registered.count()),
-            volumes: facts.knows(&[kinds::VOLUME]).then(|| volumes.count()),
+            volumes: facts.knows(&[kinds::VOLUME]).then(|| facts.graph.volumes_seen(name).len()),
         }
     }
 
@@ -129,6 +88,10 @@ impl Driver {
             && self.registered_nodes == Some(0)
             && facts.knows(&kinds::WORKLOAD_KINDS)
             && facts.knows(&[kinds::DRIVER])
+    }
+
+    fn identity(&self, facts: &ClusterFacts) -> DriverIdentity<'_> {
+        DriverIdentity { name: &self.name, owner: self.managed_by.as_deref(), is_installed: self.exists(facts) }
     }
 
     /// Whether there is more to it than a name in a volume or class.

@@ -7,13 +7,14 @@ use serde_json::Value;
 
 use super::certificates::{self, Certificate};
 use super::kinds::{self, Kind};
-use super::{Check, Finding, ProposedChange, Severity, drivers, ports};
+use super::{Check, Finding, ProposedChange, Severity, ports};
 use crate::model::event::WarningView;
 use crate::model::node::{NodeSet, NodeView, Registrations};
 use crate::model::ownership::{Retention, is_create_only};
 use crate::model::pod::PodView;
-use crate::model::storage::{Consumer, Volume};
-use crate::model::{sidecars, workload};
+use crate::model::storage::{Consumer, StorageGraph};
+use crate::model::topology::{DriverTopology, driver_named_by, is_storage_workload};
+use crate::model::workload;
 use crate::object::keys::{LAST_APPLIED, OWNER_KEY};
 use crate::object::{group_of, items, remove};
 use crate::{Object, ObjectId};
@@ -36,11 +37,11 @@ pub struct ClusterFacts {
     pub(super) contents: BTreeMap<ObjectId, Content>,
     pub(super) stalled: Vec<Finding>,
     pub(super) cluster: NodeSet,
-    pub(super) volumes: Vec<Arc<Volume>>,
-    /// The names of the volumes that are bound.
-    pub(super) bound: BTreeSet<String>,
-    pub(super) consumers: Vec<Arc<Consumer>>,
-    /// The drivers of inline volumes, each with the pods that have one.
+    /// The volumes and the pods that use them. A list that fails halfway leaves its first pages here, so a check that
+    /// concludes something from an absence must ask [`Self::knows`].
+    pub(super) graph: StorageGraph,
+    /// The drivers that inline `csi` volumes name, each with the pods that have one. Unlike the graph, this leaves out
+    /// in-tree inline volumes.
     pub(super) inline: BTreeMap<String, BTreeSet<ObjectId>>,
     pub(super) pods: BTreeMap<ObjectId, Vec<PodView>>,
     /// The latest of each object, by its UID.
@@ -78,7 +79,7 @@ impl ClusterFacts {
             let keys = Some(maps.flat_map(|map| map.keys().cloned()).collect());
             self.contents.insert(id, Content { keys, certificates: certificates::held_by(&object) });
         } else if !workload::is_workload(&object) || self.note_workload(&object) {
-            self.driver_names.extend(drivers::named_by(&object).map(Into::into));
+            self.driver_names.extend(driver_named_by(&object).map(Into::into));
             self.objects.insert(id, trimmed(object));
         }
     }
@@ -105,6 +106,11 @@ impl ClusterFacts {
     pub fn may_serve(&self, kind: Kind) -> bool {
         !(kind == kinds::SNAPSHOT_CLASS || kinds::OWN_KINDS.contains(&kind))
             || self.served.contains(&format!("{}.{}", kind.plural, kind.group()))
+    }
+
+    /// The storage workloads of the whole cluster, by the part that each plays.
+    pub(super) fn topology(&self) -> DriverTopology<'_> {
+        DriverTopology::of(self.all(kinds::DRIVER).chain(self.storage_workloads()))
     }
 
     pub(super) fn storage_workloads(&self) -> impl Iterator<Item = &Object> {
@@ -186,15 +192,14 @@ impl ClusterFacts {
     }
 
     fn add_volume(&mut self, json: &Value) {
-        let Some(volume) = Volume::of(json).filter(|volume| !volume.driver.is_empty()) else { return };
-        self.driver_names.insert(volume.driver.clone());
-        self.bound.extend((json["status"]["phase"] == "Bound").then(|| volume.name.clone()));
-        self.volumes.push(Arc::new(volume));
+        if let Some(volume) = self.graph.add_volume(json) {
+            self.driver_names.insert(volume.driver.clone());
+        }
     }
 
     fn add_pod(&mut self, pod: &Object) {
         if let Some(consumer) = Consumer::of(pod.json()) {
-            self.consumers.push(Arc::new(consumer));
+            self.graph.add_consumer(consumer);
             for driver in pod.items("/spec/volumes").iter().filter_map(|volume| volume["csi"]["driver"].as_str()) {
                 self.driver_names.insert(driver.to_owned());
                 self.inline.entry(driver.to_owned()).or_default().insert(pod.id());
@@ -220,12 +225,8 @@ impl ClusterFacts {
 
     /// Returns whether the workload is worth keeping.
     fn note_workload(&mut self, workload: &Object) -> bool {
-        let named = crate::model::workload::mentioned(workload, &self.driver_names);
-        // Other kubelet plugins, such as those for devices, register in the same folder.
-        let is_storage = workload.annotation(OWNER_KEY).is_some()
-            || sidecars::of(workload).next().is_some()
-            || sidecars::is_snapshot_controller(workload)
-            || (workload::is_node_plugin(workload) && !named.is_empty());
+        let named = workload::mentioned(workload, &self.driver_names);
+        let is_storage = is_storage_workload(workload, !named.is_empty());
         if is_storage {
             self.storage.insert(workload.id());
         } else {

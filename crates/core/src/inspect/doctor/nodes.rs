@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Check, CheckInput, ClusterFacts, Driver, Finding, Severity, kinds};
 use crate::model::placement::runs_on;
 use crate::model::pod::{PodView, Verdict};
-use crate::model::storage::{Known, StorageGraph};
 use crate::model::workload::WorkloadView;
 use crate::object::names::listing;
 use crate::object::{Clock, redact};
@@ -117,13 +116,7 @@ impl Running<'_> {
 /// Leaving a node out is a fault only once a pod there needs the driver.
 fn unserved(facts: &ClusterFacts, driver: &Driver) -> Option<Finding> {
     let name = &driver.name;
-    let volumes = facts.volumes.iter().filter(|volume| volume.driver == *name).cloned().collect();
-    let graph = StorageGraph {
-        volumes: [(name.clone(), Known::Read(volumes))].into(),
-        consumers: Known::Read(facts.consumers.clone()),
-        ..StorageGraph::default()
-    };
-    let usage = graph.mounts_of(std::slice::from_ref(name)).ok()?;
+    let mounts = facts.graph.mounts_seen(name);
     let sets = driver.node_plugins.iter().filter(|id| kinds::DAEMON_SET.is_of(id)).filter_map(|id| facts.get(id));
     let sets: Vec<&Object> = sets.collect();
     let pods = driver.node_plugins.iter().filter_map(|id| facts.pods.get(id)).flatten();
@@ -134,7 +127,7 @@ fn unserved(facts: &ClusterFacts, driver: &Driver) -> Option<Finding> {
             && view.is_some_and(|view| !sets.iter().any(|set| runs_on(set, node, view)))
     };
     let (nodes, pods): (Vec<&str>, Vec<Vec<&str>>) =
-        usage.pods_by_node().into_iter().filter(|(node, _)| is_left_out(node)).unzip();
+        mounts.pods_by_node().into_iter().filter(|(node, _)| is_left_out(node)).unzip();
     let object = driver.node_plugins.first().cloned().unwrap_or_else(|| kinds::DRIVER.id(None, name));
     (!nodes.is_empty()).then(|| {
         let (nodes, pods) = (listing(&nodes), listing(&pods.concat()));

@@ -8,7 +8,7 @@ use crate::model::event::WarningView;
 use crate::model::node::{NodeSet, NodeView};
 use crate::model::pod::{PodView, Verdict};
 use crate::model::topology::DriverTopology;
-use crate::model::workload::{self, WorkloadView};
+use crate::model::workload::WorkloadView;
 use crate::object::Clock;
 use crate::object::keys::OBJECTS;
 use crate::{Object, ObjectId, Problem, Reason};
@@ -87,8 +87,8 @@ impl Health {
 
 /// The workloads among `objects`. `name` stands in for the driver's name if they hold no CSIDriver.
 pub fn subjects(name: &str, objects: &[&Object]) -> Vec<Subject> {
-    let workloads: Vec<&Object> = objects.iter().copied().filter(|object| workload::is_workload(object)).collect();
-    let drivers = DriverTopology::of(objects.iter().copied()).drivers_or(name);
+    let topology = DriverTopology::of(objects.iter().copied());
+    let workloads = &topology.workloads;
     let subject = |object: &&Object| {
         let taken = [OBJECTS, "operator", "tls", "probe"].contains(&object.name())
             || workloads.iter().filter(|other| other.name() == object.name()).count() > 1;
@@ -96,7 +96,7 @@ pub fn subjects(name: &str, objects: &[&Object]) -> Vec<Subject> {
         Subject {
             component: if taken { id.to_string().replace(' ', "/") } else { id.name.clone() },
             id,
-            drivers: if workload::is_node_plugin(object) { registered_by(object, &drivers) } else { Vec::new() },
+            drivers: topology.registered_by(object, name),
         }
     };
     workloads.iter().map(subject).collect()
@@ -298,31 +298,10 @@ impl HealthInput<'_> {
     }
 }
 
-/// Of several drivers in one resource, those that this node plugin names; all of them if it names none.
-fn registered_by(plugin: &Object, drivers: &[&str]) -> Vec<String> {
-    let all = || drivers.iter().map(ToString::to_string);
-    let named = if drivers.len() > 1 { workload::mentioned(plugin, &all().collect()) } else { Vec::new() };
-    if named.is_empty() { all().collect() } else { named }
-}
-
 fn node_problem(node: &str, reason: &str, message: &str) -> NodeProblem {
     NodeProblem { name: node.to_owned(), reason: reason.to_owned(), message: message.to_owned() }
 }
 
 fn count(length: usize) -> i64 {
     i64::try_from(length).unwrap_or(i64::MAX)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_plugin_is_not_taken_for_that_of_a_driver_whose_name_is_part_of_its_own() {
-        let pod = serde_json::json!({"containers": [{"args": ["--path=/plugins/rbd.csi.example.com/csi.sock"]}]});
-        let set = serde_json::json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": "a"},
-            "spec": {"template": {"spec": pod}}});
-        let drivers = ["csi.example.com", "rbd.csi.example.com"];
-        assert_eq!(registered_by(&set.try_into().unwrap(), &drivers), drivers[1..]);
-    }
 }
