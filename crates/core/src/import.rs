@@ -21,10 +21,8 @@ pub use self::selector::{Selector, SelectorError};
 use crate::Object;
 use crate::manifest::{Bundle, Document, Origin, printable};
 use crate::model::topology::DriverTopology;
-use crate::object::keys::CREATE_ONLY;
+use crate::object::keys::{CREATE_ONLY, OWN_GROUP};
 use crate::object::{items, set};
-
-const GROUP: &str = "csikeeper.io";
 
 /// The largest resource, as JSON. The rest of etcd's 1.5 MiB is for status and managed fields.
 const MAX_RESOURCE_BYTES: usize = 1 << 20;
@@ -95,7 +93,7 @@ fn assemble(input: Bundle, options: &Options) -> Result<Imported, ImportError> {
         set(&mut spec, "adopt", true.into());
     }
     let resource = json!({
-        "apiVersion": format!("{GROUP}/v1alpha1"), "kind": "StorageDriver", "metadata": {"name": name}, "spec": spec,
+        "apiVersion": format!("{OWN_GROUP}/v1alpha1"), "kind": "StorageDriver", "metadata": {"name": name}, "spec": spec,
     });
     Ok(Imported { resource, notes: notes.iter().map(|note| printable(note)).collect() })
 }

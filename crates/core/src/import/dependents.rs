@@ -9,8 +9,7 @@ use super::selection::Candidate;
 use crate::Object;
 use crate::model::selector::selects_map;
 use crate::object::items;
-
-const RBAC: &str = "rbac.authorization.k8s.io";
+use crate::object::keys::RBAC_GROUP;
 
 /// Follows left-out workloads to their accounts, configuration and Services, and on to bindings, roles and webhooks.
 pub(super) fn omit_all(candidates: &mut [Candidate]) {
@@ -27,7 +26,7 @@ pub(super) fn omit_all(candidates: &mut [Candidate]) {
 
     let shipped = Needs::gather(candidates, |object| vec![(object.kind(), object.name())]);
     omit(candidates, |object| match object.group() {
-        RBAC => shipped.of_all(object.items("/subjects").iter().map(kind_and_name)),
+        RBAC_GROUP => shipped.of_all(object.items("/subjects").iter().map(kind_and_name)),
         _ => shipped.of_all(webhook_services(object)),
     });
     for candidate in candidates.iter_mut().filter(|candidate| candidate.omission.is_none() && !candidate.pinned) {
@@ -39,7 +38,7 @@ pub(super) fn omit_all(candidates: &mut [Candidate]) {
     }
 
     let bound = Needs::gather(candidates, |object| vec![kind_and_name(&object.json()["roleRef"])]);
-    omit(candidates, |object| bound.of(object.kind(), object.name()).filter(|_| object.group() == RBAC));
+    omit(candidates, |object| bound.of(object.kind(), object.name()).filter(|_| object.group() == RBAC_GROUP));
 }
 
 /// Who needs an object.

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::{GROUP, ImportError, Options, assemble, check_size, listing, namespace, splice};
+use super::{ImportError, Options, assemble, check_size, listing, namespace, splice};
 use crate::manifest::{self, Bundle, Document, encoding, printable};
+use crate::object::keys::OWN_GROUP;
 use crate::object::{child, items, set};
 use crate::{Object, ObjectId};
 
@@ -74,7 +75,7 @@ fn choose(documents: &[Document], input: &Bundle, options: &Options) -> Result<u
     };
     let objects = documents.iter().map(|document| &document.object).enumerate();
     let drivers: Vec<(usize, &str)> = objects
-        .filter(|(_, object)| object.is(GROUP, "StorageDriver"))
+        .filter(|(_, object)| object.is(OWN_GROUP, "StorageDriver"))
         .map(|(at, object)| (at, object.name()))
         .collect();
     let wanted: Vec<_> = drivers.iter().filter(|(_, name)| is_wanted(name)).collect();

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::{ImportError, listing};
 use crate::Object;
+use crate::object::keys::RBAC_GROUP;
 use crate::object::{scope, set};
 
 /// The driver's namespace: `asked`, else the only one that `objects` name.
@@ -53,7 +54,7 @@ fn follow_accounts(objects: &mut [Object], homeless: &HashSet<String>, namespace
     let shipped: HashSet<(String, String)> = accounts(objects)
         .map(|account| (account.namespace().unwrap_or_default().into(), account.name().into()))
         .collect();
-    for binding in objects.iter_mut().filter(|object| object.group() == "rbac.authorization.k8s.io") {
+    for binding in objects.iter_mut().filter(|object| object.group() == RBAC_GROUP) {
         let id = binding.id();
         let subjects = binding.json_mut().get_mut("subjects").and_then(Value::as_array_mut);
         for subject in subjects.into_iter().flatten().filter(|subject| subject["kind"] == "ServiceAccount") {

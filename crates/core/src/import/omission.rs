@@ -4,11 +4,13 @@ use std::fmt;
 
 use serde_json::Value;
 
-use super::{GROUP, clean};
+use super::clean;
 use crate::Object;
 use crate::model::workload;
 use crate::object::items;
-use crate::object::keys::{GROUP_SNAPSHOT_GROUP, SNAPSHOT_GROUP};
+use crate::object::keys::{
+    COORDINATION_GROUP, CRD_GROUP, GROUP_SNAPSHOT_GROUP, OWN_GROUP, SNAPSHOT_GROUP, STORAGE_GROUP,
+};
 
 const SNAPSHOT_GROUPS: [&str; 2] = [SNAPSHOT_GROUP, GROUP_SNAPSHOT_GROUP];
 
@@ -38,13 +40,13 @@ impl Omission {
         let hook = object.annotation("helm.sh/hook").or_else(|| object.annotation("argocd.argoproj.io/hook"));
         let containers = pod_spec(object).map_or(&[][..], |pod| items(&pod["containers"]));
         let is_job = object.is("batch", "Job") || object.is("", "Pod");
-        let defines_snapshots = object.is("apiextensions.k8s.io", "CustomResourceDefinition")
+        let defines_snapshots = object.is(CRD_GROUP, "CustomResourceDefinition")
             && object.text("/spec/group").is_some_and(|group| SNAPSHOT_GROUPS.contains(&group));
         Some(match hook {
             _ if object.is("", "Secret") => Self::Secret,
             Some(events) if events.split(',').all(|event| event.trim().starts_with("test")) => Self::Test,
             Some(events) if is_job => Self::Hook(events.to_owned()),
-            _ if object.group() == GROUP => Self::Resource,
+            _ if object.group() == OWN_GROUP => Self::Resource,
             _ if clean::is_live(object) && is_generated(object) => Self::Generated,
             _ if clean::is_live(object) && is_user_data(object) => Self::UserData,
             _ if defines_snapshots => Self::SnapshotStack,
@@ -133,8 +135,8 @@ fn is_generated(object: &Object) -> bool {
         | ("", "ServiceAccount", "default")
         | ("", "Endpoints" | "Event" | "Node", _)
         | ("apps", "ControllerRevision", _)
-        | ("coordination.k8s.io" | "discovery.k8s.io" | "events.k8s.io" | "metrics.k8s.io", _, _)
-        | ("storage.k8s.io", "CSINode" | "CSIStorageCapacity" | "VolumeAttachment", _) => true,
+        | (COORDINATION_GROUP | "discovery.k8s.io" | "events.k8s.io" | "metrics.k8s.io", _, _)
+        | (STORAGE_GROUP, "CSINode" | "CSIStorageCapacity" | "VolumeAttachment", _) => true,
         ("", "Service", "kubernetes") => object.namespace() == Some("default"),
         ("", "Pod", _) | ("apps", "ReplicaSet", _) | ("batch", "Job", _) => has_built_in_controller,
         _ => false,

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::object::keys::{CREATE_ONLY, OWNER_KEY};
+use crate::object::keys::{CRD_GROUP, CREATE_ONLY, GROUP_SNAPSHOT_GROUP, OWNER_KEY, SNAPSHOT_GROUP};
 use crate::object::names;
 use crate::{Object, ObjectId, Problem, Reason};
 
@@ -82,10 +82,10 @@ impl Ownership {
 impl Retention {
     pub fn of(id: &ObjectId) -> Self {
         match (id.group.as_str(), id.kind.as_str()) {
-            ("", "Namespace") | ("apiextensions.k8s.io", "CustomResourceDefinition") => Self::Shared,
+            ("", "Namespace") | (CRD_GROUP, "CustomResourceDefinition") => Self::Shared,
             ("", "PersistentVolume" | "PersistentVolumeClaim")
-            | ("snapshot.storage.k8s.io", "VolumeSnapshot" | "VolumeSnapshotContent")
-            | ("groupsnapshot.storage.k8s.io", "VolumeGroupSnapshot" | "VolumeGroupSnapshotContent") => Self::Keep,
+            | (SNAPSHOT_GROUP, "VolumeSnapshot" | "VolumeSnapshotContent")
+            | (GROUP_SNAPSHOT_GROUP, "VolumeGroupSnapshot" | "VolumeGroupSnapshotContent") => Self::Keep,
             _ => Self::Delete,
         }
     }

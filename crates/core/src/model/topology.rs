@@ -11,6 +11,7 @@ use super::node::{NodeSet, NodeView};
 use super::placement::{runs_on, stays_on};
 use super::{sidecars, workload};
 use crate::Object;
+use crate::object::keys::STORAGE_GROUP;
 
 /// The parts that some objects, rendered or live, play in a driver.
 #[derive(Clone, Debug, Default)]
@@ -29,7 +30,7 @@ impl<'a> DriverTopology<'a> {
     pub fn of(objects: impl IntoIterator<Item = &'a Object>) -> Self {
         let mut topology = Self::default();
         for object in objects {
-            if object.is("storage.k8s.io", "CSIDriver") {
+            if object.is(STORAGE_GROUP, "CSIDriver") {
                 topology.drivers.push(object.name());
             } else if workload::is_workload(object) {
                 topology.workloads.push(object);

@@ -2,6 +2,7 @@
 
 use super::ownership::Retention;
 use super::workload;
+use crate::object::keys::ADMISSION_GROUP;
 use crate::{Object, ObjectId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,7 +35,7 @@ impl Wave {
             _ if Retention::of(id) == Retention::Shared => Self::Definitions,
             ("apps", "DaemonSet") => Self::Nodes,
             ("apps" | "batch", _) | ("", "Pod") => Self::Controller,
-            ("admissionregistration.k8s.io" | "apiregistration.k8s.io", _) => Self::Routing,
+            (ADMISSION_GROUP | "apiregistration.k8s.io", _) => Self::Routing,
             _ => Self::Supporting,
         }
     }

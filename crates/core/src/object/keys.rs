@@ -47,6 +47,18 @@ pub(crate) const PLAIN_TEMPLATE: &str = "csikeeper.io/template-digest";
 /// The label that gives a namespace's Pod Security level.
 pub(crate) const ENFORCED_LEVEL: &str = "pod-security.kubernetes.io/enforce";
 
+pub(crate) const STORAGE_GROUP: &str = "storage.k8s.io";
+
+pub(crate) const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
+
+pub(crate) const CRD_GROUP: &str = "apiextensions.k8s.io";
+
+pub(crate) const ADMISSION_GROUP: &str = "admissionregistration.k8s.io";
+
+pub(crate) const COORDINATION_GROUP: &str = "coordination.k8s.io";
+
+pub(crate) const OWN_GROUP: &str = "csikeeper.io";
+
 pub(crate) const SNAPSHOT_GROUP: &str = "snapshot.storage.k8s.io";
 
 pub(crate) const GROUP_SNAPSHOT_GROUP: &str = "groupsnapshot.storage.k8s.io";

@@ -5,6 +5,7 @@
 use serde_json::{Map, Value};
 
 use crate::Object;
+use crate::object::keys::{SNAPSHOT_GROUP, STORAGE_GROUP};
 
 /// Maps of strings, where the API server reads a null as the empty string.
 const STRING_MAPS: [&str; 4] = ["annotations", "labels", "matchLabels", "nodeSelector"];
@@ -13,7 +14,7 @@ const STRING_MAPS: [&str; 4] = ["annotations", "labels", "matchLabels", "nodeSel
 pub(crate) fn settle(object: &mut Object) {
     let string_map = match (object.group(), object.kind()) {
         ("", "ConfigMap") => Some("data"),
-        ("storage.k8s.io" | "snapshot.storage.k8s.io", _) => Some("parameters"),
+        (STORAGE_GROUP | SNAPSHOT_GROUP, _) => Some("parameters"),
         _ => None,
     };
     let is_definition = object.kind() == "CustomResourceDefinition";

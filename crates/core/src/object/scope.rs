@@ -1,12 +1,15 @@
 //! Whether a kind lives in a namespace, as far as that can be told without a cluster.
 
 use crate::Object;
+use crate::object::keys::{
+    ADMISSION_GROUP, CRD_GROUP, GROUP_SNAPSHOT_GROUP, RBAC_GROUP, SNAPSHOT_GROUP, STORAGE_GROUP,
+};
 
 /// The cluster-scoped kinds of Kubernetes, and of the add-ons whose objects drivers commonly ship.
 const CLUSTER_SCOPED: &[(&str, &[&str])] = &[
     ("", &["Namespace", "Node", "PersistentVolume"]),
     (
-        "admissionregistration.k8s.io",
+        ADMISSION_GROUP,
         &[
             "MutatingAdmissionPolicy",
             "MutatingAdmissionPolicyBinding",
@@ -16,18 +19,18 @@ const CLUSTER_SCOPED: &[(&str, &[&str])] = &[
             "ValidatingWebhookConfiguration",
         ],
     ),
-    ("apiextensions.k8s.io", &["CustomResourceDefinition"]),
+    (CRD_GROUP, &["CustomResourceDefinition"]),
     ("apiregistration.k8s.io", &["APIService"]),
     ("cert-manager.io", &["ClusterIssuer"]),
     ("flowcontrol.apiserver.k8s.io", &["FlowSchema", "PriorityLevelConfiguration"]),
-    ("groupsnapshot.storage.k8s.io", &["VolumeGroupSnapshotClass", "VolumeGroupSnapshotContent"]),
+    (GROUP_SNAPSHOT_GROUP, &["VolumeGroupSnapshotClass", "VolumeGroupSnapshotContent"]),
     ("networking.k8s.io", &["IngressClass"]),
     ("node.k8s.io", &["RuntimeClass"]),
-    ("rbac.authorization.k8s.io", &["ClusterRole", "ClusterRoleBinding"]),
+    (RBAC_GROUP, &["ClusterRole", "ClusterRoleBinding"]),
     ("scheduling.k8s.io", &["PriorityClass"]),
     ("security.openshift.io", &["SecurityContextConstraints"]),
-    ("snapshot.storage.k8s.io", &["VolumeSnapshotClass", "VolumeSnapshotContent"]),
-    ("storage.k8s.io", &["CSIDriver", "CSINode", "StorageClass", "VolumeAttachment", "VolumeAttributesClass"]),
+    (SNAPSHOT_GROUP, &["VolumeSnapshotClass", "VolumeSnapshotContent"]),
+    (STORAGE_GROUP, &["CSIDriver", "CSINode", "StorageClass", "VolumeAttachment", "VolumeAttributesClass"]),
 ];
 
 /// Whether `object` is cluster-scoped, by the table or by a CRD among `bundle`. An unknown kind counts as namespaced;
@@ -39,7 +42,7 @@ pub(crate) fn is_cluster_scoped(object: &Object, bundle: &[Object]) -> bool {
 
 /// Whether `crd` is the CustomResourceDefinition of `object`'s kind.
 pub fn defines(crd: &Object, object: &Object) -> bool {
-    crd.is("apiextensions.k8s.io", "CustomResourceDefinition")
+    crd.is(CRD_GROUP, "CustomResourceDefinition")
         && crd.text("/spec/group") == Some(object.group())
         && crd.text("/spec/names/kind") == Some(object.kind())
 }
@@ -54,7 +57,7 @@ pub(crate) fn assign_namespace(objects: &mut [Object], namespace: &str) {
         } else if object.namespace().is_none() {
             object.set_namespace(Some(namespace));
         }
-        if object.group() != "rbac.authorization.k8s.io" {
+        if object.group() != RBAC_GROUP {
             continue;
         }
         // In a RoleBinding, Kubernetes reads a subject with no namespace as one in the binding's own.

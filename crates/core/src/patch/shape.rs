@@ -1,5 +1,7 @@
 //! Which lists are merged, and by what key: the `patchStrategy` and `patchMergeKey` of the Kubernetes API types.
 
+use crate::object::keys::{ADMISSION_GROUP, COORDINATION_GROUP, CRD_GROUP, RBAC_GROUP, STORAGE_GROUP};
+
 /// What a patch is merged into.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Shape {
@@ -40,23 +42,23 @@ pub(super) struct Keyed {
 
 const BUILT_IN_GROUPS: &[&str] = &[
     "",
-    "admissionregistration.k8s.io",
-    "apiextensions.k8s.io",
+    ADMISSION_GROUP,
+    CRD_GROUP,
     "apiregistration.k8s.io",
     "apps",
     "autoscaling",
     "batch",
     "certificates.k8s.io",
-    "coordination.k8s.io",
+    COORDINATION_GROUP,
     "discovery.k8s.io",
     "flowcontrol.apiserver.k8s.io",
     "networking.k8s.io",
     "node.k8s.io",
     "policy",
-    "rbac.authorization.k8s.io",
+    RBAC_GROUP,
     "resource.k8s.io",
     "scheduling.k8s.io",
-    "storage.k8s.io",
+    STORAGE_GROUP,
 ];
 
 const METADATA: (&str, Field) =
@@ -111,10 +113,8 @@ impl Shape {
             ("", "Service") => SERVICE,
             ("", "ServiceAccount") => SERVICE_ACCOUNT,
             ("policy", "PodDisruptionBudget") => DISRUPTION_BUDGET,
-            ("admissionregistration.k8s.io", "ValidatingWebhookConfiguration" | "MutatingWebhookConfiguration") => {
-                WEBHOOKS
-            }
-            ("admissionregistration.k8s.io", "ValidatingAdmissionPolicy") => POLICY,
+            (ADMISSION_GROUP, "ValidatingWebhookConfiguration" | "MutatingWebhookConfiguration") => WEBHOOKS,
+            (ADMISSION_GROUP, "ValidatingAdmissionPolicy") => POLICY,
             _ if BUILT_IN_GROUPS.contains(&group) => OTHER,
             _ => Fields::default(),
         })

@@ -7,7 +7,7 @@ use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
 use crate::model::workload::{CLUSTER_CRITICAL, priority_quota};
-use crate::object::keys::ENFORCED_LEVEL;
+use crate::object::keys::{ENFORCED_LEVEL, RBAC_GROUP};
 use crate::object::{child, remove, set};
 use crate::{Object, ObjectError, Operand, api};
 
@@ -96,7 +96,7 @@ impl Installation {
             "apiVersion": RBAC,
             "kind": format!("{role}Binding"),
             "metadata": metadata,
-            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": role, "name": self.name},
+            "roleRef": {"apiGroup": RBAC_GROUP, "kind": role, "name": self.name},
             "subjects": [{"kind": "ServiceAccount", "name": self.name, "namespace": self.namespace}],
         });
         [json!({"apiVersion": RBAC, "kind": role, "metadata": metadata, "rules": rules}), binding]

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::finding::span;
 use super::{Check, CheckInput, Finding, Severity, kinds};
-use crate::object::keys::{INJECTORS, OWNER_KEY};
+use crate::object::keys::{INJECTORS, OWNER_KEY, STORAGE_GROUP};
 use crate::object::{Clock, items};
 use crate::reconcile::apply::content;
 use crate::render::tls;
@@ -52,7 +52,7 @@ pub(super) fn check(input: &CheckInput, clock: &Clock) -> Vec<Finding> {
     for configuration in input.facts.all(kinds::VALIDATING).chain(input.facts.all(kinds::MUTATING)) {
         for (webhook, bundle) in configuration.items("/webhooks").iter().zip(tls::bundles(configuration.json())) {
             let mut groups = items(&webhook["rules"]).iter().flat_map(|rule| items(&rule["apiGroups"]));
-            let is_storage = groups.any(|group| group.as_str().is_some_and(|group| group.ends_with("storage.k8s.io")))
+            let is_storage = groups.any(|group| group.as_str().is_some_and(|group| group.ends_with(STORAGE_GROUP)))
                 || webhook["clientConfig"]["service"]["namespace"]
                     .as_str()
                     .is_some_and(|name| namespaces.contains(name));

@@ -15,7 +15,7 @@ use crate::model::pod::PodView;
 use crate::model::storage::{Consumer, StorageGraph};
 use crate::model::topology::{DriverTopology, driver_named_by, is_storage_workload};
 use crate::model::workload;
-use crate::object::keys::{LAST_APPLIED, OWNER_KEY};
+use crate::object::keys::{CRD_GROUP, LAST_APPLIED, OWNER_KEY};
 use crate::object::{group_of, items, remove};
 use crate::{Object, ObjectId};
 
@@ -183,7 +183,7 @@ impl ClusterFacts {
     }
 
     fn assume_object(&mut self, object: &Object) {
-        if object.is("apiextensions.k8s.io", "CustomResourceDefinition") {
+        if object.is(CRD_GROUP, "CustomResourceDefinition") {
             self.served.insert(object.name().to_owned());
         } else {
             self.objects.remove(&object.id());

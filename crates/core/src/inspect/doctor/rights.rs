@@ -11,10 +11,9 @@ use super::{Check, CheckInput, ClusterFacts, Finding, Severity, kinds, reference
 use crate::model::selector::selects_labels;
 use crate::model::sidecars::{self, Role, Sidecar};
 use crate::object::items;
-use crate::object::keys::{GROUP_SNAPSHOT_GROUP, SNAPSHOT_GROUP as SNAPSHOTS};
+use crate::object::keys::{COORDINATION_GROUP, GROUP_SNAPSHOT_GROUP, SNAPSHOT_GROUP, STORAGE_GROUP};
 use crate::{Object, ObjectId};
 
-const STORAGE: &str = "storage.k8s.io";
 const WATCH: &[&str] = &["list", "watch"];
 
 struct Need {
@@ -84,19 +83,19 @@ fn needs(sidecar: &Sidecar) -> Vec<Need> {
                 &["patch"],
             );
             need(true, "", "persistentvolumeclaims", WATCH);
-            need(true, STORAGE, "storageclasses", WATCH);
+            need(true, STORAGE_GROUP, "storageclasses", WATCH);
             let topology =
                 container.gate("Topology") == Some(true) && container.switch("node-deployment") != Some(true);
             need(topology, "", "nodes", WATCH);
-            need(topology, STORAGE, "csinodes", WATCH);
+            need(topology, STORAGE_GROUP, "csinodes", WATCH);
         }
         Role::Attacher => {
             need(true, "", "persistentvolumes", WATCH);
-            need(true, STORAGE, "volumeattachments", WATCH);
+            need(true, STORAGE_GROUP, "volumeattachments", WATCH);
             need(unless_before((2, 0)), "", "persistentvolumes", &["patch"]);
-            need(unless_before((2, 0)), STORAGE, "volumeattachments", &["patch"]);
-            need(unless_before((2, 0)), STORAGE, "csinodes", WATCH);
-            need(unless_before((3, 0)), STORAGE, "volumeattachments/status", &["patch"]);
+            need(unless_before((2, 0)), STORAGE_GROUP, "volumeattachments", &["patch"]);
+            need(unless_before((2, 0)), STORAGE_GROUP, "csinodes", WATCH);
+            need(unless_before((3, 0)), STORAGE_GROUP, "volumeattachments/status", &["patch"]);
         }
         Role::Resizer => {
             need(true, "", "persistentvolumes", &["list", "watch", "patch"]);
@@ -109,19 +108,19 @@ fn needs(sidecar: &Sidecar) -> Vec<Need> {
                 WATCH,
             );
             let modifies = container.gate("VolumeAttributesClass").or(container.switch("extra-modify-metadata"));
-            need(modifies == Some(true), STORAGE, "volumeattributesclasses", WATCH);
+            need(modifies == Some(true), STORAGE_GROUP, "volumeattributesclasses", WATCH);
         }
         Role::Snapshotter | Role::SnapshotController => {
-            need(true, SNAPSHOTS, "volumesnapshotclasses", WATCH);
-            need(true, SNAPSHOTS, "volumesnapshotcontents", WATCH);
-            need(unless_before((5, 0)), SNAPSHOTS, "volumesnapshotcontents", &["patch"]);
+            need(true, SNAPSHOT_GROUP, "volumesnapshotclasses", WATCH);
+            need(true, SNAPSHOT_GROUP, "volumesnapshotcontents", WATCH);
+            need(unless_before((5, 0)), SNAPSHOT_GROUP, "volumesnapshotcontents", &["patch"]);
             need(container.takes_group_snapshots(), GROUP_SNAPSHOT_GROUP, "volumegroupsnapshotclasses", WATCH);
             need(container.takes_group_snapshots(), GROUP_SNAPSHOT_GROUP, "volumegroupsnapshotcontents", WATCH);
             let central = sidecar.role == Role::SnapshotController;
-            need(!central && unless_before((2, 0)), SNAPSHOTS, "volumesnapshotcontents/status", &["update"]);
-            need(central, SNAPSHOTS, "volumesnapshotcontents", &["create", "delete"]);
-            need(central, SNAPSHOTS, "volumesnapshots", WATCH);
-            need(central, SNAPSHOTS, "volumesnapshots/status", &["update"]);
+            need(!central && unless_before((2, 0)), SNAPSHOT_GROUP, "volumesnapshotcontents/status", &["update"]);
+            need(central, SNAPSHOT_GROUP, "volumesnapshotcontents", &["create", "delete"]);
+            need(central, SNAPSHOT_GROUP, "volumesnapshots", WATCH);
+            need(central, SNAPSHOT_GROUP, "volumesnapshots/status", &["update"]);
             need(central, "", "persistentvolumeclaims", &["list", "watch", "update"]);
         }
         Role::HealthMonitor => {
@@ -146,8 +145,8 @@ fn conditional_needs(sidecar: &Sidecar) -> impl Iterator<Item = Need> {
     let capacity = vec!["list", "watch", "create", "update", "delete"];
     let has_events = sidecar.release.is_some() && sidecar.role != Role::Attacher;
     [
-        elects.then(|| local("coordination.k8s.io", "leases", vec!["get", "create", "update"], election)),
-        has_capacity.then(|| local(STORAGE, "csistoragecapacities", capacity, container.namespace.to_owned())),
+        elects.then(|| local(COORDINATION_GROUP, "leases", vec!["get", "create", "update"], election)),
+        has_capacity.then(|| local(STORAGE_GROUP, "csistoragecapacities", capacity, container.namespace.to_owned())),
         has_events.then_some(Need {
             group: "",
             resource: "events",

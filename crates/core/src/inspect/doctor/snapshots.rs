@@ -4,7 +4,7 @@ use super::{Check, CheckInput, Finding, Severity, kinds};
 use crate::model::sidecars::{self, Role};
 use crate::object::Clock;
 use crate::object::clock::seconds;
-use crate::object::keys::{GROUP_SNAPSHOT_GROUP, SNAPSHOT_GROUP};
+use crate::object::keys::{CRD_GROUP, GROUP_SNAPSHOT_GROUP, SNAPSHOT_GROUP};
 use crate::{Object, ObjectId};
 
 /// How old the last renewal of a controller's Lease may be.
@@ -60,7 +60,7 @@ pub(super) fn controllers(input: &CheckInput, clock: &Clock) -> Vec<Finding> {
     if !is_needed || renewals.any(|time| clock.within(time, LEASE_SECONDS)) {
         return Vec::new();
     }
-    let object = ObjectId::new("apiextensions.k8s.io", "CustomResourceDefinition", None, &definition);
+    let object = ObjectId::new(CRD_GROUP, "CustomResourceDefinition", None, &definition);
     let message = "no snapshot controller runs, so no VolumeSnapshot becomes ready or is deleted";
     let has_classes = facts.all(kinds::SNAPSHOT_CLASS).next().is_some();
     let severity = Severity::error_if(has_classes && facts.knows(&[kinds::LEASE]));

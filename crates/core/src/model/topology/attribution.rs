@@ -5,7 +5,7 @@ use crate::Object;
 use crate::model::container::containers;
 use crate::model::sidecars::{self, Role};
 use crate::model::workload::{self, mentioned};
-use crate::object::keys::OWNER_KEY;
+use crate::object::keys::{OWNER_KEY, SNAPSHOT_GROUP, STORAGE_GROUP};
 
 /// What is known of a driver whose node plugins are sought.
 pub(crate) struct DriverIdentity<'a> {
@@ -68,9 +68,9 @@ impl<'a> DriverTopology<'a> {
 /// The driver that a CSIDriver or class names. `None` for a name with a slash, which no CSI driver can have.
 pub(crate) fn driver_named_by(object: &Object) -> Option<&str> {
     let name = match (object.group(), object.kind()) {
-        ("storage.k8s.io", "CSIDriver") => Some(object.name()),
-        ("storage.k8s.io", "StorageClass") => object.text("/provisioner"),
-        ("snapshot.storage.k8s.io", "VolumeSnapshotClass") => object.text("/driver"),
+        (STORAGE_GROUP, "CSIDriver") => Some(object.name()),
+        (STORAGE_GROUP, "StorageClass") => object.text("/provisioner"),
+        (SNAPSHOT_GROUP, "VolumeSnapshotClass") => object.text("/driver"),
         _ => None,
     };
     name.filter(|name| !name.contains('/'))

@@ -1,6 +1,7 @@
 //! The default flag of a class: claimed only if no other class has it, and the admin's from then on.
 
 use crate::Object;
+use crate::object::keys::{GROUP_SNAPSHOT_GROUP, SNAPSHOT_GROUP, STORAGE_GROUP};
 
 /// On the live class: the spec asked for the flag when it was last decided. Until the spec changes, the flag stands.
 const REQUESTED: &str = "csikeeper.io/default-requested";
@@ -40,13 +41,11 @@ pub(crate) fn is_default(class: &Object) -> bool {
 
 pub(crate) fn flags(class: &Object) -> &'static [&'static str] {
     match (class.group(), class.kind()) {
-        ("storage.k8s.io", "StorageClass") => {
+        (STORAGE_GROUP, "StorageClass") => {
             &["storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class"]
         }
-        ("snapshot.storage.k8s.io", "VolumeSnapshotClass") => &["snapshot.storage.kubernetes.io/is-default-class"],
-        ("groupsnapshot.storage.k8s.io", "VolumeGroupSnapshotClass") => {
-            &["groupsnapshot.storage.kubernetes.io/is-default-class"]
-        }
+        (SNAPSHOT_GROUP, "VolumeSnapshotClass") => &["snapshot.storage.kubernetes.io/is-default-class"],
+        (GROUP_SNAPSHOT_GROUP, "VolumeGroupSnapshotClass") => &["groupsnapshot.storage.kubernetes.io/is-default-class"],
         _ => &[],
     }
 }

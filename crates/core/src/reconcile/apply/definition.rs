@@ -10,7 +10,7 @@ use kube::core::Version;
 use serde_json::{Value, json};
 use sha2::{Digest as _, Sha256};
 
-use crate::object::keys::RELEASE;
+use crate::object::keys::{CRD_GROUP, RELEASE};
 use crate::object::set;
 use crate::{Object, Problem, Reason};
 
@@ -26,7 +26,7 @@ pub struct Migration {
 }
 
 pub fn is_released(wanted: &Object) -> bool {
-    wanted.is("apiextensions.k8s.io", "CustomResourceDefinition") && wanted.annotation(RELEASE).is_some()
+    wanted.is(CRD_GROUP, "CustomResourceDefinition") && wanted.annotation(RELEASE).is_some()
 }
 
 /// Whether applying `wanted` would be a downgrade. Other programs record no release, so the content is compared too.

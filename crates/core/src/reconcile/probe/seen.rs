@@ -8,6 +8,7 @@ use super::{LIFETIME, family_of, is_the_operators};
 use crate::ObjectId;
 use crate::model::storage::PersistentVolume;
 use crate::object::clock::seconds;
+use crate::object::keys::STORAGE_GROUP;
 use crate::object::{Clock, redact};
 
 /// An error that the driver has repeated for this long is taken as its last word.
@@ -88,7 +89,7 @@ impl ProbeObject {
         let metadata = &object["metadata"];
         let (kind, name) = (object["kind"].as_str()?, metadata["name"].as_str()?);
         family_of(name)?;
-        let group = if kind == "StorageClass" { "storage.k8s.io" } else { "" };
+        let group = if kind == "StorageClass" { STORAGE_GROUP } else { "" };
         let lifetime = metadata["annotations"][LIFETIME].as_str().and_then(|text| text.parse::<u32>().ok());
         Some(Self {
             id: ObjectId::new(group, kind, metadata["namespace"].as_str(), name),

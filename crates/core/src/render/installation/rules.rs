@@ -2,6 +2,11 @@
 
 use serde_json::{Value, json};
 
+use crate::object::keys::{
+    ADMISSION_GROUP, COORDINATION_GROUP, CRD_GROUP, GROUP_SNAPSHOT_GROUP, OWN_GROUP, RBAC_GROUP, SNAPSHOT_GROUP,
+    STORAGE_GROUP,
+};
+
 const READ: &[&str] = &["get", "list", "watch"];
 const MANAGE: &[&str] = &["get", "list", "watch", "create", "patch", "delete"];
 const NEVER_DELETE: &[&str] = &["get", "list", "watch", "create", "patch"];
@@ -15,46 +20,46 @@ const CLUSTER: &[Rule] = &[
     // What status, restarts and the guards are judged from.
     ("", &["nodes", "persistentvolumes", "pods"], READ),
     ("", &["events"], &["list", "watch", "create"]),
-    ("storage.k8s.io", &["csinodes", "volumeattachments"], READ),
-    ("snapshot.storage.k8s.io", &["volumesnapshotcontents"], READ),
-    ("groupsnapshot.storage.k8s.io", &["volumegroupsnapshotcontents"], READ),
+    (STORAGE_GROUP, &["csinodes", "volumeattachments"], READ),
+    (SNAPSHOT_GROUP, &["volumesnapshotcontents"], READ),
+    (GROUP_SNAPSHOT_GROUP, &["volumegroupsnapshotcontents"], READ),
     // Rollouts replace pods one by one, and hand them to a renamed DaemonSet.
     ("", &["pods"], &["patch", "delete"]),
     ("apps", &["controllerrevisions"], &["list"]),
     // What the cluster's settings are observed from.
-    ("csikeeper.io", &["storageconfigs"], READ),
+    (OWN_GROUP, &["storageconfigs"], READ),
     ("config.openshift.io", &["apiservers", "featuregates", "infrastructures", "proxies"], READ),
     ("networking.k8s.io", &["servicecidrs"], READ),
     // What drivers are made of.
     ("", &["namespaces"], NEVER_DELETE),
-    ("apiextensions.k8s.io", &["customresourcedefinitions"], NEVER_DELETE),
+    (CRD_GROUP, &["customresourcedefinitions"], NEVER_DELETE),
     ("", &["configmaps", "resourcequotas", "secrets", "serviceaccounts", "services"], MANAGE),
-    ("admissionregistration.k8s.io", &["mutatingwebhookconfigurations", "validatingwebhookconfigurations"], MANAGE),
-    ("admissionregistration.k8s.io", &["validatingadmissionpolicies", "validatingadmissionpolicybindings"], MANAGE),
+    (ADMISSION_GROUP, &["mutatingwebhookconfigurations", "validatingwebhookconfigurations"], MANAGE),
+    (ADMISSION_GROUP, &["validatingadmissionpolicies", "validatingadmissionpolicybindings"], MANAGE),
     ("apps", &["daemonsets", "deployments", "statefulsets"], MANAGE),
     ("autoscaling", &["horizontalpodautoscalers"], MANAGE),
     ("batch", &["cronjobs", "jobs"], MANAGE),
-    ("groupsnapshot.storage.k8s.io", &["volumegroupsnapshotclasses"], MANAGE),
+    (GROUP_SNAPSHOT_GROUP, &["volumegroupsnapshotclasses"], MANAGE),
     ("monitoring.coreos.com", &["podmonitors", "prometheusrules", "servicemonitors"], MANAGE),
     ("networking.k8s.io", &["networkpolicies"], MANAGE),
     ("policy", &["poddisruptionbudgets"], MANAGE),
-    ("rbac.authorization.k8s.io", &["clusterrolebindings", "clusterroles", "rolebindings", "roles"], MANAGE),
-    ("rbac.authorization.k8s.io", &["clusterroles", "roles"], GRANT),
+    (RBAC_GROUP, &["clusterrolebindings", "clusterroles", "rolebindings", "roles"], MANAGE),
+    (RBAC_GROUP, &["clusterroles", "roles"], GRANT),
     ("scheduling.k8s.io", &["priorityclasses"], MANAGE),
-    ("snapshot.storage.k8s.io", &["volumesnapshotclasses"], MANAGE),
-    ("storage.k8s.io", &["csidrivers", "storageclasses", "volumeattributesclasses"], MANAGE),
+    (SNAPSHOT_GROUP, &["volumesnapshotclasses"], MANAGE),
+    (STORAGE_GROUP, &["csidrivers", "storageclasses", "volumeattributesclasses"], MANAGE),
     // A SnapshotStack's certificates, and the migration of stored snapshots.
     ("cert-manager.io", &["certificates", "issuers"], MANAGE),
-    ("apiextensions.k8s.io", &["customresourcedefinitions/status"], &["patch"]),
-    ("groupsnapshot.storage.k8s.io", &["volumegroupsnapshotcontents", "volumegroupsnapshots"], REWRITE),
-    ("snapshot.storage.k8s.io", &["volumesnapshotcontents", "volumesnapshots"], REWRITE),
+    (CRD_GROUP, &["customresourcedefinitions/status"], &["patch"]),
+    (GROUP_SNAPSHOT_GROUP, &["volumegroupsnapshotcontents", "volumegroupsnapshots"], REWRITE),
+    (SNAPSHOT_GROUP, &["volumesnapshotcontents", "volumesnapshots"], REWRITE),
     // For `run --cluster-operator`.
     ("config.openshift.io", &["clusteroperators"], NEVER_DELETE),
     ("config.openshift.io", &["clusteroperators/status"], &["patch"]),
 ];
 
 const OWN_NAMESPACE: &[Rule] = &[
-    ("coordination.k8s.io", &["leases"], &["get", "create", "update"]),
+    (COORDINATION_GROUP, &["leases"], &["get", "create", "update"]),
     // What a probe is made of.
     ("", &["persistentvolumeclaims", "pods"], &["list", "watch", "create", "delete"]),
 ];

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::role::Workload;
 use super::sidecar::Need;
+use crate::object::keys::RBAC_GROUP;
 
-const GROUP: &str = "rbac.authorization.k8s.io";
 const VERSION: &str = "rbac.authorization.k8s.io/v1";
 
 /// The verbs for each API group and resource.
@@ -44,7 +44,7 @@ fn grant(workload: &Workload, kind: &str, rights: &Rights, added: &[PolicyRule])
         return Vec::new();
     }
     let binding = json!({
-        "roleRef": {"apiGroup": GROUP, "kind": kind, "name": workload.name()},
+        "roleRef": {"apiGroup": RBAC_GROUP, "kind": kind, "name": workload.name()},
         "subjects": [{"kind": "ServiceAccount", "name": account(workload), "namespace": workload.context.namespace}],
     });
     vec![

@@ -9,7 +9,7 @@ use super::role::Role::{self, Controller, Node};
 use crate::api::Capability::{self, Attach, Capacity, HealthMonitor, Provision, Resize, Snapshot};
 use crate::api::{PluginSpec, Provisioning, SidecarSpec, Sidecars};
 use crate::model::sidecars::{self, StandardSidecar};
-use crate::object::keys::SNAPSHOT_GROUP as SNAPSHOTS;
+use crate::object::keys::{COORDINATION_GROUP, SNAPSHOT_GROUP, STORAGE_GROUP};
 
 pub(super) const ALL: [&Sidecar; 7] =
     [&PROVISIONER, &ATTACHER, &RESIZER, &SNAPSHOTTER, &HEALTH_MONITOR, &REGISTRAR, &LIVENESS_PROBE];
@@ -90,12 +90,11 @@ pub(super) fn flag_name(arg: &str) -> Option<&str> {
 }
 
 const CORE: &str = "";
-const STORAGE: &str = "storage.k8s.io";
 const READ: &[&str] = &["get", "list", "watch"];
 const RECORD_EVENTS: Need = Cluster(CORE, "events", &["create", "patch"]);
 const NODE_NAME: Need = Env("NODE_NAME", "spec.nodeName");
 const LEADER_ELECTION: [Need; 3] =
-    [Flag("--leader-election"), Local("coordination.k8s.io", "leases", &["get", "create", "update"]), RECORD_EVENTS];
+    [Flag("--leader-election"), Local(COORDINATION_GROUP, "leases", &["get", "create", "update"]), RECORD_EVENTS];
 
 const PROVISIONER: Sidecar = Sidecar {
     field: "provisioner",
@@ -105,26 +104,26 @@ const PROVISIONER: Sidecar = Sidecar {
     needs: &[
         (Always, Cluster(CORE, "persistentvolumes", &["get", "list", "watch", "create", "patch", "delete"])),
         (Always, Cluster(CORE, "persistentvolumeclaims", &["get", "list", "watch", "update"])),
-        (Always, Cluster(STORAGE, "storageclasses", READ)),
-        (Always, Cluster(STORAGE, "volumeattributesclasses", &["get"])),
+        (Always, Cluster(STORAGE_GROUP, "storageclasses", READ)),
+        (Always, Cluster(STORAGE_GROUP, "volumeattributesclasses", &["get"])),
         (Always, RECORD_EVENTS),
         // On a node it asks the driver for the topology instead.
         (In(Controller), Cluster(CORE, "nodes", READ)),
-        (In(Controller), Cluster(STORAGE, "csinodes", READ)),
+        (In(Controller), Cluster(STORAGE_GROUP, "csinodes", READ)),
         (In(Node), Flag("--node-deployment")),
         (In(Node), Flag("--strict-topology")),
         (In(Node), Flag("--immediate-topology=false")),
         (In(Node), NODE_NAME),
-        (With(Attach), Cluster(STORAGE, "volumeattachments", READ)),
+        (With(Attach), Cluster(STORAGE_GROUP, "volumeattachments", READ)),
         // It holds a finalizer on a snapshot while restoring from it.
-        (With(Snapshot), Cluster(SNAPSHOTS, "volumesnapshots", &["get", "list", "watch", "update"])),
-        (With(Snapshot), Cluster(SNAPSHOTS, "volumesnapshotcontents", &["get"])),
+        (With(Snapshot), Cluster(SNAPSHOT_GROUP, "volumesnapshots", &["get", "list", "watch", "update"])),
+        (With(Snapshot), Cluster(SNAPSHOT_GROUP, "volumesnapshotcontents", &["get"])),
         (With(Capacity), Flag("--enable-capacity")),
         (With(Capacity), Env("NAMESPACE", "metadata.namespace")),
         (With(Capacity), Env("POD_NAME", "metadata.name")),
         (
             With(Capacity),
-            Local(STORAGE, "csistoragecapacities", &["get", "list", "watch", "create", "update", "delete"]),
+            Local(STORAGE_GROUP, "csistoragecapacities", &["get", "list", "watch", "create", "update", "delete"]),
         ),
         (With(Capacity), Local(CORE, "pods", &["get"])),
         // The Deployment owns the capacity objects, so they outlast a rollout.
@@ -142,9 +141,9 @@ const ATTACHER: Sidecar = Sidecar {
     place: Place::Controller(Attach),
     needs: &[
         (Always, Cluster(CORE, "persistentvolumes", &["get", "list", "watch", "patch"])),
-        (Always, Cluster(STORAGE, "csinodes", READ)),
-        (Always, Cluster(STORAGE, "volumeattachments", &["get", "list", "watch", "patch"])),
-        (Always, Cluster(STORAGE, "volumeattachments/status", &["patch"])),
+        (Always, Cluster(STORAGE_GROUP, "csinodes", READ)),
+        (Always, Cluster(STORAGE_GROUP, "volumeattachments", &["get", "list", "watch", "patch"])),
+        (Always, Cluster(STORAGE_GROUP, "volumeattachments/status", &["patch"])),
     ],
 };
 
@@ -158,7 +157,7 @@ const RESIZER: Sidecar = Sidecar {
         (Always, Cluster(CORE, "persistentvolumeclaims", READ)),
         (Always, Cluster(CORE, "persistentvolumeclaims/status", &["patch"])),
         (Always, Cluster(CORE, "pods", READ)),
-        (Always, Cluster(STORAGE, "volumeattributesclasses", READ)),
+        (Always, Cluster(STORAGE_GROUP, "volumeattributesclasses", READ)),
     ],
 };
 
@@ -168,9 +167,9 @@ const SNAPSHOTTER: Sidecar = Sidecar {
     standard: &sidecars::SNAPSHOTTER,
     place: Place::WithProvisioning(Snapshot),
     needs: &[
-        (Always, Cluster(SNAPSHOTS, "volumesnapshotclasses", READ)),
-        (Always, Cluster(SNAPSHOTS, "volumesnapshotcontents", &["get", "list", "watch", "update", "patch"])),
-        (Always, Cluster(SNAPSHOTS, "volumesnapshotcontents/status", &["update", "patch"])),
+        (Always, Cluster(SNAPSHOT_GROUP, "volumesnapshotclasses", READ)),
+        (Always, Cluster(SNAPSHOT_GROUP, "volumesnapshotcontents", &["get", "list", "watch", "update", "patch"])),
+        (Always, Cluster(SNAPSHOT_GROUP, "volumesnapshotcontents/status", &["update", "patch"])),
         (Always, RECORD_EVENTS),
         (In(Node), Flag("--node-deployment")),
         (In(Node), NODE_NAME),

@@ -9,6 +9,7 @@ use serde_json::Value;
 pub use super::images::{images, mirror_of, pull_secrets};
 use crate::api::StorageConfig;
 use crate::model::node::NodeView;
+use crate::object::keys::OWN_GROUP;
 use crate::object::keys_of;
 use crate::render::observer::{Facts, Observation, ObservedConfig, Observer, PRIVATE};
 use crate::render::settings;
@@ -57,7 +58,7 @@ pub fn next_input(observer: &Observer, position: &mut usize, facts: &Facts) -> O
 }
 
 pub fn offline(namespace: &str, objects: &[&Object]) -> Result<Offline, Problem> {
-    let mut configs = objects.iter().filter(|object| object.is("csikeeper.io", "StorageConfig"));
+    let mut configs = objects.iter().filter(|object| object.is(OWN_GROUP, "StorageConfig"));
     let spec = match (configs.next(), configs.next()) {
         (None, _) => Value::Null,
         (Some(config), None) if config.name() == "cluster" => {
@@ -73,7 +74,7 @@ pub fn offline(namespace: &str, objects: &[&Object]) -> Result<Offline, Problem>
     let nodes = nodes.map(|node| (node.name().to_owned(), Arc::new(NodeView::of(node.json())))).collect();
     let (base, previous) = (facts(namespace, &spec, Ok(nodes)), ObservedConfig::default());
     let mut round = Round::new(&previous);
-    let always = objects.iter().filter(|object| object.is("", "Node") || object.is("csikeeper.io", "StorageConfig"));
+    let always = objects.iter().filter(|object| object.is("", "Node") || object.is(OWN_GROUP, "StorageConfig"));
     let mut used: BTreeSet<ObjectId> = always.map(|object| object.id()).collect();
     for observer in settings::observers() {
         let facts = gather(&observer, base.clone(), objects);

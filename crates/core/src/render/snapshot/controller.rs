@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::service::{READ, Service, annotate, rule};
 use super::{NAME as STACK, RELEASE};
 use crate::api::SnapshotStackSpec;
-use crate::object::keys::{AFTER, GROUP_SNAPSHOT_GROUP, OWNER_KEY, SNAPSHOT_GROUP};
+use crate::object::keys::{AFTER, COORDINATION_GROUP, GROUP_SNAPSHOT_GROUP, OWNER_KEY, SNAPSHOT_GROUP};
 use crate::object::{items, set};
 use crate::{Context, Input, Object, ObjectId, Problem, Reason};
 
@@ -44,10 +44,8 @@ pub(super) fn objects(spec: &SnapshotStackSpec, crds: &[Value], context: &Contex
 
     let mut objects = service.supporting(&rules(spec.group_snapshots));
     objects.extend(
-        service.grant(
-            Some(election),
-            &[rule("coordination.k8s.io", &["leases"], &[READ, &["create", "update", "delete"]])],
-        ),
+        service
+            .grant(Some(election), &[rule(COORDINATION_GROUP, &["leases"], &[READ, &["create", "update", "delete"]])]),
     );
     objects.push(deployment);
     Ok(objects)

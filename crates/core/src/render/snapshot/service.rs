@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use crate::Problem;
 use crate::model::workload::{CLUSTER_CRITICAL, priority_quota};
+use crate::object::keys::RBAC_GROUP;
 use crate::object::{child, set};
 
-const RBAC: &str = "rbac.authorization.k8s.io";
 pub(super) const READ: &[&str] = &["get", "list", "watch"];
 
 /// One of the stack's two Deployments.
@@ -89,12 +89,12 @@ impl Service<'_> {
     pub(super) fn grant(&self, namespace: Option<&str>, rules: &[Value]) -> [Value; 2] {
         let (name, role) = (format!("csikeeper-{}", self.name), namespace.map_or("ClusterRole", |_| "Role"));
         let metadata = json!({"name": name, "namespace": namespace, "labels": self.labels()});
-        let api_version = format!("{RBAC}/v1");
+        let api_version = format!("{RBAC_GROUP}/v1");
         let binding = json!({
             "apiVersion": api_version,
             "kind": format!("{role}Binding"),
             "metadata": metadata,
-            "roleRef": {"apiGroup": RBAC, "kind": role, "name": name},
+            "roleRef": {"apiGroup": RBAC_GROUP, "kind": role, "name": name},
             "subjects": [{"kind": "ServiceAccount", "name": self.name, "namespace": self.namespace}],
         });
         [json!({"apiVersion": api_version, "kind": role, "metadata": metadata, "rules": rules}), binding]
