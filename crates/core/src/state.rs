@@ -26,7 +26,7 @@ use crate::{ObjectId, Problem, Reason};
 #[serde(rename_all = "camelCase")]
 pub struct State {
     format: u32,
-    /// The namespace for objects that name none, fixed at the first pass.
+    /// The namespace for objects that name none, fixed at the first reconcile.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
     /// The last revision that passed validation.
@@ -35,7 +35,7 @@ pub struct State {
     /// The last revision that rolled out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub good: Option<String>,
-    /// The last revision of the spec that passed validation. CRDs stay at it when the target goes back.
+    /// The last revision of the spec that passed validation. CRDs stay at it when the target is rolled back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub latest: Option<String>,
     /// The revision at which the node plugins stay until the target's controller has rolled out.
@@ -70,7 +70,7 @@ pub struct State {
 pub struct Entry {
     #[serde(flatten)]
     pub item: InventoryItem,
-    /// Recognises the object if someone strips its label and annotation.
+    /// The object's UID, by which it is recognised if someone strips its owner label and annotation.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub uid: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -124,12 +124,12 @@ impl State {
     /// Makes a validated revision the target.
     pub fn accept(&mut self, revision: &Revision) {
         let previous = self.target.replace(revision.id.clone());
-        // With no good revision there is nothing to protect.
+        // Node plugins are held back only once a revision has rolled out. Before that there is nothing to protect.
         if self.good.is_some() && self.nodes_held_at.is_none() {
             self.nodes_held_at = previous.or_else(|| self.good.clone());
         }
         (self.rollout.halt, self.rollout.controller_since) = (None, None);
-        // The fix may be in a class or a role, with the same node plugin.
+        // Probe the canary again even if the node plugin is unchanged, because the fix may be in a class or a role.
         self.probe.forget_canary();
         self.record(revision);
     }
@@ -174,7 +174,7 @@ impl State {
         self.inventory.retain(|entry| !entry.is(id));
     }
 
-    /// What a later owner of the objects needs. Pods that are being handed over are among those.
+    /// The state that a later owner of the objects needs: the inventory, and any unfinished handover of pods.
     #[must_use]
     pub fn inventory_alone(&self) -> Self {
         Self { inventory: self.inventory.clone(), handover: self.handover.clone(), ..Self::new(&[]) }

@@ -51,7 +51,7 @@ enum Need {
 }
 
 impl Need {
-    /// One user that stays is enough to keep an object.
+    /// Combines two needs. One user that stays is enough to keep an object.
     fn and(self, other: Self) -> Self {
         if matches!(other, Self::Kept) { other } else { self }
     }
@@ -89,7 +89,8 @@ impl Candidate {
         &self.document.object
     }
 
-    /// Whether this keeps what it refers to, takes it along, or has no say.
+    /// Whether the objects that this one refers to stay because of it, or are left out with it. `None` if it has no
+    /// effect on them.
     fn vote(&self) -> Option<Need> {
         match &self.omission {
             None | Some(Omission::Excluded) => Some(Need::Kept),

@@ -24,7 +24,7 @@ pub(super) enum Omission {
     Excluded,
     Secret,
     Test,
-    /// Holds the events that the job runs at.
+    /// A Helm or Argo CD hook. Holds the events that it runs at.
     Hook(String),
     SnapshotStack,
     Generated,

@@ -1,4 +1,4 @@
-//! What a pass would do, put together from the writes of a rehearsal.
+//! What a reconcile would do, put together from the writes of a dry run.
 
 mod defaults;
 mod diff;
@@ -23,9 +23,9 @@ use crate::{Object, ObjectId, Problem};
 #[derive(Clone, Debug)]
 pub struct PlannedWrite {
     pub before: Option<Object>,
-    /// With the server's defaults.
+    /// The object after the write, with the server's defaults.
     pub after: Option<Object>,
-    /// What was sent, which has none.
+    /// The request's body, which has no server defaults.
     pub sent: Value,
     /// Whether `before` was deleted on the way.
     pub deleted: bool,

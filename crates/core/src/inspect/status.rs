@@ -142,7 +142,8 @@ impl Overview {
 }
 
 impl Plan {
-    /// Of all that are waited for. Those that are meant not to be Ready are passed over, unless there is no other.
+    /// The outlook of all the resources that are waited for. Those that are meant not to be Ready are ignored, unless
+    /// there is no other.
     pub fn of_all(resources: &[Overview]) -> Self {
         let counted = resources.iter().map(|resource| resource.plan).filter(|plan| *plan != Self::Excused);
         counted.max().unwrap_or(Self::Stalled)

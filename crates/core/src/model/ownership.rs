@@ -46,7 +46,7 @@ impl Owner {
         format!("csikeeper-{}", names::hashed(&self.to_string(), 80))
     }
 
-    /// Whose `live` is. `recorded_uid` is what the inventory holds for its identity.
+    /// Who owns the live object. `recorded_uid` is the UID that the inventory holds for its identity.
     pub fn claim(&self, live: &Object, recorded_uid: Option<&str>) -> Ownership {
         match live.annotation(OWNER_KEY).and_then(|owner| owner.split_once('/')) {
             Some((kind, name)) if kind == self.kind && name == self.name => Ownership::Ours,

@@ -81,7 +81,8 @@ impl PodPlacement {
         workload.pod_template().map(Self::of).unwrap_or_default()
     }
 
-    /// The paths that only one has come first, because they name the driver.
+    /// How much two placements differ: the number of host paths that only one has, then whether they select other
+    /// nodes. Host paths weigh more, because they hold the driver's name.
     pub(crate) fn distance(&self, other: &Self) -> (usize, bool) {
         let lacking = |one: &Self, two: &Self| one.host_paths.iter().filter(|it| !two.host_paths.contains(it)).count();
         (lacking(self, other) + lacking(other, self), self.nodes != other.nodes)

@@ -12,7 +12,7 @@ const SETTLE_SECONDS: i64 = 3;
 const SETTLE_AFTER_RESTART_SECONDS: i64 = 10;
 /// How long a pod may be not ready, with no container at fault, before that is a problem.
 const START_SECONDS: i64 = 60;
-/// A pod may be created a little before the pass that caused it notes the time.
+/// A pod may be created a little before the reconcile that caused it notes the time.
 const CREATION_SLACK_SECONDS: i64 = 5;
 /// A container that ran for longer than this before it ended is not in a crash loop, whatever its restart count.
 const SHORT_RUN_SECONDS: i64 = 300;
@@ -105,7 +105,7 @@ impl PodView {
         self.deadline.is_none_or(|deadline| clock.before(deadline + LINGER_SECONDS))
     }
 
-    /// Whether only events can say what is wrong.
+    /// Whether the pod has long been not ready with no container at fault, so that only events can say why.
     pub fn is_stuck(&self, clock: &Clock) -> bool {
         matches!(self.state, PodState::NotReady { since, .. } if !clock.within(since, START_SECONDS))
     }
@@ -120,7 +120,7 @@ impl PodView {
         crashed && !self.hopeless
     }
 
-    /// Why a pod that was created from about this time on will not work.
+    /// Why the pod will never work. `None` if it may, or if it was created before `time`.
     pub(crate) fn hopeless_since(&self, time: i64) -> Option<String> {
         let (PodState::Crashed(detail) | PodState::Failing(_, detail)) = &self.state else { return None };
         (self.hopeless && self.created + CREATION_SLACK_SECONDS >= time).then(|| format!("pod {} {detail}", self.name))
@@ -194,7 +194,8 @@ fn state(pod: &Value) -> PodState {
     PodState::NotReady { since: seconds(since).unwrap_or(0), detail }
 }
 
-/// One restart is common at start, as when a sidecar comes up before the driver's socket.
+/// Whether a container is in a crash loop or has an image that cannot be pulled. A loop takes two restarts, because one
+/// is common at start, as when a sidecar comes up before the driver's socket.
 fn is_hopeless(pod: &Value) -> bool {
     let status = &pod["status"];
     items(&status["initContainerStatuses"]).iter().chain(items(&status["containerStatuses"])).any(|container| {

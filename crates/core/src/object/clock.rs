@@ -1,4 +1,4 @@
-//! The time of one pass, and the moment when its conclusions run out.
+//! The time of one reconcile, and the earliest moment at which a decision that depends on it would change.
 
 use std::sync::atomic::{AtomicI64, Ordering};
 

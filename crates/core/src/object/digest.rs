@@ -5,7 +5,7 @@ use std::fmt::Write;
 use serde::Serialize;
 use sha2::{Digest as _, Sha256};
 
-/// Enough for most workloads, which are hashed at every pass.
+/// Enough for most workloads, which are hashed at every reconcile.
 const TYPICAL_BYTES: usize = 4096;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

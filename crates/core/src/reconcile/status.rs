@@ -1,4 +1,4 @@
-//! From what a pass found to the resource's status.
+//! Building a resource's status from what a reconcile found.
 
 pub mod cluster_operator;
 pub mod config;
@@ -16,12 +16,12 @@ use crate::render::tls;
 use crate::state::State;
 use crate::{ObjectId, Problem, Reason};
 
-/// How long a fault that may pass is left to do so.
+/// How long a fault that may clear by itself lasts before it counts as Degraded.
 const DEGRADED_SECONDS: i64 = 120;
 const MAX_NODE_PROBLEMS: usize = 10;
 const MAX_MESSAGES: usize = 3;
 
-/// What a pass found.
+/// What a reconcile found.
 #[derive(Debug, Default)]
 pub struct Findings {
     /// Why the spec is not in effect, or an object could not be written.
@@ -32,7 +32,7 @@ pub struct Findings {
     pub parts: Vec<Part>,
     /// What a person should know. It goes into the message of Ready, and does not count against it.
     pub notes: Vec<Problem>,
-    /// Whether the pass changed an object.
+    /// Whether the reconcile changed an object.
     pub wrote: bool,
     pub phase: RolloutPhase,
     /// Whether the resource is to be removed, and is kept because it is in use.
@@ -63,7 +63,7 @@ pub struct Reporter<'a> {
     pub clock: &'a Clock,
 }
 
-/// One component's share in the top conditions.
+/// One component's contribution to the resource's own conditions.
 struct Share<'a> {
     name: &'a str,
     available: Option<bool>,

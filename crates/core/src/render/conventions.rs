@@ -76,7 +76,7 @@ pub struct Report<'a> {
     pub status: &'a Status,
     /// The kind's own status as it was last written; null if there is none.
     pub previous: &'a Value,
-    /// The time of the pass.
+    /// The time of the reconcile.
     pub now: Time,
 }
 

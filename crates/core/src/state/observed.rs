@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 use crate::object::keys::FORMAT;
 use crate::render::observer::ObservedConfig;
 
-/// What outlasts a restart.
+/// The observed settings, stored so that they outlast a restart of the operator.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct ObservedRecord {
     /// StorageConfig's spec as last seen, which stays in force when the resource is deleted.

@@ -38,17 +38,17 @@ pub(crate) struct Canary {
 #[serde(rename_all = "camelCase")]
 pub struct ProbeRun {
     pub name: String,
-    /// What the result is remembered under.
+    /// The key under which the result is stored.
     pub key: String,
-    /// The node that it must run on.
+    /// For a rollout's canary probe, the node that it must run on.
     pub canary: Option<String>,
-    /// Set once its objects have been created.
+    /// The StorageClass that is probed. `None` until the probe's objects have been created.
     pub class: Option<String>,
     pub(crate) node: Option<String>,
     pub(crate) steps: Vec<ProbeTiming>,
     /// When the current step began.
     pub(crate) since: i64,
-    /// In Unix seconds.
+    /// When the probe times out, in Unix seconds.
     pub(crate) deadline: i64,
     pub(crate) timeout_seconds: u32,
 }
@@ -63,7 +63,7 @@ impl ProbeRecord {
         *self = Self { clearing_since: self.clearing_since, ..Self::default() };
     }
 
-    /// Lets the same templates be probed again.
+    /// Forgets the canary's result, so that the same pod templates are probed again.
     pub(crate) fn forget_canary(&mut self) {
         self.canary = None;
     }

@@ -54,14 +54,14 @@ pub(crate) struct Failure {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Gate {
-    /// The templates that this is about.
+    /// Identifies the pod templates that are being rolled out.
     pub(crate) key: String,
-    /// The first node, until it has passed.
+    /// The node that is updated first, until its new pod has been found to work.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) canary: Option<String>,
-    /// Whether a canary has passed.
+    /// Whether the new templates have worked on a canary node.
     pub(crate) proven: bool,
-    /// The nodes whose pods have been deleted, and that have yet to pass.
+    /// The nodes whose pods have been deleted, and whose new pods are not yet known to work.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) batch: Vec<BatchEntry>,
     /// Nodes whose failure says nothing of the new template: they were broken before, or a person said so.
@@ -74,7 +74,7 @@ pub(crate) struct BatchEntry {
     pub(crate) node: String,
     /// When its pod was deleted.
     pub(crate) since: i64,
-    /// Whether to delete its pod again, current though it is.
+    /// Whether to delete the node's pod again, even though it has the current template.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) again: bool,
 }
@@ -82,10 +82,10 @@ pub(crate) struct BatchEntry {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Handover {
     pub from: ObjectId,
-    /// That of `from`, which a return to the earlier spec creates anew.
+    /// The UID of `from`. A return to the earlier spec creates a new workload under the same name.
     pub uid: String,
     pub to: ObjectId,
-    /// Together they find the pods while those have no owner, whichever labels they have been given.
+    /// Label selectors that together find the orphaned pods, whether or not those have been relabelled yet.
     pub selectors: Vec<String>,
 }
 

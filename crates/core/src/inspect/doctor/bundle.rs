@@ -13,7 +13,7 @@ use crate::{Object, ObjectId};
 
 const SNAPSHOTS: &str = "snapshot.storage.k8s.io/v1";
 const OURS: &str = "csikeeper.io/v1alpha1";
-/// Of one workload, those that are not ready first.
+/// How many pods of one workload have their logs collected. Those that are not ready come first.
 const PODS_WITH_LOGS: usize = 10;
 
 /// In the order in which [`Scope`] must see them.
@@ -57,7 +57,7 @@ pub struct Scope<'a> {
 pub struct Log {
     pub pod: ObjectId,
     pub container: String,
-    /// Whether it is that of the run before a restart.
+    /// Whether this is the log of the container's run before its last restart.
     pub previous: bool,
 }
 

@@ -15,10 +15,10 @@ use crate::render::tls;
 use crate::{Object, ObjectId};
 
 const NOTICE_SECONDS: i64 = 30 * 86_400;
-/// The annotations of those who renew a Secret's certificate.
+/// The annotations that show which program renews a Secret's certificate.
 const RENEWERS: &[&str] =
     &[OWNER_KEY, "cert-manager.io/certificate-name", "service.beta.openshift.io/originating-service-name"];
-/// In the Secret of a CA: those that are on their way out.
+/// The keys of a CA's Secret that hold certificates which are being retired, and may expire.
 const OUTGOING: &[&str] = &["previous.crt", "retired.crt"];
 
 pub(super) struct Certificate {
@@ -28,7 +28,7 @@ pub(super) struct Certificate {
     is_renewed: bool,
 }
 
-/// Those in a Secret or ConfigMap.
+/// The certificates in a Secret or ConfigMap.
 pub(super) fn held_by(object: &Object) -> Vec<Certificate> {
     let entries = object.json()["data"].as_object().into_iter().flatten();
     let certificate = |(key, value): (&String, &serde_json::Value)| {

@@ -61,7 +61,7 @@ pub(super) fn check(facts: &ClusterFacts, drivers: &[Driver]) -> Vec<Finding> {
         for class in facts.classes().filter(|class| driver_named_by(class) == Some(name)) {
             report(Severity::Warning, class.id(), "this class cannot be used", "delete the class");
         }
-        // Some clouds make one in every cluster, for a driver that is optional.
+        // Some clouds create a CSIDriver in every cluster for a driver that is optional, so this is only information.
         let id = kinds::DRIVER.id(None, name);
         if facts.get(&id).is_some() {
             report(Severity::Info, id, "this object has no effect", "delete the object");
@@ -94,7 +94,7 @@ impl Driver {
         DriverIdentity { name: &self.name, owner: self.managed_by.as_deref(), is_installed: self.exists(facts) }
     }
 
-    /// Whether there is more to it than a name in a volume or class.
+    /// Whether the driver has a CSIDriver or is registered on a node, and so is more than a name in a volume or class.
     fn exists(&self, facts: &ClusterFacts) -> bool {
         self.registered_nodes > Some(0) || facts.get(&kinds::DRIVER.id(None, &self.name)).is_some()
     }

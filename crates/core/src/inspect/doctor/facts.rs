@@ -19,7 +19,8 @@ use crate::object::keys::{CRD_GROUP, LAST_APPLIED, OWNER_KEY};
 use crate::object::{group_of, items, remove};
 use crate::{Object, ObjectId};
 
-/// Add drivers, classes and volumes before workloads, and those before pods: the earlier say which of the later matter.
+/// What the checks know of a cluster. Add drivers, classes and volumes first, then workloads, then pods: a workload is
+/// recognised by the driver names seen so far, and a pod by its workload.
 #[derive(Default)]
 pub struct ClusterFacts {
     objects: BTreeMap<ObjectId, Object>,
@@ -30,7 +31,8 @@ pub struct ClusterFacts {
     storage: BTreeSet<ObjectId>,
     /// The names that anything gives as a driver.
     pub(super) driver_names: BTreeSet<String>,
-    /// Those of them that a workload with no CSI sidecar names, as a provisioner that is no CSI driver does.
+    /// The driver names that appear in a workload with no CSI sidecar. Such a name may be that of an external
+    /// provisioner that is no CSI driver.
     pub(super) named_by_others: BTreeSet<String>,
     /// The snapshot resources, and our own, that are served, as `plural.group`.
     pub(super) served: BTreeSet<String>,
@@ -44,13 +46,13 @@ pub struct ClusterFacts {
     /// in-tree inline volumes.
     pub(super) inline: BTreeMap<String, BTreeSet<ObjectId>>,
     pub(super) pods: BTreeMap<ObjectId, Vec<PodView>>,
-    /// The latest of each object, by its UID.
+    /// The latest warning about each object, with its timestamp, by the object's UID.
     pub(super) warnings: BTreeMap<String, (Option<String>, WarningView)>,
 }
 
 /// What is kept of a Secret or ConfigMap.
 pub(super) struct Content {
-    /// `None` for one that is yet to be made.
+    /// Its keys. `None` if it is yet to be made, and is taken to have every key.
     pub(super) keys: Option<BTreeSet<String>>,
     pub(super) certificates: Vec<Certificate>,
 }
@@ -102,7 +104,8 @@ impl ClusterFacts {
         self.served.extend(plurals.map(|plural| format!("{plural}.{group}")));
     }
 
-    /// Rights are checked before existence, so a kind that is not installed could pass for a forbidden one.
+    /// Whether the kind is worth listing. The server checks rights before existence, so listing a kind that is not
+    /// installed could be reported as forbidden.
     pub fn may_serve(&self, kind: Kind) -> bool {
         !(kind == kinds::SNAPSHOT_CLASS || kinds::OWN_KINDS.contains(&kind))
             || self.served.contains(&format!("{}.{}", kind.plural, kind.group()))
@@ -223,7 +226,7 @@ impl ClusterFacts {
         }
     }
 
-    /// Returns whether the workload is worth keeping.
+    /// Records whether the workload is part of a driver. Returns whether to keep it: it is, or it takes a host port.
     fn note_workload(&mut self, workload: &Object) -> bool {
         let named = workload::mentioned(workload, &self.driver_names);
         let is_storage = is_storage_workload(workload, !named.is_empty());

@@ -1,4 +1,5 @@
-//! `pods-failing` and `not-registered`. A CSINode can outlast a killed plugin, so it takes both to trust a node.
+//! `pods-failing` and `not-registered`. A CSINode can still list a plugin that was killed, so a node counts as working
+//! only if neither check finds a fault.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -40,7 +41,8 @@ pub(super) fn check(input: &CheckInput, drivers: &[Driver], clock: &Clock) -> Ve
 }
 
 impl Running<'_> {
-    /// Events outlast their cause, so they count only while pods are lacking.
+    /// Why the workload's pods cannot be created. Events outlast their cause, so they count only while pods are
+    /// missing.
     fn cannot_create(&self) -> Option<Finding> {
         let lacks_pods =
             self.facts.knows(&[kinds::POD]) && usize::try_from(self.view.desired).ok() > Some(self.pods.len());
@@ -73,7 +75,7 @@ impl Running<'_> {
         Some(Finding::new(Severity::error_if(!has_spare), Check::PodsFailing, self.object.id(), message, remedy))
     }
 
-    /// One of `drivers` must be on each of its nodes.
+    /// Reports the nodes where this node plugin should run and none of `drivers` is registered.
     fn unregistered(&self, drivers: &[&str]) -> Vec<Finding> {
         let mut by_node: BTreeMap<&str, Vec<&PodView>> = BTreeMap::new();
         for pod in self.pods {
@@ -113,7 +115,8 @@ impl Running<'_> {
     }
 }
 
-/// Leaving a node out is a fault only once a pod there needs the driver.
+/// Reports the nodes where a pod needs the driver and no node plugin is meant to run. Without such a pod, leaving a
+/// node out is no fault.
 fn unserved(facts: &ClusterFacts, driver: &Driver) -> Option<Finding> {
     let name = &driver.name;
     let mounts = facts.graph.mounts_seen(name);

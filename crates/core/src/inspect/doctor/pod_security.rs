@@ -46,7 +46,7 @@ pub(super) fn check(input: &CheckInput) -> Vec<Finding> {
         if broken.is_empty() {
             return None;
         }
-        // Pods that are there already stay, and only the next is refused.
+        // Pod Security leaves running pods alone, and refuses only new ones.
         let view = WorkloadView::of(workload.json()).filter(|_| input.is_live);
         let all_run = view.is_some_and(|view| view.observed && view.ready >= view.desired);
         let pods = if all_run { "any new pod" } else { "its pods" };

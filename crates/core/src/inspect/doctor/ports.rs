@@ -21,7 +21,7 @@ type Ports<'a> = BTreeMap<(i64, &'a str), Use<'a>>;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Use<'a> {
-    /// Whether the scheduler knows of it, and so keeps two such pods apart.
+    /// Whether the scheduler knows of the port, and so keeps two pods that use it apart.
     declared: bool,
     address: Option<&'a str>,
 }

@@ -83,7 +83,7 @@ fn pull_secrets(workload: &Object) -> impl Iterator<Item = ObjectId> {
     names.map(|name| kinds::SECRET.id(workload.namespace(), name))
 }
 
-/// Those that are not templates such as `${pvc.name}`.
+/// The Secrets that a class names, except through templates such as `${pvc.name}`.
 fn class_secrets(class: &Object) -> Vec<ObjectId> {
     let parameters = &class.json()["parameters"];
     let secret = |(key, name): (&String, &serde_json::Value)| {

@@ -33,13 +33,13 @@ pub(super) fn check(input: &CheckInput) -> Vec<Finding> {
     let mut findings = Vec::new();
     for workload in input.workloads.iter().filter(|_| input.facts.knows(&kinds::RBAC_KINDS)) {
         let account = references::account(workload);
-        // That has a finding of its own, and its roles have usually gone with it.
+        // A missing ServiceAccount has a finding of its own, and its roles have usually gone with it.
         if input.facts.lacks(&account) && account.name != "default" {
             continue;
         }
         let grants = grants(input.facts, &account);
         for sidecar in sidecars::of(workload) {
-            // It then acts as someone else, perhaps in another cluster.
+            // A sidecar with a kubeconfig does not use the pod's account, and may talk to another cluster.
             if sidecar.container.flag("kubeconfig").is_some() {
                 continue;
             }
@@ -133,7 +133,7 @@ fn needs(sidecar: &Sidecar) -> Vec<Need> {
     needs
 }
 
-/// Those in one namespace, and those that it can work without.
+/// The rights that a sidecar needs in one namespace only, and those that it can work without.
 fn conditional_needs(sidecar: &Sidecar) -> impl Iterator<Item = Need> {
     let container = &sidecar.container;
     let local =
@@ -160,7 +160,7 @@ fn conditional_needs(sidecar: &Sidecar) -> impl Iterator<Item = Need> {
 }
 
 impl Need {
-    /// The part of it that is not granted, in words.
+    /// The verbs of this need that are not granted, in words. `None` if all are.
     fn lacking(&self, grants: &[Grant]) -> Option<String> {
         let granted = |verb: &&str| grants.iter().any(|grant| self.is_met_by(grant, verb));
         let verbs: Vec<&str> = self.verbs.iter().copied().filter(|verb| !granted(verb)).collect();
@@ -172,7 +172,7 @@ impl Need {
     fn is_met_by(&self, (rule, namespace): &Grant, verb: &str) -> bool {
         let has = |field: &str, wanted: &str| items(&rule[field]).iter().any(|item| item == wanted || item == "*");
         let any_parent = self.resource.split_once('/').map(|(_, subresource)| format!("*/{subresource}"));
-        // A Lease's name is made of the driver's in ways that differ, so any name will do.
+        // Sidecars derive their Lease's name from the driver's in different ways, so a rule for any Lease name counts.
         let by_name = self.resource == "leases" && verb != "create";
         (namespace.is_none() || *namespace == self.namespace.as_deref())
             && has("apiGroups", self.group)

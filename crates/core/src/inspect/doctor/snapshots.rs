@@ -53,7 +53,7 @@ pub(super) fn controllers(input: &CheckInput, clock: &Clock) -> Vec<Finding> {
         };
         return others.iter().map(second).collect();
     }
-    // Some clouds run it with the control plane, where only its Lease shows.
+    // Some clouds run the snapshot controller with the control plane, where only its Lease shows.
     let mut renewals = facts.all(kinds::LEASE).filter_map(|lease| seconds(&lease.json()["spec"]["renewTime"]));
     let definition = format!("volumesnapshots.{SNAPSHOT_GROUP}");
     let is_needed = facts.served.contains(&definition) && facts.knows(&kinds::WORKLOAD_KINDS);

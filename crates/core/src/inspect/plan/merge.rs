@@ -74,7 +74,7 @@ fn merge_list(live: &[Value], body: &[Value], owners: Owners<'_>) -> Value {
 /// Whether a key such as `k:{"name":"driver"}` or `v:"x"` stands for this item.
 fn names(key: &str, item: &Value) -> bool {
     let value: Value = serde_json::from_str(key.get(2..).unwrap_or_default()).unwrap_or_default();
-    // The one field of a key that has a default.
+    // A port's protocol is the only field of a list key that has a default.
     let holds = |(name, value): (&String, &Value)| item[name] == *value || (item[name].is_null() && value == "TCP");
     match value.as_object() {
         Some(fields) if key.starts_with("k:") => fields.iter().all(holds),

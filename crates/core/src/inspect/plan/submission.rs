@@ -26,7 +26,7 @@ impl Submission {
     }
 }
 
-/// Without what a file from `kubectl get` has besides, and without nulls.
+/// The object without nulls, and without the server's fields that a file from `kubectl get` holds.
 fn content(object: &Value, id: &ObjectId) -> Value {
     let mut fields = object.clone();
     remove(&mut fields, "status");

@@ -68,7 +68,7 @@ impl VolumeSummary {
         }
     }
 
-    /// `None` for no drivers.
+    /// The volumes of these drivers. `None` if no driver is given.
     pub fn of(&self, drivers: &[String]) -> Option<Volumes> {
         drivers.first()?;
         let all = drivers.iter().filter_map(|driver| self.by_driver.get(driver)).flatten();

@@ -273,7 +273,8 @@ impl HealthInput<'_> {
         Problem::new(reason, format!("{id}: pod {name}{node} {detail}{event}; {remedy}"))
     }
 
-    /// Events outlast their cause, so they count only while pods are lacking.
+    /// Why the workload's pods cannot be created. Events outlast their cause, so they count only while pods are
+    /// missing.
     fn cannot_create(&self, lacks_pods: bool) -> Option<Problem> {
         let none_created = self.workload.updated == 0 || self.workload.ready < self.workload.desired;
         let event = self.warning(&self.workload.uid).filter(|_| lacks_pods && none_created);

@@ -17,11 +17,12 @@ use crate::{Object, Problem, Reason};
 /// Stored versions to retire.
 #[derive(Debug)]
 pub struct Migration {
-    /// The wanted CRD, and unserved, the stored versions that it drops. The server refuses a CRD without those.
+    /// The wanted CRD, plus the stored versions that it drops, marked as not served. The server refuses a CRD that
+    /// lacks a stored version.
     pub bridge: Object,
     /// The version that objects are stored in from now on.
     pub storage: String,
-    /// Why it cannot go ahead if any object exists.
+    /// Why the migration is unsafe. This matters only if an object of the kind exists.
     pub obstacle: Option<Problem>,
 }
 
@@ -42,7 +43,7 @@ pub fn is_newer(live: &Object, wanted: &Object) -> bool {
         || !fields(live, needed).is_subset(&fields(wanted, needed))
 }
 
-/// Whether a CRD that is left as it is will do.
+/// Checks that a live CRD which is not ours to change serves the version that we need.
 pub fn check_usable(live: &Object, wanted: &Object) -> Result<(), Problem> {
     let needed = newest(wanted);
     if version(live, needed).is_some_and(|version| version["served"] == true) {
@@ -57,7 +58,7 @@ pub fn check_usable(live: &Object, wanted: &Object) -> Result<(), Problem> {
     Err(Problem::new(Reason::StoredVersions, message))
 }
 
-/// What it takes to leave `live` with the storage version of `wanted` alone; `None` if that is so already.
+/// The migration after which `live` stores objects only in the storage version of `wanted`. `None` if it does already.
 pub fn migration(live: &Object, wanted: &Object) -> Option<Migration> {
     let target = storage(wanted);
     let stored = live.items("/status/storedVersions").iter().filter_map(Value::as_str);

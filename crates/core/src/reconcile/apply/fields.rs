@@ -14,7 +14,7 @@ const INSTALLERS: &[&str] = &["helm", "kustomize-controller", "argocd", "Terrafo
 
 /// The `managedFields` that `live` needs before `desired` is applied, if they differ from those it has.
 pub fn take_over(desired: &Object, live: &Object) -> Option<Value> {
-    // Admins keep policy in a Namespace's labels.
+    // A Namespace's fields are never taken over, because admins keep policy in its labels.
     if live.is("", "Namespace") {
         return None;
     }

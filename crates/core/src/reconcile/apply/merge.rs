@@ -37,7 +37,8 @@ fn keep_replicas(body: &mut Object, live: Option<&Object>) {
     if body.kind() == "DaemonSet" {
         return;
     }
-    // An autoscaler's claim on the count outlasts it, so a change of the spec's own count takes the field back.
+    // An autoscaler stays the manager of `replicas` after it is removed, so a change to the spec's count takes the
+    // field back.
     let count = body.json()["spec"]["replicas"].as_i64().map(|count| count.to_string());
     let changed =
         live.and_then(|live| live.annotation(SPEC_REPLICAS)).zip(count.as_ref()).is_some_and(|(old, new)| old != new);
@@ -80,7 +81,7 @@ fn keep_selector(body: &mut Object, live: &Object) {
     }
 }
 
-/// Undoing `kubectl rollout restart` would restart the pods a second time.
+/// Keeps the annotation of `kubectl rollout restart`, because removing it would restart the pods a second time.
 fn keep_restart(template: &mut Value, live: &Value) {
     if let Some(time) = live["metadata"]["annotations"].get(RESTARTED_AT) {
         set(child(child(template, "metadata"), "annotations"), RESTARTED_AT, time.clone());

@@ -17,7 +17,7 @@ const OS: &str = "kubernetes.io/os";
 /// How long after its timeout a command gets to delete its probe's objects itself.
 const GRACE_SECONDS: u32 = 10;
 
-/// What a probe's objects follow from.
+/// The inputs from which a probe's objects are rendered.
 pub struct Launch<'a> {
     /// The resource that is probed.
     pub resource: &'a Object,
@@ -62,7 +62,7 @@ pub fn suits(spec: &ProbeSpec, node: &Object) -> bool {
 }
 
 impl Launch<'_> {
-    /// In the order in which to create them.
+    /// The probe's objects, in the order in which to create them.
     pub fn objects(&self) -> Vec<Value> {
         let copy = self.needs_copy().then(|| self.class_copy());
         let class = if copy.is_some() { &self.run.name } else { self.class.name() };

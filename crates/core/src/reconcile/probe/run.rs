@@ -72,19 +72,19 @@ impl ProbeRun {
         }
         let remains = seen.remains(|name| name == self.name);
         if self.is_deleting() && remains.is_empty() {
-            self.pass(ProbeStep::Delete, now);
+            self.complete(ProbeStep::Delete, now);
             return Some(self.report(None, now));
         }
 
         let step = self.step();
         let warnings = seen.warnings.iter().filter(|warning| step_of(&warning.reason, step) == step);
-        let warning = warnings.max_by_key(|warning| (warning.clear, warning.time));
+        let warning = warnings.max_by_key(|warning| (warning.is_final, warning.time));
         let plugin =
             if matches!(step, ProbeStep::Provision | ProbeStep::Delete) { "controller" } else { "node plugin" };
         let remedy = format!("see the log of the driver's {plugin}");
         let late = format!("not done after {} s", self.timeout_seconds);
         let message = match (warning, remains.first()) {
-            (Some(warning), _) if warning.clear => format!("{}; {remedy}", warning.text),
+            (Some(warning), _) if warning.is_final => format!("{}; {remedy}", warning.text),
             _ if !self.is_late(clock) => return None,
             (Some(warning), _) => format!("{late}: {}", warning.text),
             (None, Some(left)) if self.is_deleting() => format!("{late}: {left} still exists; {remedy}"),
@@ -111,14 +111,14 @@ impl ProbeRun {
         let state = &pod.status["containerStatuses"][0]["state"];
         let started = state["running"].is_object() || state["terminated"].is_object();
         if self.step() == ProbeStep::Provision && (started || claim.status["phase"] == "Bound") {
-            self.pass(ProbeStep::Provision, now);
+            self.complete(ProbeStep::Provision, now);
         }
         let exercise: Option<Exercise> = serde_json::from_str(text(&state["terminated"]["message"])).ok();
         if self.step() == ProbeStep::Mount && started {
-            // The container is often seen only after it has ended.
+            // The container is often seen only after it has ended, so its own running time is taken off the mount's.
             let inside =
                 exercise.iter().flat_map(|it| &it.steps).map(|it| it.milliseconds).fold(0, u64::saturating_add);
-            self.pass(ProbeStep::Mount, now.saturating_sub_unsigned(inside));
+            self.complete(ProbeStep::Mount, now.saturating_sub_unsigned(inside));
         }
         let Some(Exercise { steps, failure }) = exercise else {
             return pod_fault(pod, state).map_or(Ok(()), |message| Err(ProbeFailure { step: self.step(), message }));
@@ -144,7 +144,7 @@ impl ProbeRun {
         seen.remains(|name| name != self.name && is_the_operators(name)).into_iter().next()
     }
 
-    fn pass(&mut self, step: ProbeStep, now: i64) {
+    fn complete(&mut self, step: ProbeStep, now: i64) {
         let milliseconds = u64::try_from(now.saturating_sub(self.since)).unwrap_or(0);
         self.steps.push(ProbeTiming { step, milliseconds });
         self.since = now;
@@ -185,7 +185,7 @@ fn step_of(reason: &str, current: ProbeStep) -> ProbeStep {
     }
 }
 
-/// Why a pod that has not reported never will.
+/// Why the probe's pod will never report a result. `None` while it still may.
 fn pod_fault(pod: &ProbeObject, state: &Value) -> Option<String> {
     let (id, waiting, ended) = (&pod.id, &state["waiting"], &state["terminated"]);
     let cause = |of: &Value| format!("{} {}", text(&of["reason"]), text(&of["message"])).trim().to_owned();

@@ -49,14 +49,14 @@ pub struct Warning {
     pub(super) reason: String,
     pub(super) text: String,
     pub(super) time: i64,
-    /// Whether waiting longer is of no use.
-    pub(super) clear: bool,
+    /// Whether the error is final, so that waiting longer is of no use.
+    pub(super) is_final: bool,
 }
 
 impl ProbeResources {
-    /// What to delete now of the probes that `over` names.
+    /// The objects to delete now, among those for which `over` says that their probe has ended.
     pub fn to_delete(&self, over: impl Fn(&ProbeObject) -> bool) -> Vec<&ProbeObject> {
-        // A provisioner may read the class to delete the volume.
+        // The class is deleted last, because a provisioner may read it to delete the volume.
         let needed = |object: &ProbeObject| {
             object.id.kind == "StorageClass" && self.remains(|it| it == object.id.name).len() > 1
         };
@@ -109,7 +109,7 @@ impl ProbeObject {
         is_the_operators(&self.id.name)
     }
 
-    /// Whether it is of a command that would have deleted it by now if it were alive.
+    /// Whether the command that created the object must have died, since it would have deleted the object by now.
     pub fn is_abandoned(&self, clock: &Clock) -> bool {
         self.expires.is_some_and(|end| !clock.before(end))
     }
@@ -127,7 +127,7 @@ impl ProbeVolume {
         })
     }
 
-    /// Empty for a volume with no claim.
+    /// The family of the probe that claims the volume. Empty if it has no claim.
     pub fn family(&self) -> &str {
         self.claim.as_deref().and_then(family_of).unwrap_or_default()
     }
@@ -141,7 +141,7 @@ impl Warning {
         let first = seconds(&event["firstTimestamp"]).or_else(|| seconds(&event["eventTime"])).unwrap_or(0);
         let time = seconds(&event["lastTimestamp"]).unwrap_or(first);
         let code = message.rsplit_once("code = ").and_then(|(_, rest)| rest.split(' ').next());
-        let clear = match code {
+        let is_final = match code {
             // With these a driver says that it is still at work, or the call did not reach it.
             None | Some("DeadlineExceeded" | "Aborted" | "Unavailable" | "Canceled") => false,
             Some("InvalidArgument") => true,
@@ -149,7 +149,7 @@ impl Warning {
             Some(_) => kind != "PersistentVolume" && time - first >= LASTING_SECONDS,
         };
         let text = format!("event {reason} on {kind} {subject}: {}", redact::text(message));
-        Some(Self { subject: subject.to_owned(), reason: reason.to_owned(), text, time, clear })
+        Some(Self { subject: subject.to_owned(), reason: reason.to_owned(), text, time, is_final })
     }
 }
 

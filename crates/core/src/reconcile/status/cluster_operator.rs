@@ -24,7 +24,7 @@ pub struct Member {
     pub status: Status,
 }
 
-/// What one member says to one condition.
+/// One resource's contribution to a condition of the ClusterOperator.
 struct Vote<'a> {
     member: &'a str,
     status: &'a str,
@@ -81,7 +81,8 @@ impl Member {
         self.status.phase == Some(Phase::Unmanaged)
     }
 
-    /// A status that an earlier operator wrote, or that is about an earlier spec, has not.
+    /// Whether the resource has rolled out under this operator version. False if an earlier operator wrote its status,
+    /// or the status is about an earlier spec.
     fn has_reached(&self, version: &str) -> bool {
         self.status.observed_generation == self.generation
             && self.status.versions.iter().any(|found| found.name == OPERATOR && found.version == version)

@@ -27,7 +27,7 @@ fn deployment(workload: &Workload, pod: &Value) -> Value {
     workload.object("apps/v1", "Deployment", json!({"spec": spec}))
 }
 
-/// The default must become Ready on a cluster of one node.
+/// The controller's replica count. The default must be able to become Ready on a cluster of one node.
 fn replicas(workload: &Workload, alone: bool) -> u16 {
     workload.spec.controller.replicas.unwrap_or(if alone { 1 } else { workload.context.observed.replicas() })
 }

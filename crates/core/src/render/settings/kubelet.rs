@@ -51,7 +51,7 @@ pub(super) fn apply(objects: &mut [Object], observed: &ObservedConfig) {
 fn observe(facts: &Facts, previous: Option<String>) -> Result<Option<String>, String> {
     if let Some(set) = facts.setting::<String>(PATH)?.filter(|set| !set.is_empty()) {
         let directory = set.strip_suffix('/').unwrap_or(&set);
-        // It goes into shell commands unquoted.
+        // The directory goes into shell commands unquoted, so only plain characters are allowed.
         let plain = |part: &str| !matches!(part, "" | "." | "..") && part.chars().all(is_name_char);
         if !directory.strip_prefix('/').is_some_and(|below| below.split('/').all(plain)) {
             return Err(format!(

@@ -147,7 +147,7 @@ impl Observers {
 }
 
 impl<'a> Round<'a> {
-    /// It starts empty, so that what no observer owns any more is dropped.
+    /// A round starts with no values, so that those which no observer owns any more are dropped.
     pub fn new(previous: &'a ObservedConfig) -> Self {
         Self { previous, values: ObservedConfig::default(), failures: Vec::new() }
     }

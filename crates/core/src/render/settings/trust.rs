@@ -17,7 +17,7 @@ const KEY: &str = "ca-bundle.crt";
 /// A folder of its own, because a mount over the image's bundle would hide the public roots.
 const FOLDER: &str = "/etc/csikeeper/trusted-ca";
 const VARIABLE: &str = "SSL_CERT_DIR";
-/// Setting the variable turns off the search of these.
+/// The system's certificate folders. Setting the variable stops programs from searching them, so it must list them.
 const SYSTEM_FOLDERS: &str = "/etc/ssl/certs:/etc/pki/tls/certs";
 
 pub(super) fn observer() -> Observer {
