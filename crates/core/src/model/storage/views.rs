@@ -32,6 +32,7 @@ pub struct Dependent {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[allow(clippy::enum_variant_names, reason = "they are the names of the kinds")]
 pub(crate) enum DependentKind {
     VolumeAttachment,
     VolumeSnapshotContent,

@@ -24,7 +24,7 @@ pub struct Member {
     pub status: Status,
 }
 
-/// One resource's contribution to a condition of the ClusterOperator.
+/// One resource's contribution to a condition of the `ClusterOperator`.
 struct Vote<'a> {
     member: &'a str,
     status: &'a str,
