@@ -20,10 +20,9 @@ pub use self::existing::{Upgraded, upgrade};
 pub use self::selector::{Selector, SelectorError};
 use crate::Object;
 use crate::manifest::{Bundle, Document, Origin, printable};
-use crate::object::keys::CREATE_ONLY;
+use crate::model::topology::DriverTopology;
+use crate::object::keys::{CREATE_ONLY, OWN_GROUP};
 use crate::object::{items, set};
-
-const GROUP: &str = "csikeeper.io";
 
 /// The largest resource, as JSON. The rest of etcd's 1.5 MiB is for status and managed fields.
 const MAX_RESOURCE_BYTES: usize = 1 << 20;
@@ -94,14 +93,13 @@ fn assemble(input: Bundle, options: &Options) -> Result<Imported, ImportError> {
         set(&mut spec, "adopt", true.into());
     }
     let resource = json!({
-        "apiVersion": format!("{GROUP}/v1alpha1"), "kind": "StorageDriver", "metadata": {"name": name}, "spec": spec,
+        "apiVersion": format!("{OWN_GROUP}/v1alpha1"), "kind": "StorageDriver", "metadata": {"name": name}, "spec": spec,
     });
     Ok(Imported { resource, notes: notes.iter().map(|note| printable(note)).collect() })
 }
 
 fn driver_name(objects: &[Object], asked: Option<&str>) -> Result<String, ImportError> {
-    let drivers: BTreeSet<&str> =
-        objects.iter().filter(|object| object.is("storage.k8s.io", "CSIDriver")).map(Object::name).collect();
+    let drivers: BTreeSet<&str> = DriverTopology::of(objects).drivers.into_iter().collect();
     let name = match (asked, drivers.first()) {
         (None, None) => return Err(ImportError::NoDriver),
         (None, Some(only)) if drivers.len() == 1 => only,

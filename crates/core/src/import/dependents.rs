@@ -7,9 +7,9 @@ use serde_json::Value;
 use super::omission::{self, Omission};
 use super::selection::Candidate;
 use crate::Object;
+use crate::model::selector::selects_map;
 use crate::object::items;
-
-const RBAC: &str = "rbac.authorization.k8s.io";
+use crate::object::keys::RBAC_GROUP;
 
 /// Follows left-out workloads to their accounts, configuration and Services, and on to bindings, roles and webhooks.
 pub(super) fn omit_all(candidates: &mut [Candidate]) {
@@ -26,7 +26,7 @@ pub(super) fn omit_all(candidates: &mut [Candidate]) {
 
     let shipped = Needs::gather(candidates, |object| vec![(object.kind(), object.name())]);
     omit(candidates, |object| match object.group() {
-        RBAC => shipped.of_all(object.items("/subjects").iter().map(kind_and_name)),
+        RBAC_GROUP => shipped.of_all(object.items("/subjects").iter().map(kind_and_name)),
         _ => shipped.of_all(webhook_services(object)),
     });
     for candidate in candidates.iter_mut().filter(|candidate| candidate.omission.is_none() && !candidate.pinned) {
@@ -38,7 +38,7 @@ pub(super) fn omit_all(candidates: &mut [Candidate]) {
     }
 
     let bound = Needs::gather(candidates, |object| vec![kind_and_name(&object.json()["roleRef"])]);
-    omit(candidates, |object| bound.of(object.kind(), object.name()).filter(|_| object.group() == RBAC));
+    omit(candidates, |object| bound.of(object.kind(), object.name()).filter(|_| object.group() == RBAC_GROUP));
 }
 
 /// Who needs an object.
@@ -51,7 +51,7 @@ enum Need {
 }
 
 impl Need {
-    /// One user that stays is enough to keep an object.
+    /// Combines two needs. One user that stays is enough to keep an object.
     fn and(self, other: Self) -> Self {
         if matches!(other, Self::Kept) { other } else { self }
     }
@@ -89,7 +89,8 @@ impl Candidate {
         &self.document.object
     }
 
-    /// Whether this keeps what it refers to, takes it along, or has no say.
+    /// Whether the objects that this one refers to stay because of it, or are left out with it. `None` if it has no
+    /// effect on them.
     fn vote(&self) -> Option<Need> {
         match &self.omission {
             None | Some(Omission::Excluded) => Some(Need::Kept),
@@ -128,9 +129,10 @@ fn pod_labels(candidates: &[Candidate]) -> Vec<(Value, Need)> {
     if pods.iter().all(|(_, need)| matches!(need, Need::Kept)) { Vec::new() } else { pods }
 }
 
+/// The need for an object that selects pods. `None` if it selects none, as an empty selector is taken to.
 fn selected(selector: &Value, pods: &[(Value, Need)]) -> Option<Need> {
     let selector = selector.as_object().filter(|selector| !selector.is_empty())?;
-    let matching = pods.iter().filter(|(labels, _)| selector.iter().all(|(key, value)| labels[key] == *value));
+    let matching = pods.iter().filter(|(labels, _)| selects_map(selector, labels));
     matching.map(|(_, need)| need.clone()).reduce(Need::and)
 }
 

@@ -1,17 +1,25 @@
 //! What a driver consists of: its CSIDrivers, its controllers and its node plugins.
 
+mod attribution;
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeSet;
 
-use super::health::{NodeSet, NodeView};
+pub(crate) use self::attribution::{DriverIdentity, driver_named_by, is_storage_workload};
+use super::node::{NodeSet, NodeView};
 use super::placement::{runs_on, stays_on};
-use super::workload;
+use super::{sidecars, workload};
 use crate::Object;
+use crate::object::keys::STORAGE_GROUP;
 
 /// The parts that some objects, rendered or live, play in a driver.
 #[derive(Clone, Debug, Default)]
 pub struct DriverTopology<'a> {
     /// The names of the CSIDrivers.
     pub drivers: Vec<&'a str>,
+    /// The Deployments, StatefulSets and DaemonSets.
+    pub workloads: Vec<&'a Object>,
     /// The Deployments and StatefulSets.
     pub controllers: Vec<&'a Object>,
     /// The workloads that register with the kubelet. A controller can be one too.
@@ -22,9 +30,10 @@ impl<'a> DriverTopology<'a> {
     pub fn of(objects: impl IntoIterator<Item = &'a Object>) -> Self {
         let mut topology = Self::default();
         for object in objects {
-            if object.is("storage.k8s.io", "CSIDriver") {
+            if object.is(STORAGE_GROUP, "CSIDriver") {
                 topology.drivers.push(object.name());
             } else if workload::is_workload(object) {
+                topology.workloads.push(object);
                 topology.controllers.extend((object.kind() != "DaemonSet").then_some(object));
                 topology.node_plugins.extend(workload::is_node_plugin(object).then_some(object));
             }
@@ -39,7 +48,8 @@ impl<'a> DriverTopology<'a> {
 
     /// Whether a controller provisions, attaches, resizes or snapshots.
     pub fn serves_volumes(&self) -> bool {
-        self.controllers.iter().any(|controller| workload::has_controller_sidecar(controller))
+        let templates = self.controllers.iter().filter_map(|controller| controller.pod_template());
+        templates.flat_map(workload::containers).any(sidecars::serves_volumes)
     }
 
     /// The nodes on which no node plugin can be running.

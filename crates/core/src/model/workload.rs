@@ -1,27 +1,15 @@
 //! What a workload is to a driver: controller or node plugin, and which of its containers is the driver.
 
+mod view;
+
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
+pub use self::view::WorkloadView;
+use super::sidecars::is_sidecar;
 use crate::Object;
 use crate::object::items;
-
-/// Parts of the names and images of the containers that stand beside a driver.
-const SIDECARS: &[&str] = &[
-    "csi-provisioner",
-    "csi-attacher",
-    "csi-resizer",
-    "csi-snapshotter",
-    "external-provisioner",
-    "external-attacher",
-    "external-resizer",
-    "external-snapshotter",
-    "health-monitor",
-    "registrar",
-    "liveness",
-    "rbac-proxy",
-];
 
 pub(crate) const CLUSTER_CRITICAL: &str = "system-cluster-critical";
 const OS_LABELS: [&str; 2] = ["kubernetes.io/os", "beta.kubernetes.io/os"];
@@ -103,22 +91,6 @@ pub(crate) fn main_container(template: &Value) -> Option<&Value> {
     named.or_else(|| all.iter().find(|container| !is_sidecar(container))).or(all.first())
 }
 
-pub(crate) fn is_sidecar(container: &Value) -> bool {
-    let image = container["image"].as_str().and_then(|image| image.rsplit('/').next());
-    let texts = [container["name"].as_str(), image];
-    texts.into_iter().flatten().any(|text| SIDECARS.iter().any(|sidecar| text.contains(sidecar)))
-}
-
-/// Whether a container of the workload provisions, attaches, resizes or snapshots.
-pub(crate) fn has_controller_sidecar(object: &Object) -> bool {
-    let mut containers =
-        object.pod_template().into_iter().flat_map(containers).filter(|container| is_sidecar(container));
-    containers.any(|container| {
-        let text = format!("{}{}", container["name"], container["image"]);
-        ["provisioner", "attacher", "resizer", "snapshotter"].iter().any(|role| text.contains(role))
-    })
-}
-
 /// The ports that a pod template declares on its node.
 pub(crate) fn host_ports(template: &Value) -> impl Iterator<Item = i64> {
     let field = if template["spec"]["hostNetwork"] == true { "containerPort" } else { "hostPort" };
@@ -136,10 +108,6 @@ pub(crate) fn image_version(image: &str) -> &str {
     // A colon before the last slash is the registry's port.
     let tag = name.rsplit('/').next().and_then(|last| last.split_once(':')).map(|(_, tag)| tag);
     tag.or(digest).unwrap_or("latest")
-}
-
-pub(crate) fn driver_names<'a>(objects: impl IntoIterator<Item = &'a Object>) -> Vec<&'a str> {
-    objects.into_iter().filter(|object| object.is("storage.k8s.io", "CSIDriver")).map(Object::name).collect()
 }
 
 #[cfg(test)]

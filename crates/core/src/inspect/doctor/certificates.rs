@@ -8,17 +8,17 @@ use serde::Deserialize;
 
 use super::finding::span;
 use super::{Check, CheckInput, Finding, Severity, kinds};
-use crate::model::content::{self};
-use crate::object::keys::{INJECTORS, OWNER_KEY};
+use crate::model::content;
+use crate::object::keys::{INJECTORS, OWNER_KEY, STORAGE_GROUP};
 use crate::object::{Clock, items};
 use crate::render::tls;
 use crate::{Object, ObjectId};
 
 const NOTICE_SECONDS: i64 = 30 * 86_400;
-/// The annotations of those who renew a Secret's certificate.
+/// The annotations that show which program renews a Secret's certificate.
 const RENEWERS: &[&str] =
     &[OWNER_KEY, "cert-manager.io/certificate-name", "service.beta.openshift.io/originating-service-name"];
-/// In the Secret of a CA: those that are on their way out.
+/// The keys of a CA's Secret that hold certificates which are being retired, and may expire.
 const OUTGOING: &[&str] = &["previous.crt", "retired.crt"];
 
 pub(super) struct Certificate {
@@ -28,7 +28,7 @@ pub(super) struct Certificate {
     is_renewed: bool,
 }
 
-/// Those in a Secret or ConfigMap.
+/// The certificates in a Secret or ConfigMap.
 pub(super) fn held_by(object: &Object) -> Vec<Certificate> {
     let entries = object.json()["data"].as_object().into_iter().flatten();
     let certificate = |(key, value): (&String, &serde_json::Value)| {
@@ -52,7 +52,7 @@ pub(super) fn check(input: &CheckInput, clock: &Clock) -> Vec<Finding> {
     for configuration in input.facts.all(kinds::VALIDATING).chain(input.facts.all(kinds::MUTATING)) {
         for (webhook, bundle) in configuration.items("/webhooks").iter().zip(tls::bundles(configuration.json())) {
             let mut groups = items(&webhook["rules"]).iter().flat_map(|rule| items(&rule["apiGroups"]));
-            let is_storage = groups.any(|group| group.as_str().is_some_and(|group| group.ends_with("storage.k8s.io")))
+            let is_storage = groups.any(|group| group.as_str().is_some_and(|group| group.ends_with(STORAGE_GROUP)))
                 || webhook["clientConfig"]["service"]["namespace"]
                     .as_str()
                     .is_some_and(|name| namespaces.contains(name));

@@ -6,7 +6,9 @@ use serde_json::Value;
 
 use super::{Check, Finding, ProposedChange, Severity, kinds};
 use crate::Object;
-use crate::model::{sidecars, workload};
+use crate::model::container::containers;
+use crate::model::topology::DriverTopology;
+use crate::model::workload;
 use crate::object::items;
 
 const WHEN_IDLE: &str =
@@ -14,9 +16,10 @@ const WHEN_IDLE: &str =
 
 pub(super) fn check(change: &ProposedChange) -> Vec<Finding> {
     let mut findings = Vec::new();
+    let pruned = DriverTopology::of(&change.pruned);
     for new in &change.wanted {
         let id = new.id();
-        let Some(old) = change.live.iter().find(|live| live.id() == id).or_else(|| renamed(change, new)) else {
+        let Some(old) = change.live.iter().find(|live| live.id() == id).or_else(|| renamed(&pruned, new)) else {
             continue;
         };
         let (changes, remedy) = if kinds::DRIVER.is_of(&id) {
@@ -32,11 +35,10 @@ pub(super) fn check(change: &ProposedChange) -> Vec<Finding> {
     findings
 }
 
-/// The one pruned node plugin, for the same system, that a new one takes the place of.
-fn renamed<'a>(change: &'a ProposedChange, new: &Object) -> Option<&'a Object> {
+/// The node plugin that `new` replaces under another name: the only pruned one for the same operating system.
+fn renamed<'a>(pruned: &DriverTopology<'a>, new: &Object) -> Option<&'a Object> {
     let is_windows = |plugin: &Object| plugin.pod_template().is_some_and(workload::is_windows);
-    let mut old =
-        change.pruned.iter().filter(|old| workload::is_node_plugin(old) && is_windows(old) == is_windows(new));
+    let mut old = pruned.node_plugins.iter().copied().filter(|old| is_windows(old) == is_windows(new));
     old.next().filter(|_| old.next().is_none() && workload::is_node_plugin(new))
 }
 
@@ -51,8 +53,7 @@ fn of_plugin(old: &Object, new: &Object) -> Vec<String> {
         let [was, is] = [old, new].map(|plugin| plugin.json()["spec"]["template"]["spec"][field] == true);
         changes.extend((was != is).then(|| format!("{field} changes from {was} to {is}: {effect}")));
     }
-    let [was, is] =
-        [old, new].map(|plugin| sidecars::containers(plugin).find_map(|c| c.flag("kubelet-registration-path")));
+    let [was, is] = [old, new].map(|plugin| containers(plugin).find_map(|c| c.flag("kubelet-registration-path")));
     if let Some((was, is)) = was.zip(is).filter(|(was, is)| kubelet_dir(was) != kubelet_dir(is)) {
         changes.push(format!(
             "the socket moves from {was} to {is}, in another kubelet directory: existing mounts are not there"
@@ -74,7 +75,7 @@ fn kubelet_dir(socket: &str) -> Option<&str> {
 
 /// The host's folders in which the plugin's mounts reach the host, each with a closing slash.
 fn shared_paths(plugin: &Object) -> BTreeSet<String> {
-    let mounts = sidecars::containers(plugin).flat_map(|container| items(&container.json["volumeMounts"]));
+    let mounts = containers(plugin).flat_map(|container| items(&container.json["volumeMounts"]));
     let path = |mount: &Value| {
         let volume =
             plugin.items("/spec/template/spec/volumes").iter().find(|volume| volume["name"] == mount["name"])?;

@@ -1,11 +1,12 @@
-//! `pods-failing` and `not-registered`. A CSINode can outlast a killed plugin, so it takes both to trust a node.
+//! `pods-failing` and `not-registered`. A CSINode can still list a plugin that was killed, so a node counts as working
+//! only if neither check finds a fault.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Check, CheckInput, ClusterFacts, Driver, Finding, Severity, kinds};
-use crate::model::health::{PodView, Verdict, WorkloadView};
 use crate::model::placement::runs_on;
-use crate::model::storage::{Known, StorageGraph};
+use crate::model::pod::{PodView, Verdict};
+use crate::model::workload::WorkloadView;
 use crate::object::names::listing;
 use crate::object::{Clock, redact};
 use crate::{Object, ObjectId};
@@ -40,7 +41,8 @@ pub(super) fn check(input: &CheckInput, drivers: &[Driver], clock: &Clock) -> Ve
 }
 
 impl Running<'_> {
-    /// Events outlast their cause, so they count only while pods are lacking.
+    /// Why the workload's pods cannot be created. Events outlast their cause, so they count only while pods are
+    /// missing.
     fn cannot_create(&self) -> Option<Finding> {
         let lacks_pods =
             self.facts.knows(&[kinds::POD]) && usize::try_from(self.view.desired).ok() > Some(self.pods.len());
@@ -73,7 +75,7 @@ impl Running<'_> {
         Some(Finding::new(Severity::error_if(!has_spare), Check::PodsFailing, self.object.id(), message, remedy))
     }
 
-    /// One of `drivers` must be on each of its nodes.
+    /// Reports the nodes where this node plugin should run and none of `drivers` is registered.
     fn unregistered(&self, drivers: &[&str]) -> Vec<Finding> {
         let mut by_node: BTreeMap<&str, Vec<&PodView>> = BTreeMap::new();
         for pod in self.pods {
@@ -113,16 +115,11 @@ impl Running<'_> {
     }
 }
 
-/// Leaving a node out is a fault only once a pod there needs the driver.
+/// Reports the nodes where a pod needs the driver and no node plugin is meant to run. Without such a pod, leaving a
+/// node out is no fault.
 fn unserved(facts: &ClusterFacts, driver: &Driver) -> Option<Finding> {
     let name = &driver.name;
-    let volumes = facts.volumes.iter().filter(|volume| volume.driver == *name).cloned().collect();
-    let graph = StorageGraph {
-        volumes: [(name.clone(), Known::Read(volumes))].into(),
-        consumers: Known::Read(facts.consumers.clone()),
-        ..StorageGraph::default()
-    };
-    let usage = graph.mounts_of(std::slice::from_ref(name)).ok()?;
+    let mounts = facts.graph.mounts_seen(name);
     let sets = driver.node_plugins.iter().filter(|id| kinds::DAEMON_SET.is_of(id)).filter_map(|id| facts.get(id));
     let sets: Vec<&Object> = sets.collect();
     let pods = driver.node_plugins.iter().filter_map(|id| facts.pods.get(id)).flatten();
@@ -133,7 +130,7 @@ fn unserved(facts: &ClusterFacts, driver: &Driver) -> Option<Finding> {
             && view.is_some_and(|view| !sets.iter().any(|set| runs_on(set, node, view)))
     };
     let (nodes, pods): (Vec<&str>, Vec<Vec<&str>>) =
-        usage.pods_by_node().into_iter().filter(|(node, _)| is_left_out(node)).unzip();
+        mounts.pods_by_node().into_iter().filter(|(node, _)| is_left_out(node)).unzip();
     let object = driver.node_plugins.first().cloned().unwrap_or_else(|| kinds::DRIVER.id(None, name));
     (!nodes.is_empty()).then(|| {
         let (nodes, pods) = (listing(&nodes), listing(&pods.concat()));

@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::{Check, CheckInput, Finding, Severity, kinds};
-use crate::model::health::WorkloadView;
 use crate::model::workload;
+use crate::model::workload::WorkloadView;
 use crate::object::items;
 use crate::object::keys::ENFORCED_LEVEL;
 
@@ -46,7 +46,7 @@ pub(super) fn check(input: &CheckInput) -> Vec<Finding> {
         if broken.is_empty() {
             return None;
         }
-        // Pods that are there already stay, and only the next is refused.
+        // Pod Security leaves running pods alone, and refuses only new ones.
         let view = WorkloadView::of(workload.json()).filter(|_| input.is_live);
         let all_run = view.is_some_and(|view| view.observed && view.ready >= view.desired);
         let pods = if all_run { "any new pod" } else { "its pods" };

@@ -8,13 +8,12 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::{Check, CheckInput, ClusterFacts, Finding, Severity, kinds, references};
-use crate::model::placement::selects_labels;
+use crate::model::selector::selects_labels;
 use crate::model::sidecars::{self, Role, Sidecar};
 use crate::object::items;
-use crate::object::keys::{GROUP_SNAPSHOT_GROUP, SNAPSHOT_GROUP as SNAPSHOTS};
+use crate::object::keys::{COORDINATION_GROUP, GROUP_SNAPSHOT_GROUP, SNAPSHOT_GROUP, STORAGE_GROUP};
 use crate::{Object, ObjectId};
 
-const STORAGE: &str = "storage.k8s.io";
 const WATCH: &[&str] = &["list", "watch"];
 
 struct Need {
@@ -34,13 +33,13 @@ pub(super) fn check(input: &CheckInput) -> Vec<Finding> {
     let mut findings = Vec::new();
     for workload in input.workloads.iter().filter(|_| input.facts.knows(&kinds::RBAC_KINDS)) {
         let account = references::account(workload);
-        // That has a finding of its own, and its roles have usually gone with it.
+        // A missing ServiceAccount has a finding of its own, and its roles have usually gone with it.
         if input.facts.lacks(&account) && account.name != "default" {
             continue;
         }
         let grants = grants(input.facts, &account);
         for sidecar in sidecars::of(workload) {
-            // It then acts as someone else, perhaps in another cluster.
+            // A sidecar with a kubeconfig does not use the pod's account, and may talk to another cluster.
             if sidecar.container.flag("kubeconfig").is_some() {
                 continue;
             }
@@ -84,19 +83,19 @@ fn needs(sidecar: &Sidecar) -> Vec<Need> {
                 &["patch"],
             );
             need(true, "", "persistentvolumeclaims", WATCH);
-            need(true, STORAGE, "storageclasses", WATCH);
+            need(true, STORAGE_GROUP, "storageclasses", WATCH);
             let topology =
                 container.gate("Topology") == Some(true) && container.switch("node-deployment") != Some(true);
             need(topology, "", "nodes", WATCH);
-            need(topology, STORAGE, "csinodes", WATCH);
+            need(topology, STORAGE_GROUP, "csinodes", WATCH);
         }
         Role::Attacher => {
             need(true, "", "persistentvolumes", WATCH);
-            need(true, STORAGE, "volumeattachments", WATCH);
+            need(true, STORAGE_GROUP, "volumeattachments", WATCH);
             need(unless_before((2, 0)), "", "persistentvolumes", &["patch"]);
-            need(unless_before((2, 0)), STORAGE, "volumeattachments", &["patch"]);
-            need(unless_before((2, 0)), STORAGE, "csinodes", WATCH);
-            need(unless_before((3, 0)), STORAGE, "volumeattachments/status", &["patch"]);
+            need(unless_before((2, 0)), STORAGE_GROUP, "volumeattachments", &["patch"]);
+            need(unless_before((2, 0)), STORAGE_GROUP, "csinodes", WATCH);
+            need(unless_before((3, 0)), STORAGE_GROUP, "volumeattachments/status", &["patch"]);
         }
         Role::Resizer => {
             need(true, "", "persistentvolumes", &["list", "watch", "patch"]);
@@ -109,19 +108,19 @@ fn needs(sidecar: &Sidecar) -> Vec<Need> {
                 WATCH,
             );
             let modifies = container.gate("VolumeAttributesClass").or(container.switch("extra-modify-metadata"));
-            need(modifies == Some(true), STORAGE, "volumeattributesclasses", WATCH);
+            need(modifies == Some(true), STORAGE_GROUP, "volumeattributesclasses", WATCH);
         }
         Role::Snapshotter | Role::SnapshotController => {
-            need(true, SNAPSHOTS, "volumesnapshotclasses", WATCH);
-            need(true, SNAPSHOTS, "volumesnapshotcontents", WATCH);
-            need(unless_before((5, 0)), SNAPSHOTS, "volumesnapshotcontents", &["patch"]);
+            need(true, SNAPSHOT_GROUP, "volumesnapshotclasses", WATCH);
+            need(true, SNAPSHOT_GROUP, "volumesnapshotcontents", WATCH);
+            need(unless_before((5, 0)), SNAPSHOT_GROUP, "volumesnapshotcontents", &["patch"]);
             need(container.takes_group_snapshots(), GROUP_SNAPSHOT_GROUP, "volumegroupsnapshotclasses", WATCH);
             need(container.takes_group_snapshots(), GROUP_SNAPSHOT_GROUP, "volumegroupsnapshotcontents", WATCH);
             let central = sidecar.role == Role::SnapshotController;
-            need(!central && unless_before((2, 0)), SNAPSHOTS, "volumesnapshotcontents/status", &["update"]);
-            need(central, SNAPSHOTS, "volumesnapshotcontents", &["create", "delete"]);
-            need(central, SNAPSHOTS, "volumesnapshots", WATCH);
-            need(central, SNAPSHOTS, "volumesnapshots/status", &["update"]);
+            need(!central && unless_before((2, 0)), SNAPSHOT_GROUP, "volumesnapshotcontents/status", &["update"]);
+            need(central, SNAPSHOT_GROUP, "volumesnapshotcontents", &["create", "delete"]);
+            need(central, SNAPSHOT_GROUP, "volumesnapshots", WATCH);
+            need(central, SNAPSHOT_GROUP, "volumesnapshots/status", &["update"]);
             need(central, "", "persistentvolumeclaims", &["list", "watch", "update"]);
         }
         Role::HealthMonitor => {
@@ -134,7 +133,7 @@ fn needs(sidecar: &Sidecar) -> Vec<Need> {
     needs
 }
 
-/// Those in one namespace, and those that it can work without.
+/// The rights that a sidecar needs in one namespace only, and those that it can work without.
 fn conditional_needs(sidecar: &Sidecar) -> impl Iterator<Item = Need> {
     let container = &sidecar.container;
     let local =
@@ -146,8 +145,8 @@ fn conditional_needs(sidecar: &Sidecar) -> impl Iterator<Item = Need> {
     let capacity = vec!["list", "watch", "create", "update", "delete"];
     let has_events = sidecar.release.is_some() && sidecar.role != Role::Attacher;
     [
-        elects.then(|| local("coordination.k8s.io", "leases", vec!["get", "create", "update"], election)),
-        has_capacity.then(|| local(STORAGE, "csistoragecapacities", capacity, container.namespace.to_owned())),
+        elects.then(|| local(COORDINATION_GROUP, "leases", vec!["get", "create", "update"], election)),
+        has_capacity.then(|| local(STORAGE_GROUP, "csistoragecapacities", capacity, container.namespace.to_owned())),
         has_events.then_some(Need {
             group: "",
             resource: "events",
@@ -161,7 +160,7 @@ fn conditional_needs(sidecar: &Sidecar) -> impl Iterator<Item = Need> {
 }
 
 impl Need {
-    /// The part of it that is not granted, in words.
+    /// The verbs of this need that are not granted, in words. `None` if all are.
     fn lacking(&self, grants: &[Grant]) -> Option<String> {
         let granted = |verb: &&str| grants.iter().any(|grant| self.is_met_by(grant, verb));
         let verbs: Vec<&str> = self.verbs.iter().copied().filter(|verb| !granted(verb)).collect();
@@ -173,7 +172,7 @@ impl Need {
     fn is_met_by(&self, (rule, namespace): &Grant, verb: &str) -> bool {
         let has = |field: &str, wanted: &str| items(&rule[field]).iter().any(|item| item == wanted || item == "*");
         let any_parent = self.resource.split_once('/').map(|(_, subresource)| format!("*/{subresource}"));
-        // A Lease's name is made of the driver's in ways that differ, so any name will do.
+        // Sidecars derive their Lease's name from the driver's in different ways, so a rule for any Lease name counts.
         let by_name = self.resource == "leases" && verb != "create";
         (namespace.is_none() || *namespace == self.namespace.as_deref())
             && has("apiGroups", self.group)

@@ -1,16 +1,20 @@
 //! Whether a workload has rolled out, and for a node plugin, whether the driver is registered on its nodes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::pod::Verdict;
-use super::{NodeView, PodView, Registrations, WarningView, WorkloadView};
 use crate::api::{NodeProblem, Nodes};
+use crate::model::event::WarningView;
+use crate::model::node::{NodeSet, NodeView};
+use crate::model::pod::{PodView, Verdict};
 use crate::model::topology::DriverTopology;
-use crate::model::workload;
+use crate::model::workload::WorkloadView;
 use crate::object::Clock;
 use crate::object::keys::OBJECTS;
 use crate::{Object, ObjectId, Problem, Reason};
+
+const NODE_DOWN: &str = "NodeDown";
+const NODE_JOINING: &str = "NodeJoining";
 
 /// A workload to report on.
 #[derive(Clone, Debug)]
@@ -19,12 +23,6 @@ pub struct Subject {
     pub component: String,
     /// For a node plugin, the drivers that it may register. One of them must be on each of its nodes.
     pub drivers: Vec<String>,
-}
-
-#[derive(Debug, Default)]
-pub struct NodeSet {
-    pub nodes: BTreeMap<String, Arc<NodeView>>,
-    pub registrations: BTreeMap<String, Arc<Registrations>>,
 }
 
 #[derive(Clone, Debug)]
@@ -62,7 +60,7 @@ impl Health {
     /// Whether it is a node plugin that works wherever it should, but for nodes that are `excused`.
     pub fn fails_only_on(&self, excused: impl Fn(&str) -> bool) -> bool {
         self.nodes.as_ref().is_some_and(|nodes| {
-            let spared = nodes.problems.iter().filter(|node| node.reason.starts_with("Node") || excused(&node.name));
+            let spared = nodes.problems.iter().filter(|node| is_excused(node) || excused(&node.name));
             nodes.registered > 0 && nodes.registered + count(spared.count()) >= nodes.desired
         }) && self.fault.as_ref().is_some_and(|fault| fault.reason() != Reason::MissingReference)
     }
@@ -89,8 +87,8 @@ impl Health {
 
 /// The workloads among `objects`. `name` stands in for the driver's name if they hold no CSIDriver.
 pub fn subjects(name: &str, objects: &[&Object]) -> Vec<Subject> {
-    let workloads: Vec<&Object> = objects.iter().copied().filter(|object| workload::is_workload(object)).collect();
-    let drivers = DriverTopology::of(objects.iter().copied()).drivers_or(name);
+    let topology = DriverTopology::of(objects.iter().copied());
+    let workloads = &topology.workloads;
     let subject = |object: &&Object| {
         let taken = [OBJECTS, "operator", "tls", "probe"].contains(&object.name())
             || workloads.iter().filter(|other| other.name() == object.name()).count() > 1;
@@ -98,7 +96,7 @@ pub fn subjects(name: &str, objects: &[&Object]) -> Vec<Subject> {
         Subject {
             component: if taken { id.to_string().replace(' ', "/") } else { id.name.clone() },
             id,
-            drivers: if workload::is_node_plugin(object) { registered_by(object, &drivers) } else { Vec::new() },
+            drivers: topology.registered_by(object, name),
         }
     };
     workloads.iter().map(subject).collect()
@@ -194,6 +192,11 @@ pub fn no_nodes(name: &str, workloads: &[Health], cluster: &NodeSet) -> Option<P
     message.map(|message| Problem::new(Reason::NoNodes, message))
 }
 
+/// Whether the node is down or has only just joined, so that its problem does not count against Ready.
+pub(crate) fn is_excused(node: &NodeProblem) -> bool {
+    [NODE_DOWN, NODE_JOINING].contains(&node.reason.as_str())
+}
+
 struct HealthInput<'a> {
     subject: &'a Subject,
     workload: &'a WorkloadView,
@@ -226,7 +229,7 @@ impl HealthInput<'_> {
             let node = pod.node.as_deref().unwrap_or_default();
             let view = self.cluster.nodes.get(node);
             if !node.is_empty() && view.is_none_or(|view| !view.up) {
-                excuses.push(node_problem(node, "NodeDown", "the node is not Ready"));
+                excuses.push(node_problem(node, NODE_DOWN, "the node is not Ready"));
                 continue;
             }
             let mut verdict = pod.verdict(self.clock);
@@ -237,7 +240,7 @@ impl HealthInput<'_> {
             match verdict {
                 Verdict::Working => tally.working += 1,
                 _ if view.is_some_and(|view| self.is_joining(view)) => {
-                    excuses.push(node_problem(node, "NodeJoining", "the node has only just joined"));
+                    excuses.push(node_problem(node, NODE_JOINING, "the node has only just joined"));
                     continue;
                 }
                 Verdict::Starting => {}
@@ -270,7 +273,8 @@ impl HealthInput<'_> {
         Problem::new(reason, format!("{id}: pod {name}{node} {detail}{event}; {remedy}"))
     }
 
-    /// Events outlast their cause, so they count only while pods are lacking.
+    /// Why the workload's pods cannot be created. Events outlast their cause, so they count only while pods are
+    /// missing.
     fn cannot_create(&self, lacks_pods: bool) -> Option<Problem> {
         let none_created = self.workload.updated == 0 || self.workload.ready < self.workload.desired;
         let event = self.warning(&self.workload.uid).filter(|_| lacks_pods && none_created);
@@ -295,31 +299,10 @@ impl HealthInput<'_> {
     }
 }
 
-/// Of several drivers in one resource, those that this node plugin names; all of them if it names none.
-fn registered_by(plugin: &Object, drivers: &[&str]) -> Vec<String> {
-    let all = || drivers.iter().map(ToString::to_string);
-    let named = if drivers.len() > 1 { workload::mentioned(plugin, &all().collect()) } else { Vec::new() };
-    if named.is_empty() { all().collect() } else { named }
-}
-
 fn node_problem(node: &str, reason: &str, message: &str) -> NodeProblem {
     NodeProblem { name: node.to_owned(), reason: reason.to_owned(), message: message.to_owned() }
 }
 
 fn count(length: usize) -> i64 {
     i64::try_from(length).unwrap_or(i64::MAX)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_plugin_is_not_taken_for_that_of_a_driver_whose_name_is_part_of_its_own() {
-        let pod = serde_json::json!({"containers": [{"args": ["--path=/plugins/rbd.csi.example.com/csi.sock"]}]});
-        let set = serde_json::json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": "a"},
-            "spec": {"template": {"spec": pod}}});
-        let drivers = ["csi.example.com", "rbd.csi.example.com"];
-        assert_eq!(registered_by(&set.try_into().unwrap(), &drivers), drivers[1..]);
-    }
 }

@@ -1,14 +1,15 @@
-//! The table of sidecars: for each its image, where it runs, its flags and its rights.
+//! How each standard sidecar is deployed: where it runs, its flags and its rights.
 //!
-//! The rights are the requests that the named release makes with these flags, which are fewer than its example RBAC
-//! grants. When an image changes, read its clients and informers again.
+//! The rights cover the requests that the default image in `model::sidecars` makes with these flags, which are fewer
+//! than its example RBAC grants.
 
 use self::Need::{Cluster, Env, Flag, Local};
 use self::When::{Always, In, With, WithIn};
 use super::role::Role::{self, Controller, Node};
 use crate::api::Capability::{self, Attach, Capacity, HealthMonitor, Provision, Resize, Snapshot};
 use crate::api::{PluginSpec, Provisioning, SidecarSpec, Sidecars};
-use crate::object::keys::SNAPSHOT_GROUP as SNAPSHOTS;
+use crate::model::sidecars::{self, StandardSidecar};
+use crate::object::keys::{COORDINATION_GROUP, SNAPSHOT_GROUP, STORAGE_GROUP};
 
 pub(super) const ALL: [&Sidecar; 7] =
     [&PROVISIONER, &ATTACHER, &RESIZER, &SNAPSHOTTER, &HEALTH_MONITOR, &REGISTRAR, &LIVENESS_PROBE];
@@ -17,8 +18,7 @@ pub(super) struct Sidecar {
     /// Its field under `sidecars`.
     pub(super) field: &'static str,
     pub(super) settings: fn(&Sidecars) -> &SidecarSpec,
-    pub(super) container: &'static str,
-    pub(super) image: &'static str,
+    pub(super) standard: &'static StandardSidecar,
     place: Place,
     needs: &'static [(When, Need)],
 }
@@ -90,42 +90,40 @@ pub(super) fn flag_name(arg: &str) -> Option<&str> {
 }
 
 const CORE: &str = "";
-const STORAGE: &str = "storage.k8s.io";
 const READ: &[&str] = &["get", "list", "watch"];
 const RECORD_EVENTS: Need = Cluster(CORE, "events", &["create", "patch"]);
 const NODE_NAME: Need = Env("NODE_NAME", "spec.nodeName");
 const LEADER_ELECTION: [Need; 3] =
-    [Flag("--leader-election"), Local("coordination.k8s.io", "leases", &["get", "create", "update"]), RECORD_EVENTS];
+    [Flag("--leader-election"), Local(COORDINATION_GROUP, "leases", &["get", "create", "update"]), RECORD_EVENTS];
 
 const PROVISIONER: Sidecar = Sidecar {
     field: "provisioner",
     settings: |all| &all.provisioner,
-    container: "csi-provisioner",
-    image: "registry.k8s.io/sig-storage/csi-provisioner:v6.3.0",
+    standard: &sidecars::PROVISIONER,
     place: Place::WithProvisioning(Provision),
     needs: &[
         (Always, Cluster(CORE, "persistentvolumes", &["get", "list", "watch", "create", "patch", "delete"])),
         (Always, Cluster(CORE, "persistentvolumeclaims", &["get", "list", "watch", "update"])),
-        (Always, Cluster(STORAGE, "storageclasses", READ)),
-        (Always, Cluster(STORAGE, "volumeattributesclasses", &["get"])),
+        (Always, Cluster(STORAGE_GROUP, "storageclasses", READ)),
+        (Always, Cluster(STORAGE_GROUP, "volumeattributesclasses", &["get"])),
         (Always, RECORD_EVENTS),
         // On a node it asks the driver for the topology instead.
         (In(Controller), Cluster(CORE, "nodes", READ)),
-        (In(Controller), Cluster(STORAGE, "csinodes", READ)),
+        (In(Controller), Cluster(STORAGE_GROUP, "csinodes", READ)),
         (In(Node), Flag("--node-deployment")),
         (In(Node), Flag("--strict-topology")),
         (In(Node), Flag("--immediate-topology=false")),
         (In(Node), NODE_NAME),
-        (With(Attach), Cluster(STORAGE, "volumeattachments", READ)),
+        (With(Attach), Cluster(STORAGE_GROUP, "volumeattachments", READ)),
         // It holds a finalizer on a snapshot while restoring from it.
-        (With(Snapshot), Cluster(SNAPSHOTS, "volumesnapshots", &["get", "list", "watch", "update"])),
-        (With(Snapshot), Cluster(SNAPSHOTS, "volumesnapshotcontents", &["get"])),
+        (With(Snapshot), Cluster(SNAPSHOT_GROUP, "volumesnapshots", &["get", "list", "watch", "update"])),
+        (With(Snapshot), Cluster(SNAPSHOT_GROUP, "volumesnapshotcontents", &["get"])),
         (With(Capacity), Flag("--enable-capacity")),
         (With(Capacity), Env("NAMESPACE", "metadata.namespace")),
         (With(Capacity), Env("POD_NAME", "metadata.name")),
         (
             With(Capacity),
-            Local(STORAGE, "csistoragecapacities", &["get", "list", "watch", "create", "update", "delete"]),
+            Local(STORAGE_GROUP, "csistoragecapacities", &["get", "list", "watch", "create", "update", "delete"]),
         ),
         (With(Capacity), Local(CORE, "pods", &["get"])),
         // The Deployment owns the capacity objects, so they outlast a rollout.
@@ -139,42 +137,39 @@ const PROVISIONER: Sidecar = Sidecar {
 const ATTACHER: Sidecar = Sidecar {
     field: "attacher",
     settings: |all| &all.attacher,
-    container: "csi-attacher",
-    image: "registry.k8s.io/sig-storage/csi-attacher:v4.12.0",
+    standard: &sidecars::ATTACHER,
     place: Place::Controller(Attach),
     needs: &[
         (Always, Cluster(CORE, "persistentvolumes", &["get", "list", "watch", "patch"])),
-        (Always, Cluster(STORAGE, "csinodes", READ)),
-        (Always, Cluster(STORAGE, "volumeattachments", &["get", "list", "watch", "patch"])),
-        (Always, Cluster(STORAGE, "volumeattachments/status", &["patch"])),
+        (Always, Cluster(STORAGE_GROUP, "csinodes", READ)),
+        (Always, Cluster(STORAGE_GROUP, "volumeattachments", &["get", "list", "watch", "patch"])),
+        (Always, Cluster(STORAGE_GROUP, "volumeattachments/status", &["patch"])),
     ],
 };
 
 const RESIZER: Sidecar = Sidecar {
     field: "resizer",
     settings: |all| &all.resizer,
-    container: "csi-resizer",
-    image: "registry.k8s.io/sig-storage/csi-resizer:v2.2.1",
+    standard: &sidecars::RESIZER,
     place: Place::Controller(Resize),
     needs: &[
         (Always, Cluster(CORE, "persistentvolumes", &["get", "list", "watch", "patch"])),
         (Always, Cluster(CORE, "persistentvolumeclaims", READ)),
         (Always, Cluster(CORE, "persistentvolumeclaims/status", &["patch"])),
         (Always, Cluster(CORE, "pods", READ)),
-        (Always, Cluster(STORAGE, "volumeattributesclasses", READ)),
+        (Always, Cluster(STORAGE_GROUP, "volumeattributesclasses", READ)),
     ],
 };
 
 const SNAPSHOTTER: Sidecar = Sidecar {
     field: "snapshotter",
     settings: |all| &all.snapshotter,
-    container: "csi-snapshotter",
-    image: "registry.k8s.io/sig-storage/csi-snapshotter:v8.6.0",
+    standard: &sidecars::SNAPSHOTTER,
     place: Place::WithProvisioning(Snapshot),
     needs: &[
-        (Always, Cluster(SNAPSHOTS, "volumesnapshotclasses", READ)),
-        (Always, Cluster(SNAPSHOTS, "volumesnapshotcontents", &["get", "list", "watch", "update", "patch"])),
-        (Always, Cluster(SNAPSHOTS, "volumesnapshotcontents/status", &["update", "patch"])),
+        (Always, Cluster(SNAPSHOT_GROUP, "volumesnapshotclasses", READ)),
+        (Always, Cluster(SNAPSHOT_GROUP, "volumesnapshotcontents", &["get", "list", "watch", "update", "patch"])),
+        (Always, Cluster(SNAPSHOT_GROUP, "volumesnapshotcontents/status", &["update", "patch"])),
         (Always, RECORD_EVENTS),
         (In(Node), Flag("--node-deployment")),
         (In(Node), NODE_NAME),
@@ -184,8 +179,7 @@ const SNAPSHOTTER: Sidecar = Sidecar {
 const HEALTH_MONITOR: Sidecar = Sidecar {
     field: "healthMonitor",
     settings: |all| &all.health_monitor,
-    container: "csi-external-health-monitor-controller",
-    image: "registry.k8s.io/sig-storage/csi-external-health-monitor-controller:v0.18.0",
+    standard: &sidecars::HEALTH_MONITOR,
     place: Place::Controller(HealthMonitor),
     needs: &[
         (Always, Cluster(CORE, "persistentvolumes", READ)),
@@ -197,8 +191,7 @@ const HEALTH_MONITOR: Sidecar = Sidecar {
 pub(super) const REGISTRAR: Sidecar = Sidecar {
     field: "registrar",
     settings: |all| &all.registrar,
-    container: "node-driver-registrar",
-    image: "registry.k8s.io/sig-storage/csi-node-driver-registrar:v2.17.0",
+    standard: &sidecars::REGISTRAR,
     place: Place::Node,
     needs: &[],
 };
@@ -206,8 +199,7 @@ pub(super) const REGISTRAR: Sidecar = Sidecar {
 pub(super) const LIVENESS_PROBE: Sidecar = Sidecar {
     field: "livenessProbe",
     settings: |all| &all.liveness_probe,
-    container: "liveness-probe",
-    image: "registry.k8s.io/sig-storage/livenessprobe:v2.19.0",
+    standard: &sidecars::LIVENESS_PROBE,
     place: Place::Both,
     needs: &[(Always, Flag("--probe-timeout=3s"))],
 };
