@@ -1,71 +1,61 @@
 //! A cluster that one test has to itself, with a fresh operator. Clusters are handed on from test to test.
 
+mod reader;
+mod turn;
+
 use std::fmt::Debug;
 use std::process::{Command, Output};
-use std::sync::{Mutex, MutexGuard, TryLockError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 pub(crate) use csikeeper_testkit::json::{condition, list};
 use csikeeper_testkit::{AuditEvent, Cluster, Options, Tier, command, image, sample};
 use serde_json::{Value, json};
 
+use self::reader::Reader;
+pub(crate) use self::reader::administrator;
+use self::turn::Turn;
 use crate::operator::Operator;
 
 const PATIENCE: Duration = Duration::from_secs(90);
 pub(crate) const ACCOUNT: &str = "system:serviceaccount:csikeeper:csikeeper";
 
-static CONTROL_PLANES: Mutex<Vec<Cluster>> = Mutex::new(Vec::new());
-static WITH_NODES: Mutex<Vec<Cluster>> = Mutex::new(Vec::new());
-/// Tests on kubelets mostly wait, so two run at once, but a small machine carries no more.
-static NODE_TURNS: [Mutex<()>; 2] = [Mutex::new(()), Mutex::new(())];
+/// The clusters that no test is using.
+static IDLE: Mutex<Vec<Cluster>> = Mutex::new(Vec::new());
 
 pub(crate) struct World {
     cluster: Option<Cluster>,
     pub(crate) operator: Option<Operator>,
-    pool: &'static Mutex<Vec<Cluster>>,
-    _turn: Option<MutexGuard<'static, ()>>,
+    reader: Reader,
+    _turn: Turn,
 }
 
 impl World {
     #[track_caller]
     pub(crate) fn take(tier: Tier, nodes: usize) -> Option<Self> {
         tier.available().then_some(())?;
-
-        let turn = (nodes > 0).then(node_turn);
-        let pool = if nodes > 0 { &WITH_NODES } else { &CONTROL_PLANES };
-        let fits = |cluster: &Cluster| cluster.node_names().len() == nodes;
-        let used = {
-            let mut idle = pool.lock().unwrap();
-            idle.sort_by_key(fits);
-            idle.pop()
-        };
-        let used = used.filter(fits);
-        let cluster = used.unwrap_or_else(|| {
-            let cluster = Cluster::start(&Options { nodes, ..Options::default() }).unwrap();
-            if nodes > 0 {
-                cluster.load_image(&sample::image().unwrap()).unwrap();
-            }
-            cluster
-        });
-        let mut world = Self { cluster: Some(cluster), operator: None, pool, _turn: turn };
-        world.succeed(&["install"]);
-        // What an earlier test's nodes have shown outlasts them.
-        world.kubectl("delete configmap csikeeper-observed -n csikeeper --ignore-not-found");
-        world.start();
-        Some(world)
+        let turn = Turn::wait(nodes);
+        let cluster = idle_cluster(nodes).unwrap_or_else(|| new_cluster(&Options { nodes, ..Options::default() }));
+        Some(Self::on(cluster, turn))
     }
 
     /// A new cluster of one node, whose kubelet has this `--root-dir`. The test must end with [`discard`](Self::discard).
     #[track_caller]
     pub(crate) fn with_kubelet_dir(directory: &str) -> Option<Self> {
         Tier::Nodes.available().then_some(())?;
-        let turn = node_turn();
-        let cluster = Cluster::start(&Options { nodes: 1, kubelet_dir: Some(directory.into()) }).unwrap();
-        cluster.load_image(&sample::image().unwrap()).unwrap();
-        let mut world = Self { cluster: Some(cluster), operator: None, pool: &WITH_NODES, _turn: Some(turn) };
+        let turn = Turn::wait(1);
+        drop(idle_cluster(1));
+        Some(Self::on(new_cluster(&Options { nodes: 1, kubelet_dir: Some(directory.into()) }), turn))
+    }
+
+    #[track_caller]
+    fn on(cluster: Cluster, turn: Turn) -> Self {
+        let mut world = Self { reader: Reader::new(&cluster), cluster: Some(cluster), operator: None, _turn: turn };
         world.succeed(&["install"]);
+        // What an earlier test's nodes have shown outlasts them.
+        world.kubectl("delete configmap csikeeper-observed -n csikeeper --ignore-not-found");
         world.start();
-        Some(world)
+        world
     }
 
     pub(crate) fn cluster(&self) -> &Cluster {
@@ -146,7 +136,10 @@ impl World {
     /// `object` is what follows `kubectl get`. Null if there is none.
     #[track_caller]
     pub(crate) fn get(&self, object: &str) -> Value {
-        serde_json::from_str(&self.kubectl(&format!("get {object} --ignore-not-found -o json"))).unwrap_or_default()
+        match self.reader.get(object) {
+            Some(found) => found,
+            None => self.kubectl(&format!("get {object} --ignore-not-found -o json")).parse().unwrap_or_default(),
+        }
     }
 
     #[track_caller]
@@ -186,6 +179,10 @@ impl World {
 
     #[track_caller]
     pub(crate) fn live(&self, status: &Value) -> Vec<Value> {
+        let read: Option<Vec<Value>> = list(&status["inventory"]).iter().map(|item| self.reader.find(item)).collect();
+        if let Some(objects) = read {
+            return objects.into_iter().filter(Value::is_object).collect();
+        }
         let found = self.pipe("get --ignore-not-found -o json -f -", &inventory_list(status));
         let list: Value = serde_json::from_str(&found).unwrap_or_default();
         list["items"].as_array().cloned().unwrap_or_else(|| Some(list).into_iter().filter(Value::is_object).collect())
@@ -223,21 +220,30 @@ impl Drop for World {
             }
             self.kubectl("delete sd --all --timeout=2m");
             self.stop();
-            self.pool.lock().unwrap().extend(self.cluster.take());
+            IDLE.lock().unwrap().extend(self.cluster.take());
         }
     }
 }
 
-fn node_turn() -> MutexGuard<'static, ()> {
-    loop {
-        for turn in &NODE_TURNS {
-            match turn.try_lock() {
-                Ok(guard) => return guard,
-                Err(TryLockError::Poisoned(failed_test)) => return failed_test.into_inner(),
-                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(100)),
-            }
-        }
+/// An idle cluster of this many nodes. If there is none, one with other nodes is stopped to make room for a new one.
+fn idle_cluster(nodes: usize) -> Option<Cluster> {
+    let size = |cluster: &Cluster| cluster.node_names().len();
+    let taken = {
+        let mut idle = IDLE.lock().unwrap();
+        let fitting = idle.iter().position(|cluster| size(cluster) == nodes);
+        let position = fitting.or_else(|| idle.iter().position(|cluster| size(cluster) > 0 && nodes > 0))?;
+        idle.remove(position)
+    };
+    (size(&taken) == nodes).then_some(taken)
+}
+
+#[track_caller]
+fn new_cluster(options: &Options) -> Cluster {
+    let cluster = Cluster::start(options).unwrap();
+    if options.nodes > 0 {
+        cluster.load_image(&sample::image().unwrap()).unwrap();
     }
+    cluster
 }
 
 /// Polls until `holds` is true of what `look` returns.

@@ -7,13 +7,12 @@ use std::time::Duration;
 use csikeeper_testkit::Cluster;
 use futures::StreamExt;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::runtime::watcher::{self, Event};
-use kube::{Api, Client, Config};
+use kube::{Api, Client};
 use serde_json::{Value, json};
 use tokio::runtime::{Builder, Runtime};
 
-use crate::world::until;
+use crate::world::{administrator, until};
 
 /// Group, version and kind. A write to any other kind fails the comparison.
 const KINDS: [(&str, &str, &str); 15] = [
@@ -63,9 +62,7 @@ impl Recorder {
         let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let record = Arc::<Mutex<Record>>::default();
         runtime.block_on(async {
-            let file = Kubeconfig::read_from(cluster.kubeconfig()).unwrap();
-            let config = Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await.unwrap();
-            let client = Client::try_from(config).unwrap();
+            let client = administrator(cluster).await;
             for (group, version, kind) in KINDS {
                 let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
                 tokio::spawn(follow(client.clone(), resource, record.clone()));
