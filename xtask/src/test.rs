@@ -21,9 +21,10 @@ pub(crate) fn run(arguments: impl Iterator<Item = OsString>) -> Result<()> {
     let log = tempfile::NamedTempFile::new()?;
     let mut cargo = cargo::command("test");
     cargo.args(["--workspace", "--no-fail-fast"]).args(arguments).env(SKIP_LOG_VARIABLE, log.path());
-    // Cluster tests mostly wait, so a small machine carries three; and each has a cluster, so a large one needs no more.
+    // More threads than there are cluster tests. Those queue for clusters by themselves, with the longest first, and
+    // one that waits in a queue must not keep another from starting.
     if std::env::var_os(THREADS).is_none() {
-        cargo.env(THREADS, "3");
+        cargo.env(THREADS, "256");
     }
     let outcome = command::show(&mut cargo);
 

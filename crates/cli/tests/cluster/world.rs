@@ -1,6 +1,6 @@
 //! A cluster that one test has to itself, with a fresh operator. Clusters are handed on from test to test.
 
-mod reader;
+mod direct;
 mod turn;
 
 use std::fmt::Debug;
@@ -12,8 +12,8 @@ pub(crate) use csikeeper_testkit::json::{condition, list};
 use csikeeper_testkit::{AuditEvent, Cluster, Options, Tier, command, image, sample};
 use serde_json::{Value, json};
 
-use self::reader::Reader;
-pub(crate) use self::reader::administrator;
+use self::direct::DirectClient;
+pub(crate) use self::direct::administrator;
 use self::turn::Turn;
 use crate::operator::Operator;
 
@@ -26,7 +26,7 @@ static IDLE: Mutex<Vec<Cluster>> = Mutex::new(Vec::new());
 pub(crate) struct World {
     cluster: Option<Cluster>,
     pub(crate) operator: Option<Operator>,
-    reader: Reader,
+    client: DirectClient,
     _turn: Turn,
 }
 
@@ -50,10 +50,16 @@ impl World {
 
     #[track_caller]
     fn on(cluster: Cluster, turn: Turn) -> Self {
-        let mut world = Self { reader: Reader::new(&cluster), cluster: Some(cluster), operator: None, _turn: turn };
+        let mut world =
+            Self { client: DirectClient::new(&cluster), cluster: Some(cluster), operator: None, _turn: turn };
         world.succeed(&["install"]);
-        // What an earlier test's nodes have shown outlasts them.
-        world.kubectl("delete configmap csikeeper-observed -n csikeeper --ignore-not-found");
+        if world.get("configmap csikeeper-observed -n csikeeper").is_object() {
+            // What an earlier test's nodes have shown outlasts them.
+            world.kubectl("delete configmap csikeeper-observed -n csikeeper");
+        } else {
+            // The cluster may be new. This renews kubectl's list of kinds, without which `kubectl events` knows no `sd`.
+            world.kubectl("api-resources");
+        }
         world.start();
         world
     }
@@ -123,7 +129,9 @@ impl World {
 
     #[track_caller]
     pub(crate) fn apply(&self, object: &Value) {
-        self.pipe("apply --server-side --force-conflicts -f -", &object.to_string());
+        if self.client.apply(object).is_none() {
+            self.pipe("apply --server-side --force-conflicts -f -", &object.to_string());
+        }
     }
 
     /// An edit by a person: a strategic merge patch, or for a StorageDriver a merge patch.
@@ -136,7 +144,7 @@ impl World {
     /// `object` is what follows `kubectl get`. Null if there is none.
     #[track_caller]
     pub(crate) fn get(&self, object: &str) -> Value {
-        match self.reader.get(object) {
+        match self.client.get(object) {
             Some(found) => found,
             None => self.kubectl(&format!("get {object} --ignore-not-found -o json")).parse().unwrap_or_default(),
         }
@@ -179,7 +187,7 @@ impl World {
 
     #[track_caller]
     pub(crate) fn live(&self, status: &Value) -> Vec<Value> {
-        let read: Option<Vec<Value>> = list(&status["inventory"]).iter().map(|item| self.reader.find(item)).collect();
+        let read: Option<Vec<Value>> = list(&status["inventory"]).iter().map(|item| self.client.find(item)).collect();
         if let Some(objects) = read {
             return objects.into_iter().filter(Value::is_object).collect();
         }
@@ -256,7 +264,7 @@ pub(crate) fn until<T: Debug>(mut look: impl FnMut() -> T, holds: impl Fn(&T) ->
             return seen;
         }
         assert!(start.elapsed() < PATIENCE, "still not so after {PATIENCE:?}; last seen: {seen:#?}");
-        // Most looks start kubectl, which competes for the processor with what it is waiting for.
+        // A look competes for the processor with what it is waiting for, above all one that starts kubectl.
         std::thread::sleep((start.elapsed() / 10).clamp(Duration::from_millis(150), Duration::from_secs(1)));
     }
 }

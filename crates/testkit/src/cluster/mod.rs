@@ -9,6 +9,8 @@ mod supervisor;
 
 use std::path::{Component, Path, PathBuf};
 use std::process::Command;
+use std::thread;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
@@ -168,8 +170,16 @@ impl Cluster {
 
     /// Waits until kubectl succeeds with `arguments`.
     fn wait_for(&self, what: &str, arguments: &[&str]) -> Result<()> {
-        let check = || command::output(self.kubectl().arg("--request-timeout=10s").args(arguments)).map(drop);
-        self.supervisor.wait_for(what, check)
+        self.wait_for_output(what, arguments, |_| Ok(()))
+    }
+
+    /// Waits until kubectl succeeds with `arguments`, and `check` accepts what it prints.
+    fn wait_for_output(&self, what: &str, arguments: &[&str], check: impl Fn(String) -> Result<()>) -> Result<()> {
+        self.supervisor.wait_for(what, || {
+            let output = command::output(self.kubectl().arg("--request-timeout=10s").args(arguments));
+            // Starting kubectl without a pause would take as much of the processor as the component that is awaited.
+            output.and_then(&check).inspect_err(|_| thread::sleep(Duration::from_millis(400)))
+        })
     }
 
     fn client(&self, program: &Path) -> Command {

@@ -73,8 +73,7 @@ impl Node {
     /// A node that is Ready takes no pods until the controller manager has also removed its taint.
     pub(super) fn wait_until_ready(&self, cluster: &Cluster) -> Result<()> {
         let query = r#"--output=jsonpath={.status.conditions[?(@.type=="Ready")].status}{.spec.taints}"#;
-        cluster.supervisor.wait_for(&self.name, || {
-            let state = command::output(cluster.kubectl().args(["get", "node", &self.name, query]))?;
+        cluster.wait_for_output(&self.name, &["get", "node", &self.name, query], |state| {
             ensure!(state == "True", "its readiness and taints are {state}");
             Ok(())
         })

@@ -32,6 +32,9 @@ mount --rbind /sys "$root/sys"
 expose "$home/kubelet" "$kubelet_dir"
 expose "$home/log" /var/log
 for path in "$cluster" "$@"; do expose "$path" "$path"; done
+# containerd syncs its records at each step of a container's life, which on a disk would hold up every pod.
+mkdir "$home/containerd"
+mount -t tmpfs tmpfs "$root$home/containerd"
 
 # A kubelet sets these for the whole machine, so it gets copies.
 for setting in vm/overcommit_memory vm/panic_on_oom kernel/panic kernel/panic_on_oops \

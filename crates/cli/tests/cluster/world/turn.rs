@@ -2,12 +2,12 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
-use std::sync::{Condvar, Mutex};
+use std::sync::{Condvar, Mutex, Once};
 use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-/// The starts of the names of the longest tests. They go first, so that none of them runs alone at the end.
-const LONGEST: [&str; 2] = ["faults::", "rollouts::"];
+/// How long a queue waits for the other threads to join it. Without that, chance would pick the first tests.
+const GATHERING: Duration = Duration::from_millis(500);
 
 /// Each queue has its own room, so that tests which mostly compute run beside tests which mostly wait for kubelets.
 static CONTROL_PLANES: Queue = Queue::new(3);
@@ -24,10 +24,10 @@ impl Turn {
     pub(super) fn wait(nodes: usize) -> Self {
         let queue = if nodes == 0 { &CONTROL_PLANES } else { &WITH_NODES };
         let place = Place::of_this_test(nodes);
-        let mut state = queue.state.lock().unwrap();
-        state.waiting.insert(place.clone());
+        queue.state.lock().unwrap().waiting.insert(place.clone());
+        queue.opened.call_once(|| thread::sleep(GATHERING));
         let must_wait = |state: &mut State| state.room == 0 || state.waiting.first() != Some(&place);
-        let mut state = queue.changed.wait_while(state, must_wait).unwrap();
+        let mut state = queue.changed.wait_while(queue.state.lock().unwrap(), must_wait).unwrap();
         state.waiting.remove(&place);
         state.room -= 1;
         queue.changed.notify_all();
@@ -38,7 +38,7 @@ impl Turn {
 impl Drop for Turn {
     fn drop(&mut self) {
         // The harness's own times include the wait for a turn.
-        eprintln!("the turn took {:.1?}", self.began.elapsed());
+        eprintln!("{:.1?} for the turn of {}", self.began.elapsed(), test_name());
         self.queue.state.lock().unwrap().room += 1;
         self.queue.changed.notify_all();
     }
@@ -47,6 +47,7 @@ impl Drop for Turn {
 struct Queue {
     state: Mutex<State>,
     changed: Condvar,
+    opened: Once,
 }
 
 struct State {
@@ -57,24 +58,31 @@ struct State {
 
 impl Queue {
     const fn new(room: usize) -> Self {
-        Self { state: Mutex::new(State { room, waiting: BTreeSet::new() }), changed: Condvar::new() }
+        Self {
+            state: Mutex::new(State { room, waiting: BTreeSet::new() }),
+            changed: Condvar::new(),
+            opened: Once::new(),
+        }
     }
 }
 
-/// A place in a queue. The least goes first.
+/// A place in a queue. The least goes first, and that is the longest test, so that it does not run alone at the end.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Place {
-    rank: usize,
-    /// Tests that need as many nodes follow each other, so that they can hand their clusters on.
+    is_fault_run: Reverse<bool>,
+    /// Tests that need as many nodes also follow each other, so that they can hand their clusters on.
     nodes: Reverse<usize>,
     test: String,
 }
 
 impl Place {
     fn of_this_test(nodes: usize) -> Self {
-        // The harness names each thread after its test.
-        let test = thread::current().name().unwrap_or_default().to_owned();
-        let rank = LONGEST.iter().position(|start| test.starts_with(start)).unwrap_or(LONGEST.len());
-        Self { rank, nodes: Reverse(nodes), test }
+        let test = test_name();
+        Self { is_fault_run: Reverse(nodes > 0 && test.starts_with("faults::")), nodes: Reverse(nodes), test }
     }
+}
+
+/// The harness names each thread after its test.
+fn test_name() -> String {
+    thread::current().name().unwrap_or_default().to_owned()
 }

@@ -1,13 +1,13 @@
-//! What `kubectl get -o json` would print, without the cost of starting kubectl for each look.
+//! The requests of `kubectl get` and `kubectl apply`, without the cost of starting kubectl for each.
 //!
-//! Each read gives `None` if it is not sure of the answer. The caller then asks kubectl, which also explains failures.
+//! Each gives `None` if it is not sure of the outcome. The caller then runs kubectl, which also explains failures.
 
 use std::sync::Mutex;
 
 use clap::Parser;
 use csikeeper_testkit::Cluster;
 use csikeeper_testkit::json::list;
-use kube::api::{GetParams, ListParams};
+use kube::api::{GetParams, ListParams, Patch, PatchParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::core::Request;
 use kube::{Client, Config};
@@ -15,16 +15,17 @@ use serde_json::{Value, json};
 use tokio::runtime::{Builder, Runtime};
 
 const DISCOVERY: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// A client with the administrator's rights.
-pub(super) struct Reader {
+pub(super) struct DirectClient {
     client: Client,
     runtime: Runtime,
     /// In the server's order of preference.
     resources: Mutex<Vec<Resource>>,
 }
 
-impl Reader {
+impl DirectClient {
     pub(super) fn new(cluster: &Cluster) -> Self {
         let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let client = runtime.block_on(administrator(cluster));
@@ -51,8 +52,17 @@ impl Reader {
 
     /// The object that an item of an inventory names, or null if there is none.
     pub(super) fn find(&self, item: &Value) -> Option<Value> {
-        let resource = self.resource(|it| item["apiVersion"] == *it.api_version && item["kind"] == *it.kind)?;
-        self.object(&resource, item["namespace"].as_str().or(Some("default")), item["name"].as_str()?)
+        self.object(&self.resource_of(item)?, item["namespace"].as_str().or(Some("default")), item["name"].as_str()?)
+    }
+
+    /// Does as `kubectl apply --server-side --force-conflicts` does with one object, under kubectl's field manager.
+    pub(super) fn apply(&self, object: &Value) -> Option<()> {
+        let (metadata, params) = (&object["metadata"], PatchParams::apply("kubectl").force().validation_strict());
+        let request = self.resource_of(object)?.request(metadata["namespace"].as_str().or(Some("default")));
+        let applied =
+            self.send(request.patch(metadata["name"].as_str()?, &params, &Patch::Apply(object)).ok()?).ok()?;
+        // kubectl also takes over the fields of an earlier client-side apply.
+        applied["metadata"]["annotations"][LAST_APPLIED].is_null().then_some(())
     }
 
     fn object(&self, resource: &Resource, namespace: Option<&str>, name: &str) -> Option<Value> {
@@ -64,6 +74,10 @@ impl Reader {
             }
             Err(_) => None,
         }
+    }
+
+    fn resource_of(&self, object: &Value) -> Option<Resource> {
+        self.resource(|it| object["apiVersion"] == *it.api_version && object["kind"] == *it.kind)
     }
 
     fn resource(&self, is_wanted: impl Fn(&Resource) -> bool) -> Option<Resource> {
