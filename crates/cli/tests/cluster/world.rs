@@ -35,8 +35,10 @@ impl World {
     pub(crate) fn take(tier: Tier, nodes: usize) -> Option<Self> {
         tier.available().then_some(())?;
         let turn = Turn::wait(nodes);
-        let cluster = idle_cluster(nodes).unwrap_or_else(|| new_cluster(&Options { nodes, ..Options::default() }));
-        Some(Self::on(cluster, turn))
+        Some(match idle_cluster(nodes) {
+            Some(cluster) => Self::on(cluster, turn),
+            None => Self::on_new_cluster(&Options { nodes, ..Options::default() }, turn),
+        })
     }
 
     /// A new cluster of one node, whose kubelet has this `--root-dir`. The test must end with [`discard`](Self::discard).
@@ -45,7 +47,7 @@ impl World {
         Tier::Nodes.available().then_some(())?;
         let turn = Turn::wait(1);
         drop(idle_cluster(1));
-        Some(Self::on(new_cluster(&Options { nodes: 1, kubelet_dir: Some(directory.into()) }), turn))
+        Some(Self::on_new_cluster(&Options { nodes: 1, kubelet_dir: Some(directory.into()) }, turn))
     }
 
     #[track_caller]
@@ -53,14 +55,21 @@ impl World {
         let mut world =
             Self { client: DirectClient::new(&cluster), cluster: Some(cluster), operator: None, _turn: turn };
         world.succeed(&["install"]);
-        if world.get("configmap csikeeper-observed -n csikeeper").is_object() {
-            // What an earlier test's nodes have shown outlasts them.
-            world.kubectl("delete configmap csikeeper-observed -n csikeeper");
-        } else {
-            // The cluster may be new. This renews kubectl's list of kinds, without which `kubectl events` knows no `sd`.
-            world.kubectl("api-resources");
-        }
+        // What an earlier test's nodes have shown outlasts them.
+        world.kubectl("delete configmap csikeeper-observed -n csikeeper --ignore-not-found");
         world.start();
+        world
+    }
+
+    #[track_caller]
+    fn on_new_cluster(options: &Options, turn: Turn) -> Self {
+        let cluster = Cluster::start(options).unwrap();
+        if options.nodes > 0 {
+            cluster.load_image(&sample::image().unwrap()).unwrap();
+        }
+        let world = Self::on(cluster, turn);
+        // kubectl has cached the kinds from before the install. `get` renews them, and `events` does not.
+        world.kubectl("get sd");
         world
     }
 
@@ -243,15 +252,6 @@ fn idle_cluster(nodes: usize) -> Option<Cluster> {
         idle.remove(position)
     };
     (size(&taken) == nodes).then_some(taken)
-}
-
-#[track_caller]
-fn new_cluster(options: &Options) -> Cluster {
-    let cluster = Cluster::start(options).unwrap();
-    if options.nodes > 0 {
-        cluster.load_image(&sample::image().unwrap()).unwrap();
-    }
-    cluster
 }
 
 /// Polls until `holds` is true of what `look` returns.
