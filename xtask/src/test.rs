@@ -9,6 +9,15 @@ use csikeeper_testkit::{SKIP_LOG_VARIABLE, Tier, cargo, command, in_ci, tools};
 
 const THREADS: &str = "RUST_TEST_THREADS";
 
+/// Gives each of the operator's cluster tests a thread. They queue for clusters by themselves, and one that waits must
+/// not keep another from starting. Other tests have no queue, so that many threads would make them miss their timeouts.
+const RUNNER: &str = r#"target.'cfg(unix)'.runner = [
+    "sh", "-c", 'case "${0##*/}" in cluster-*) export RUST_TEST_THREADS=256 ;; esac; exec "$0" "$@"',
+]"#;
+
+/// With several clusters at once, processor time is scarcer than memory, and Go's extra threads only spin.
+const GO_SETTINGS: [(&str, &str); 2] = [("GOGC", "300"), ("GOMAXPROCS", "1")];
+
 pub(crate) fn run(arguments: impl Iterator<Item = OsString>) -> Result<()> {
     if let Err(error) = tools::system::install_packages() {
         eprintln!("warning: {error:#}");
@@ -20,12 +29,12 @@ pub(crate) fn run(arguments: impl Iterator<Item = OsString>) -> Result<()> {
 
     let log = tempfile::NamedTempFile::new()?;
     let mut cargo = cargo::command("test");
-    cargo.args(["--workspace", "--no-fail-fast"]).args(arguments).env(SKIP_LOG_VARIABLE, log.path());
-    // More threads than there are cluster tests. Those queue for clusters by themselves, with the longest first, and
-    // one that waits in a queue must not keep another from starting.
     if std::env::var_os(THREADS).is_none() {
-        cargo.env(THREADS, "256");
+        // The test kit's own tests mostly wait, so a small machine carries three.
+        cargo.env(THREADS, "3").args(["--config", RUNNER]);
     }
+    cargo.envs(GO_SETTINGS.into_iter().filter(|(name, _)| std::env::var_os(name).is_none()));
+    cargo.args(["--workspace", "--no-fail-fast"]).args(arguments).env(SKIP_LOG_VARIABLE, log.path());
     let outcome = command::show(&mut cargo);
 
     let skips = summarize(&fs::read_to_string(&log)?);

@@ -117,8 +117,8 @@ pub(super) fn pod_range(number: usize) -> String {
 pub(super) fn bare(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     command.env_clear().env("PATH", system::search_path());
-    // The components are Go programs, and a machine that runs several clusters has more memory than processor time.
-    command.env("GOGC", "300");
+    // The components are Go programs, and whoever runs many clusters at once tunes them with these.
+    command.envs(["GOGC", "GOMAXPROCS"].into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
     command
 }
 
