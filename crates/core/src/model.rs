@@ -1,7 +1,7 @@
 //! Typed views of a cluster: what is there. The guard, the rollout, `plan` and `doctor` all judge from these.
 
-pub mod content;
 pub(crate) mod container;
+pub mod content;
 pub mod event;
 pub mod health;
 pub(crate) mod input;
