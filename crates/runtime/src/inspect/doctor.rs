@@ -5,8 +5,9 @@
 mod bundle;
 
 use csikeeper_core::inspect::doctor::ClusterFacts;
-use csikeeper_core::inspect::doctor::kinds::{self, Kind};
+use csikeeper_core::inspect::doctor::kinds;
 pub use csikeeper_core::inspect::doctor::{Check, Finding, ProposedChange, Report, Severity};
+use csikeeper_core::model::kind::{self, Kind};
 use csikeeper_core::object::keys::OWNER_KEY;
 use csikeeper_core::{Object, ObjectId};
 use futures::{StreamExt, stream};
@@ -43,9 +44,9 @@ struct FactReader {
 /// What would be wrong after the change, worst first.
 pub async fn check_change(api: Api, change: &ProposedChange) -> Result<Vec<Finding>, Error> {
     let mut reader = FactReader::start(api).await?;
-    reader.list_all(&[kinds::NODE, kinds::CLASS, kinds::SNAPSHOT_CLASS]).await?;
-    reader.list_all(&kinds::WORKLOAD_KINDS).await?;
-    reader.list_all(&kinds::RBAC_KINDS).await?;
+    reader.list_all(&[kind::NODE, kind::STORAGE_CLASS, kind::VOLUME_SNAPSHOT_CLASS]).await?;
+    reader.list_all(kinds::WORKLOAD_KINDS).await?;
+    reader.list_all(kinds::RBAC_KINDS).await?;
     reader.get_all(change.needs()).await?;
     Ok(change.check(reader.facts))
 }
@@ -56,20 +57,35 @@ pub async fn examine(api: Api, stuck_after: u32) -> Result<Examination, Error> {
     if let Ok(list) = reader.api.resources(kinds::OWN_API).await {
         reader.facts.add_served(&list.unwrap_or_default());
     }
-    reader.list_all(&kinds::OWN_KINDS).await?;
-    reader.list_all(&[kinds::NODE, kinds::DRIVER, kinds::CLASS, kinds::SNAPSHOT_CLASS, kinds::VOLUME]).await?;
+    reader.list_all(kinds::OWN_KINDS).await?;
+    reader
+        .list_all(&[
+            kind::NODE,
+            kind::CSI_DRIVER,
+            kind::STORAGE_CLASS,
+            kind::VOLUME_SNAPSHOT_CLASS,
+            kind::PERSISTENT_VOLUME,
+        ])
+        .await?;
     // Read the clock before the CSINodes, so that a pod which registers after that list counts as still starting.
     let clock = clock();
-    reader.list_all(&[kinds::CSI_NODE]).await?;
-    reader.list_all(&kinds::WORKLOAD_KINDS).await?;
-    reader.list_all(&[kinds::POD, kinds::ATTACHMENT, kinds::VALIDATING, kinds::MUTATING]).await?;
-    reader.list_all(&kinds::RBAC_KINDS).await?;
-    reader.list(kinds::EVENT, Query::fields("type=Warning")).await?;
-    reader.list(kinds::LEASE, Query::fields("metadata.name=snapshot-controller-leader")).await?;
-    reader.list(kinds::SECRET, Query::labels(OWNER_KEY)).await?;
+    reader.list_all(&[kind::CSI_NODE]).await?;
+    reader.list_all(kinds::WORKLOAD_KINDS).await?;
+    reader
+        .list_all(&[
+            kind::POD,
+            kind::VOLUME_ATTACHMENT,
+            kind::VALIDATING_WEBHOOK_CONFIGURATION,
+            kind::MUTATING_WEBHOOK_CONFIGURATION,
+        ])
+        .await?;
+    reader.list_all(kinds::RBAC_KINDS).await?;
+    reader.list(&kind::EVENT, Query::fields("type=Warning")).await?;
+    reader.list(&kind::LEASE, Query::fields("metadata.name=snapshot-controller-leader")).await?;
+    reader.list(&kind::SECRET, Query::labels(OWNER_KEY)).await?;
     let namespaces: Vec<String> = reader.facts.driver_namespaces().into_iter().map(Into::into).collect();
     for namespace in &namespaces {
-        reader.list(kinds::SECRET, Query::fields("type=kubernetes.io/tls").within(Some(namespace))).await?;
+        reader.list(&kind::SECRET, Query::fields("type=kubernetes.io/tls").within(Some(namespace))).await?;
     }
     reader.get_all(Report::needs(&reader.facts)).await?;
     Ok(Examination { report: Report::of(&reader.facts, &clock, stuck_after.into()), reader })
@@ -81,7 +97,7 @@ impl FactReader {
         for version in kinds::SNAPSHOT_APIS {
             match reader.api.resources(version).await {
                 Ok(list) => reader.facts.add_served(&list.unwrap_or_default()),
-                Err(error) => reader.facts.add_unreadable(kinds::SNAPSHOT_CLASS, &refusal(error)?),
+                Err(error) => reader.facts.add_unreadable(&kind::VOLUME_SNAPSHOT_CLASS, &refusal(error)?),
             }
         }
         Ok(reader)
@@ -89,12 +105,12 @@ impl FactReader {
 
     async fn list_all(&mut self, kinds: &[Kind]) -> Result<(), Error> {
         for kind in kinds {
-            self.list(*kind, Query::default()).await?;
+            self.list(kind, Query::default()).await?;
         }
         Ok(())
     }
 
-    async fn list(&mut self, kind: Kind, query: Query<'_>) -> Result<(), Error> {
+    async fn list(&mut self, kind: &Kind, query: Query<'_>) -> Result<(), Error> {
         if !self.facts.may_serve(kind) {
             return Ok(());
         }
@@ -106,7 +122,7 @@ impl FactReader {
 
     async fn get_all(&mut self, ids: Vec<ObjectId>) -> Result<(), Error> {
         let api = &self.api;
-        let known = ids.into_iter().filter_map(|id| Some((kinds::NAMED.into_iter().find(|kind| kind.is_of(&id))?, id)));
+        let known = ids.into_iter().filter_map(|id| Some((kinds::NAMED.iter().find(|kind| kind.is_of(&id))?, id)));
         let requests = known.map(|(kind, id)| async move { (kind, get_referenced(api, kind, &id).await, id) });
         let mut answers = stream::iter(requests).buffered(CONCURRENCY);
         while let Some((kind, answer, id)) = answers.next().await {
@@ -122,21 +138,21 @@ impl FactReader {
 
 /// Reads an object that another refers to. The reference may hold any text, and a name that cannot be part of a URL
 /// path belongs to no object.
-async fn get_referenced(api: &Api, kind: Kind, id: &ObjectId) -> Result<Option<Object>, client::Error> {
+async fn get_referenced(api: &Api, kind: &Kind, id: &ObjectId) -> Result<Option<Object>, client::Error> {
     if id.name.contains(['/', '%']) || id.name.trim_matches('.').is_empty() {
         return Ok(None);
     }
-    api.get(&kind.into(), id).await
+    api.get(kind, id).await
 }
 
 /// Visits the selected objects. A kind that is not served has none.
 async fn list_if_served(
     api: &Api,
-    kind: Kind,
+    kind: &Kind,
     query: Query<'_>,
     visit: impl FnMut(Object),
 ) -> Result<(), client::Error> {
-    match api.for_each(&kind.into(), query, visit).await {
+    match api.for_each(kind, query, visit).await {
         Err(error) if error.code() == Some(404) => Ok(()),
         result => result,
     }

@@ -1,8 +1,9 @@
 //! `stuck-attachment`: a volume that does not attach or detach.
 
 use super::finding::span;
-use super::{Check, ClusterFacts, Finding, Severity, kinds};
+use super::{Check, ClusterFacts, Finding, Severity};
 use crate::Object;
+use crate::model::kind;
 use crate::object::clock::seconds;
 use crate::object::{Clock, redact};
 
@@ -12,7 +13,7 @@ pub(super) fn check(facts: &ClusterFacts, clock: &Clock, stuck_after: i64) -> Ve
         let (driver, node) = (text("/spec/attacher"), text("/spec/nodeName"));
         let volume = attachment.text("/spec/source/persistentVolumeName").unwrap_or("an inline volume");
         let (metadata, status) = (&attachment.json()["metadata"], &attachment.json()["status"]);
-        let node_is_gone = facts.knows(&[kinds::NODE]) && !facts.cluster.nodes.contains_key(node);
+        let node_is_gone = facts.knows(&[kind::NODE]) && !facts.cluster.nodes.contains_key(node);
 
         let (step, since, error) = match seconds(&metadata["deletionTimestamp"]) {
             Some(since) => ("detaching from", since, &status["detachError"]),
@@ -41,5 +42,5 @@ pub(super) fn check(facts: &ClusterFacts, clock: &Clock, stuck_after: i64) -> Ve
         let severity = Severity::error_if(is_overdue && step != "attached to");
         Some(Finding::new(severity, Check::StuckAttachment, attachment.id(), message, remedy))
     };
-    facts.all(kinds::ATTACHMENT).filter_map(finding).collect()
+    facts.all(&kind::VOLUME_ATTACHMENT).filter_map(finding).collect()
 }

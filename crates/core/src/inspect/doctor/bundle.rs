@@ -4,46 +4,44 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::kinds::{self, Kind, kind};
 use super::{ClusterFacts, references};
+use crate::model::kind::{self, Kind};
 use crate::model::pod::{PodState, PodView};
 use crate::object::keys::OWNER_KEY;
 use crate::object::remove;
 use crate::{Object, ObjectId};
 
-const SNAPSHOTS: &str = "snapshot.storage.k8s.io/v1";
-const OURS: &str = "csikeeper.io/v1alpha1";
 /// How many pods of one workload have their logs collected. Those that are not ready come first.
 const PODS_WITH_LOGS: usize = 10;
 
 /// In the order in which [`Scope`] must see them.
-pub const LISTED: [Kind; 23] = [
-    kind(OURS, "StorageDriver", "storagedrivers", ""),
-    kind(OURS, "SnapshotStack", "snapshotstacks", ""),
-    kind(OURS, "StorageConfig", "storageconfigs", ""),
-    kind("pmem-csi.intel.com/v1beta1", "PmemCSIDeployment", "pmemcsideployments", ""),
-    kinds::NODE,
-    kinds::DRIVER,
-    kinds::CSI_NODE,
-    kinds::CLASS,
-    kinds::VOLUME,
-    kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims", ""),
-    kinds::ATTACHMENT,
-    kinds::SNAPSHOT_CLASS,
-    kind(SNAPSHOTS, "VolumeSnapshot", "volumesnapshots", ""),
-    kind(SNAPSHOTS, "VolumeSnapshotContent", "volumesnapshotcontents", ""),
-    kinds::DAEMON_SET,
-    kinds::DEPLOYMENT,
-    kinds::STATEFUL_SET,
-    kinds::POD,
-    kinds::BINDING,
-    kinds::CLUSTER_BINDING,
-    kinds::ROLE,
-    kinds::CLUSTER_ROLE,
-    kinds::EVENT,
+pub const LISTED: &[Kind] = &[
+    kind::STORAGE_DRIVER,
+    kind::SNAPSHOT_STACK,
+    kind::STORAGE_CONFIG,
+    kind::PMEM_CSI_DEPLOYMENT,
+    kind::NODE,
+    kind::CSI_DRIVER,
+    kind::CSI_NODE,
+    kind::STORAGE_CLASS,
+    kind::PERSISTENT_VOLUME,
+    kind::PERSISTENT_VOLUME_CLAIM,
+    kind::VOLUME_ATTACHMENT,
+    kind::VOLUME_SNAPSHOT_CLASS,
+    kind::VOLUME_SNAPSHOT,
+    kind::VOLUME_SNAPSHOT_CONTENT,
+    kind::DAEMON_SET,
+    kind::DEPLOYMENT,
+    kind::STATEFUL_SET,
+    kind::POD,
+    kind::ROLE_BINDING,
+    kind::CLUSTER_ROLE_BINDING,
+    kind::ROLE,
+    kind::CLUSTER_ROLE,
+    kind::EVENT,
 ];
 /// The kinds of which it holds those that a driver refers to.
-pub const NAMED: [Kind; 3] = [kinds::NAMESPACE, kinds::ACCOUNT, kinds::CONFIG_MAP];
+pub const NAMED: &[Kind] = &[kind::NAMESPACE, kind::SERVICE_ACCOUNT, kind::CONFIG_MAP];
 
 pub struct Scope<'a> {
     facts: &'a ClusterFacts,
@@ -125,7 +123,7 @@ impl<'a> Scope<'a> {
     fn admits_binding(&mut self, binding: &Object) -> bool {
         let is_ours = |subject: &Value| {
             let namespace = subject["namespace"].as_str().or(binding.namespace());
-            self.accounts.contains(&kinds::ACCOUNT.id(namespace, subject["name"].as_str().unwrap_or_default()))
+            self.accounts.contains(&kind::SERVICE_ACCOUNT.id(namespace, subject["name"].as_str().unwrap_or_default()))
         };
         let admitted = binding.items("/subjects").iter().any(is_ours);
         self.chosen.extend(admitted.then(|| super::rights::role_of(binding)));

@@ -7,8 +7,9 @@ use k8s_openapi::ByteString;
 use serde::Deserialize;
 
 use super::finding::span;
-use super::{Check, CheckInput, Finding, Severity, kinds};
+use super::{Check, CheckInput, Finding, Severity};
 use crate::model::content;
+use crate::model::kind;
 use crate::object::keys::{INJECTORS, OWNER_KEY, STORAGE_GROUP};
 use crate::object::{Clock, items};
 use crate::render::tls;
@@ -49,7 +50,11 @@ pub(super) fn check(input: &CheckInput, clock: &Clock) -> Vec<Finding> {
         findings.extend(content.certificates.iter().filter_map(|one| one.finding(id, used.contains(id), clock)));
     }
     let namespaces = input.facts.driver_namespaces();
-    for configuration in input.facts.all(kinds::VALIDATING).chain(input.facts.all(kinds::MUTATING)) {
+    for configuration in input
+        .facts
+        .all(&kind::VALIDATING_WEBHOOK_CONFIGURATION)
+        .chain(input.facts.all(&kind::MUTATING_WEBHOOK_CONFIGURATION))
+    {
         for (webhook, bundle) in configuration.items("/webhooks").iter().zip(tls::bundles(configuration.json())) {
             let mut groups = items(&webhook["rules"]).iter().flat_map(|rule| items(&rule["apiGroups"]));
             let is_storage = groups.any(|group| group.as_str().is_some_and(|group| group.ends_with(STORAGE_GROUP)))

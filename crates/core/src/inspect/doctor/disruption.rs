@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{Check, Finding, ProposedChange, Severity, kinds};
+use super::{Check, Finding, ProposedChange, Severity};
 use crate::Object;
 use crate::model::container::containers;
+use crate::model::kind;
 use crate::model::topology::DriverTopology;
 use crate::model::workload;
 use crate::object::items;
@@ -22,7 +23,7 @@ pub(super) fn check(change: &ProposedChange) -> Vec<Finding> {
         let Some(old) = change.live.iter().find(|live| live.id() == id).or_else(|| renamed(&pruned, new)) else {
             continue;
         };
-        let (changes, remedy) = if kinds::DRIVER.is_of(&id) {
+        let (changes, remedy) = if kind::CSI_DRIVER.is_of(&id) {
             (of_driver(old, new), "if it is meant, first stop the pods that use the driver")
         } else if workload::is_node_plugin(old) {
             (of_plugin(old, new), WHEN_IDLE)

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::{Check, ClusterFacts, Finding, Severity, kinds};
+use crate::model::kind;
 use crate::model::topology::{DriverIdentity, driver_named_by};
 use crate::object::keys::OWNER_KEY;
 use crate::{Object, ObjectId};
@@ -46,8 +47,10 @@ pub(super) fn check(facts: &ClusterFacts, drivers: &[Driver]) -> Vec<Finding> {
             findings.push(Finding::new(severity, Check::DriverGone, object, format!("{cause}, so {effect}"), remedy));
         };
         for volume in facts.graph.volumes_seen(name) {
-            let (severity, id) =
-                (Severity::error_if(bound.contains(volume.name.as_str())), kinds::VOLUME.id(None, &volume.name));
+            let (severity, id) = (
+                Severity::error_if(bound.contains(volume.name.as_str())),
+                kind::PERSISTENT_VOLUME.id(None, &volume.name),
+            );
             report(severity, id, "this volume cannot be mounted", "delete the volume if its data is not needed");
         }
         for pod in facts.inline.get(name).into_iter().flatten() {
@@ -62,7 +65,7 @@ pub(super) fn check(facts: &ClusterFacts, drivers: &[Driver]) -> Vec<Finding> {
             report(Severity::Warning, class.id(), "this class cannot be used", "delete the class");
         }
         // Some clouds create a CSIDriver in every cluster for a driver that is optional, so this is only information.
-        let id = kinds::DRIVER.id(None, name);
+        let id = kind::CSI_DRIVER.id(None, name);
         if facts.get(&id).is_some() {
             report(Severity::Info, id, "this object has no effect", "delete the object");
         }
@@ -73,21 +76,21 @@ pub(super) fn check(facts: &ClusterFacts, drivers: &[Driver]) -> Vec<Finding> {
 impl Driver {
     fn new(facts: &ClusterFacts, name: &str) -> Self {
         let registered = facts.cluster.registrations.values().filter(|node| node.has(name));
-        let object = facts.get(&kinds::DRIVER.id(None, name));
+        let object = facts.get(&kind::CSI_DRIVER.id(None, name));
         Self {
             name: name.to_owned(),
             managed_by: object.and_then(|object| object.annotation(OWNER_KEY)).map(Into::into),
             node_plugins: Vec::new(),
-            registered_nodes: facts.knows(&[kinds::CSI_NODE]).then(|| registered.count()),
-            volumes: facts.knows(&[kinds::VOLUME]).then(|| facts.graph.volumes_seen(name).len()),
+            registered_nodes: facts.knows(&[kind::CSI_NODE]).then(|| registered.count()),
+            volumes: facts.knows(&[kind::PERSISTENT_VOLUME]).then(|| facts.graph.volumes_seen(name).len()),
         }
     }
 
     pub(super) fn is_gone(&self, facts: &ClusterFacts) -> bool {
         self.node_plugins.is_empty()
             && self.registered_nodes == Some(0)
-            && facts.knows(&kinds::WORKLOAD_KINDS)
-            && facts.knows(&[kinds::DRIVER])
+            && facts.knows(kinds::WORKLOAD_KINDS)
+            && facts.knows(&[kind::CSI_DRIVER])
     }
 
     fn identity(&self, facts: &ClusterFacts) -> DriverIdentity<'_> {
@@ -96,6 +99,6 @@ impl Driver {
 
     /// Whether the driver has a CSIDriver or is registered on a node, and so is more than a name in a volume or class.
     fn exists(&self, facts: &ClusterFacts) -> bool {
-        self.registered_nodes > Some(0) || facts.get(&kinds::DRIVER.id(None, &self.name)).is_some()
+        self.registered_nodes > Some(0) || facts.get(&kind::CSI_DRIVER.id(None, &self.name)).is_some()
     }
 }

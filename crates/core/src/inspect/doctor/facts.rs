@@ -6,9 +6,10 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::certificates::{self, Certificate};
-use super::kinds::{self, Kind};
+use super::kinds;
 use super::{Check, Finding, ProposedChange, Severity, ports};
 use crate::model::event::WarningView;
+use crate::model::kind::{self, Kind};
 use crate::model::node::{NodeSet, NodeView, Registrations};
 use crate::model::ownership::{Retention, is_create_only};
 use crate::model::pod::PodView;
@@ -60,23 +61,23 @@ pub(super) struct Content {
 impl ClusterFacts {
     pub fn add(&mut self, object: Object) {
         let (id, json) = (object.id(), object.json());
-        let is = |kind: Kind| kind.is_of(&id);
+        let is = |kind: &Kind| kind.is_of(&id);
         self.absent.remove(&id);
-        if is(kinds::NODE) {
+        if is(&kind::NODE) {
             self.cluster.nodes.insert(id.name, Arc::new(NodeView::of(json)));
-        } else if is(kinds::CSI_NODE) {
+        } else if is(&kind::CSI_NODE) {
             let registrations = Registrations::of(json);
             self.driver_names.extend(registrations.0.iter().cloned());
             self.cluster.registrations.insert(id.name, Arc::new(registrations));
-        } else if is(kinds::VOLUME) {
+        } else if is(&kind::PERSISTENT_VOLUME) {
             self.add_volume(json);
-        } else if is(kinds::POD) {
+        } else if is(&kind::POD) {
             self.add_pod(&object);
-        } else if kinds::OWN_KINDS.into_iter().any(is) {
+        } else if kinds::OWN_KINDS.iter().any(is) {
             self.stalled.extend(super::stalled::check(&object));
-        } else if is(kinds::EVENT) {
+        } else if is(&kind::EVENT) {
             self.add_event(json);
-        } else if is(kinds::SECRET) || is(kinds::CONFIG_MAP) {
+        } else if is(&kind::SECRET) || is(&kind::CONFIG_MAP) {
             let maps = ["data", "binaryData", "stringData"].into_iter().filter_map(|field| json[field].as_object());
             let keys = Some(maps.flat_map(|map| map.keys().cloned()).collect());
             self.contents.insert(id, Content { keys, certificates: certificates::held_by(&object) });
@@ -93,8 +94,8 @@ impl ClusterFacts {
         self.absent.insert(id);
     }
 
-    pub fn add_unreadable(&mut self, kind: Kind, cause: &str) {
-        self.unreadable.entry(kind).or_insert_with(|| cause.to_owned());
+    pub fn add_unreadable(&mut self, kind: &Kind, cause: &str) {
+        self.unreadable.entry(kind.clone()).or_insert_with(|| cause.to_owned());
     }
 
     /// Records the discovery document of [`kinds::OWN_API`], or of one of [`kinds::SNAPSHOT_APIS`].
@@ -106,14 +107,14 @@ impl ClusterFacts {
 
     /// Whether the kind is worth listing. The server checks rights before existence, so listing a kind that is not
     /// installed could be reported as forbidden.
-    pub fn may_serve(&self, kind: Kind) -> bool {
-        !(kind == kinds::SNAPSHOT_CLASS || kinds::OWN_KINDS.contains(&kind))
+    pub fn may_serve(&self, kind: &Kind) -> bool {
+        !(*kind == kind::VOLUME_SNAPSHOT_CLASS || kinds::OWN_KINDS.contains(kind))
             || self.served.contains(&format!("{}.{}", kind.plural, kind.group()))
     }
 
     /// The storage workloads of the whole cluster, by the part that each plays.
     pub(super) fn topology(&self) -> DriverTopology<'_> {
-        DriverTopology::of(self.all(kinds::DRIVER).chain(self.storage_workloads()))
+        DriverTopology::of(self.all(&kind::CSI_DRIVER).chain(self.storage_workloads()))
     }
 
     pub(super) fn storage_workloads(&self) -> impl Iterator<Item = &Object> {
@@ -128,7 +129,7 @@ impl ClusterFacts {
 
     /// The Secrets that have been read.
     pub fn secrets(&self) -> impl Iterator<Item = &ObjectId> {
-        self.contents.keys().filter(|id| kinds::SECRET.is_of(id))
+        self.contents.keys().filter(|id| kind::SECRET.is_of(id))
     }
 
     pub fn knows(&self, kinds: &[Kind]) -> bool {
@@ -147,12 +148,12 @@ impl ClusterFacts {
         self.storage.contains(id)
     }
 
-    pub(super) fn all(&self, kind: Kind) -> impl Iterator<Item = &Object> {
+    pub(super) fn all(&self, kind: &'static Kind) -> impl Iterator<Item = &Object> {
         self.objects.range(kind.id(None, "")..).take_while(move |(id, _)| kind.is_of(id)).map(|(_, object)| object)
     }
 
     pub(super) fn classes(&self) -> impl Iterator<Item = &Object> {
-        self.all(kinds::CLASS).chain(self.all(kinds::SNAPSHOT_CLASS))
+        self.all(&kind::STORAGE_CLASS).chain(self.all(&kind::VOLUME_SNAPSHOT_CLASS))
     }
 
     /// Makes this the cluster as the change would leave it.
@@ -179,7 +180,7 @@ impl ClusterFacts {
 
     pub(super) fn gaps(&self) -> impl Iterator<Item = Finding> {
         self.unreadable.iter().map(|(kind, cause)| {
-            let message = format!("{cause}; so these are incomplete: {}", kind.serves);
+            let message = format!("{cause}; so these are incomplete: {}", kinds::checks_that_need(kind));
             let remedy = format!("run this as a user who may get and list {} in all namespaces", kind.plural);
             Finding::new(Severity::Warning, Check::Unreadable, kind.id(None, "*"), message, remedy)
         })

@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Check, CheckInput, ClusterFacts, Driver, Finding, Severity, kinds};
+use crate::model::kind;
 use crate::model::placement::runs_on;
 use crate::model::pod::{PodView, Verdict};
 use crate::model::workload::WorkloadView;
@@ -22,7 +23,7 @@ struct Running<'a> {
 
 pub(super) fn check(input: &CheckInput, drivers: &[Driver], clock: &Clock) -> Vec<Finding> {
     let facts = input.facts;
-    let sees_nodes = facts.knows(&[kinds::NODE, kinds::CSI_NODE]);
+    let sees_nodes = facts.knows(&[kind::NODE, kind::CSI_NODE]);
     let mut findings = Vec::new();
     for object in &input.workloads {
         let (id, Some(view)) = (object.id(), WorkloadView::of(object.json())) else { continue };
@@ -34,7 +35,7 @@ pub(super) fn check(input: &CheckInput, drivers: &[Driver], clock: &Clock) -> Ve
             findings.extend(running.unregistered(&own));
         }
     }
-    if sees_nodes && facts.knows(&kinds::WORKLOAD_KINDS) {
+    if sees_nodes && facts.knows(kinds::WORKLOAD_KINDS) {
         findings.extend(drivers.iter().filter(|driver| !driver.is_gone(facts)).filter_map(|one| unserved(facts, one)));
     }
     findings
@@ -45,7 +46,7 @@ impl Running<'_> {
     /// missing.
     fn cannot_create(&self) -> Option<Finding> {
         let lacks_pods =
-            self.facts.knows(&[kinds::POD]) && usize::try_from(self.view.desired).ok() > Some(self.pods.len());
+            self.facts.knows(&[kind::POD]) && usize::try_from(self.view.desired).ok() > Some(self.pods.len());
         // A DaemonSet whose pods are all refused never gets a status.
         let event = self.warning(&self.view.uid).filter(|_| lacks_pods || !self.view.observed);
         let cause = self.view.cannot_create.as_deref().or(event)?;
@@ -71,7 +72,7 @@ impl Running<'_> {
         // A controller needs only one pod that works.
         let has_spare =
             self.object.kind() != "DaemonSet" && self.view.has_ready_pods() && faults.len() < self.pods.len();
-        let remedy = describe(&kinds::POD.id(self.object.namespace(), &pod.name));
+        let remedy = describe(&kind::POD.id(self.object.namespace(), &pod.name));
         Some(Finding::new(Severity::error_if(!has_spare), Check::PodsFailing, self.object.id(), message, remedy))
     }
 
@@ -98,7 +99,7 @@ impl Running<'_> {
                      are in the kubelet's own directory",
                 ),
                 Some(Verdict::Failing(..)) => (", where its pod fails", "mend the pod"),
-                None if self.facts.knows(&[kinds::POD]) => (", where it has no pod", "see the workload's events"),
+                None if self.facts.knows(&[kind::POD]) => (", where it has no pod", "see the workload's events"),
                 None => ("", "see its pods there"),
             };
             causes.entry(cause).or_default().push(name);
@@ -120,7 +121,7 @@ impl Running<'_> {
 fn unserved(facts: &ClusterFacts, driver: &Driver) -> Option<Finding> {
     let name = &driver.name;
     let mounts = facts.graph.mounts_seen(name);
-    let sets = driver.node_plugins.iter().filter(|id| kinds::DAEMON_SET.is_of(id)).filter_map(|id| facts.get(id));
+    let sets = driver.node_plugins.iter().filter(|id| kind::DAEMON_SET.is_of(id)).filter_map(|id| facts.get(id));
     let sets: Vec<&Object> = sets.collect();
     let pods = driver.node_plugins.iter().filter_map(|id| facts.pods.get(id)).flatten();
     let with_pod: BTreeSet<&str> = pods.filter_map(|pod| pod.node.as_deref()).collect();
@@ -131,7 +132,7 @@ fn unserved(facts: &ClusterFacts, driver: &Driver) -> Option<Finding> {
     };
     let (nodes, pods): (Vec<&str>, Vec<Vec<&str>>) =
         mounts.pods_by_node().into_iter().filter(|(node, _)| is_left_out(node)).unzip();
-    let object = driver.node_plugins.first().cloned().unwrap_or_else(|| kinds::DRIVER.id(None, name));
+    let object = driver.node_plugins.first().cloned().unwrap_or_else(|| kind::CSI_DRIVER.id(None, name));
     (!nodes.is_empty()).then(|| {
         let (nodes, pods) = (listing(&nodes), listing(&pods.concat()));
         let message =

@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::{Check, CheckInput, Finding, Severity, kinds};
-use crate::model::workload;
-use crate::model::workload::WorkloadView;
+use super::{Check, CheckInput, Finding, Severity};
+use crate::model::kind;
+use crate::model::workload::{self, WorkloadView};
 use crate::object::items;
 use crate::object::keys::ENFORCED_LEVEL;
 
@@ -41,7 +41,7 @@ const RESTRICTED_VOLUMES: &[&str] = &[
 pub(super) fn check(input: &CheckInput) -> Vec<Finding> {
     let finding = |workload: &&crate::Object| {
         let (namespace, template) = (workload.namespace()?, workload.pod_template()?);
-        let level = input.facts.get(&kinds::NAMESPACE.id(None, namespace))?.label(ENFORCED_LEVEL)?;
+        let level = input.facts.get(&kind::NAMESPACE.id(None, namespace))?.label(ENFORCED_LEVEL)?;
         let broken = violations(template, level);
         if broken.is_empty() {
             return None;

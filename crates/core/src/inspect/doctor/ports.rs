@@ -50,7 +50,7 @@ pub(super) fn check(input: &CheckInput) -> Vec<Finding> {
     let facts = input.facts;
     let is_subject = |object: &Object| input.workloads.iter().any(|workload| workload.id() == object.id());
     let all: Vec<(&Object, bool, Ports)> = kinds::WORKLOAD_KINDS
-        .into_iter()
+        .iter()
         .flat_map(|kind| facts.all(kind))
         .map(|object| (object, is_subject(object)))
         .map(|(object, subject)| (object, subject, of(object, subject || facts.is_storage(&object.id()))))

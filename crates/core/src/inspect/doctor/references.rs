@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::{Check, CheckInput, ClusterFacts, Finding, Severity, kinds};
+use super::{Check, CheckInput, ClusterFacts, Finding, Severity};
 use crate::model::content::{self, Reference};
+use crate::model::kind;
 use crate::object::{items, names};
 use crate::{Object, ObjectId};
 
@@ -14,7 +15,7 @@ pub(super) fn needs<'a>(
 ) -> Vec<ObjectId> {
     let mut ids: BTreeSet<ObjectId> = classes.into_iter().flat_map(class_secrets).collect();
     for workload in workloads {
-        ids.extend(workload.namespace().map(|name| kinds::NAMESPACE.id(None, name)));
+        ids.extend(workload.namespace().map(|name| kind::NAMESPACE.id(None, name)));
         ids.extend(content::references(workload).into_iter().map(|reference| reference.id));
         ids.extend(pull_secrets(workload).chain([account(workload)]));
     }
@@ -23,7 +24,7 @@ pub(super) fn needs<'a>(
 
 pub(super) fn account(workload: &Object) -> ObjectId {
     let pod = workload.pod_template().map_or(&serde_json::Value::Null, |template| &template["spec"]);
-    kinds::ACCOUNT.id(workload.namespace(), crate::model::workload::account(pod))
+    kind::SERVICE_ACCOUNT.id(workload.namespace(), crate::model::workload::account(pod))
 }
 
 pub(super) fn check(input: &CheckInput) -> Vec<Finding> {
@@ -73,14 +74,14 @@ fn lack(input: &CheckInput, workload: &Object, reference: &Reference) -> Option<
         let what = format!("the key {} of {id}, which has no such key", missing.join(" and "));
         (!missing.is_empty()).then(|| (what, format!("add it to the {}", id.kind)))?
     };
-    let check = if kinds::SECRET.is_of(id) { Check::MissingSecret } else { Check::MissingConfigMap };
+    let check = if kind::SECRET.is_of(id) { Check::MissingSecret } else { Check::MissingConfigMap };
     Some(Finding::new(input.broken(), check, workload.id(), format!("its pods cannot start without {what}"), remedy))
 }
 
 fn pull_secrets(workload: &Object) -> impl Iterator<Item = ObjectId> {
     let entries = workload.pod_template().into_iter().flat_map(|template| items(&template["spec"]["imagePullSecrets"]));
     let names = entries.filter_map(|entry| entry["name"].as_str()).filter(|name| !name.is_empty());
-    names.map(|name| kinds::SECRET.id(workload.namespace(), name))
+    names.map(|name| kind::SECRET.id(workload.namespace(), name))
 }
 
 /// The Secrets that a class names, except through templates such as `${pvc.name}`.
@@ -89,7 +90,7 @@ fn class_secrets(class: &Object) -> Vec<ObjectId> {
     let secret = |(key, name): (&String, &serde_json::Value)| {
         key.strip_prefix("csi.storage.k8s.io/")?.strip_suffix("secret-name")?;
         let (name, namespace) = (name.as_str()?, parameters[format!("{key}space")].as_str()?);
-        (names::is_subdomain(name) && names::is_subdomain(namespace)).then(|| kinds::SECRET.id(Some(namespace), name))
+        (names::is_subdomain(name) && names::is_subdomain(namespace)).then(|| kind::SECRET.id(Some(namespace), name))
     };
     parameters.as_object().into_iter().flatten().filter_map(secret).collect()
 }

@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::{Check, CheckInput, ClusterFacts, Finding, Severity, kinds, references};
+use crate::model::kind;
 use crate::model::selector::selects_labels;
 use crate::model::sidecars::{self, Role, Sidecar};
 use crate::object::items;
@@ -31,7 +32,7 @@ type Grant<'a> = (&'a Value, Option<&'a str>);
 
 pub(super) fn check(input: &CheckInput) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for workload in input.workloads.iter().filter(|_| input.facts.knows(&kinds::RBAC_KINDS)) {
+    for workload in input.workloads.iter().filter(|_| input.facts.knows(kinds::RBAC_KINDS)) {
         let account = references::account(workload);
         // A missing ServiceAccount has a finding of its own, and its roles have usually gone with it.
         if input.facts.lacks(&account) && account.name != "default" {
@@ -187,7 +188,7 @@ fn grants<'a>(facts: &'a ClusterFacts, account: &ObjectId) -> Vec<Grant<'a>> {
     let user = format!("system:serviceaccount:{home}:{}", account.name);
     let groups = ["system:authenticated", "system:serviceaccounts", &format!("system:serviceaccounts:{home}")];
     let mut grants = Vec::new();
-    for binding in facts.all(kinds::CLUSTER_BINDING).chain(facts.all(kinds::BINDING)) {
+    for binding in facts.all(&kind::CLUSTER_ROLE_BINDING).chain(facts.all(&kind::ROLE_BINDING)) {
         let is_it = |subject: &Value| match (subject["kind"].as_str(), subject["name"].as_str()) {
             (Some("ServiceAccount"), Some(name)) => {
                 let namespace = subject["namespace"].as_str().filter(|namespace| !namespace.is_empty());
@@ -208,8 +209,8 @@ fn grants<'a>(facts: &'a ClusterFacts, account: &ObjectId) -> Vec<Grant<'a>> {
 pub(super) fn role_of(binding: &Object) -> ObjectId {
     let name = binding.text("/roleRef/name").unwrap_or_default();
     match binding.text("/roleRef/kind") {
-        Some("Role") => kinds::ROLE.id(binding.namespace(), name),
-        _ => kinds::CLUSTER_ROLE.id(None, name),
+        Some("Role") => kind::ROLE.id(binding.namespace(), name),
+        _ => kind::CLUSTER_ROLE.id(None, name),
     }
 }
 
@@ -219,7 +220,7 @@ fn rules<'a>(facts: &'a ClusterFacts, role: &'a Object) -> Vec<&'a Value> {
     while let Some(role) = queue.pop() {
         rules.extend(role.items("/rules"));
         for selector in role.items("/aggregationRule/clusterRoleSelectors") {
-            let parts = facts.all(kinds::CLUSTER_ROLE).filter(|part| selects_labels(selector, |key| part.label(key)));
+            let parts = facts.all(&kind::CLUSTER_ROLE).filter(|part| selects_labels(selector, |key| part.label(key)));
             queue.extend(parts.filter(|part| seen.insert(part.name())));
         }
     }

@@ -1,6 +1,7 @@
 //! `snapshot-crds` and `snapshot-controller`.
 
 use super::{Check, CheckInput, Finding, Severity, kinds};
+use crate::model::kind;
 use crate::model::sidecars::{self, Role};
 use crate::object::Clock;
 use crate::object::clock::seconds;
@@ -54,15 +55,15 @@ pub(super) fn controllers(input: &CheckInput, clock: &Clock) -> Vec<Finding> {
         return others.iter().map(second).collect();
     }
     // Some clouds run the snapshot controller with the control plane, where only its Lease shows.
-    let mut renewals = facts.all(kinds::LEASE).filter_map(|lease| seconds(&lease.json()["spec"]["renewTime"]));
+    let mut renewals = facts.all(&kind::LEASE).filter_map(|lease| seconds(&lease.json()["spec"]["renewTime"]));
     let definition = format!("volumesnapshots.{SNAPSHOT_GROUP}");
-    let is_needed = facts.served.contains(&definition) && facts.knows(&kinds::WORKLOAD_KINDS);
+    let is_needed = facts.served.contains(&definition) && facts.knows(kinds::WORKLOAD_KINDS);
     if !is_needed || renewals.any(|time| clock.within(time, LEASE_SECONDS)) {
         return Vec::new();
     }
     let object = ObjectId::new(CRD_GROUP, "CustomResourceDefinition", None, &definition);
     let message = "no snapshot controller runs, so no VolumeSnapshot becomes ready or is deleted";
-    let has_classes = facts.all(kinds::SNAPSHOT_CLASS).next().is_some();
-    let severity = Severity::error_if(has_classes && facts.knows(&[kinds::LEASE]));
+    let has_classes = facts.all(&kind::VOLUME_SNAPSHOT_CLASS).next().is_some();
+    let severity = Severity::error_if(has_classes && facts.knows(&[kind::LEASE]));
     vec![Finding::new(severity, Check::SnapshotController, object, message, "install one, as a SnapshotStack does")]
 }

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::manifest;
+use crate::model::kind::{self, Kind};
 
 const NOW: i64 = 1_800_000_000;
 const LONG_AGO: &str = "2026-01-01T00:00:00Z";
@@ -39,15 +40,15 @@ fn objects(values: &[Value]) -> Vec<Object> {
     values.iter().map(|value| value.clone().try_into().unwrap()).collect()
 }
 
-fn object(kind: kinds::Kind, name: &str, mut fields: Value) -> Value {
-    (fields["apiVersion"], fields["kind"]) = (kind.api_version.into(), kind.name.into());
+fn object(kind: &Kind, name: &str, mut fields: Value) -> Value {
+    (fields["apiVersion"], fields["kind"]) = (json!(kind.api_version), json!(kind.name));
     (fields["metadata"]["name"], fields["metadata"]["creationTimestamp"]) = (name.into(), LONG_AGO.into());
     fields
 }
 
 fn node(name: &str) -> Value {
     let status = json!({"conditions": [{"type": "Ready", "status": "True"}]});
-    object(kinds::NODE, name, json!({"metadata": {"labels": {"name": name}}, "status": status}))
+    object(&kind::NODE, name, json!({"metadata": {"labels": {"name": name}}, "status": status}))
 }
 
 fn facts(cluster: &[Value]) -> ClusterFacts {

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
-use csikeeper_core::inspect::doctor::kinds::{self, Kind};
 use csikeeper_core::inspect::doctor::{Report, bundle};
+use csikeeper_core::model::kind::{self, Kind};
 use csikeeper_core::object::redact::{self, Known};
 use csikeeper_core::{Object, ObjectId, manifest};
 use futures::{StreamExt, stream};
@@ -33,7 +33,7 @@ impl Examination {
         let (api, facts) = (&self.reader.api, &self.reader.facts);
         let mut collector =
             Collector { api, archive, known: Known::default(), objects: BTreeMap::new(), omissions: Vec::new() };
-        let sees_secrets = collector.learn(facts.secrets()).await? && facts.knows(&[kinds::SECRET]);
+        let sees_secrets = collector.learn(facts.secrets()).await? && facts.knows(&[kind::SECRET]);
 
         let mut scope = bundle::Scope::of(facts);
         for kind in bundle::LISTED {
@@ -42,7 +42,7 @@ impl Examination {
             }
         }
         for id in Report::needs(facts) {
-            if let Some(kind) = bundle::NAMED.into_iter().find(|kind| kind.is_of(&id)) {
+            if let Some(kind) = bundle::NAMED.iter().find(|kind| kind.is_of(&id)) {
                 collector.get(kind, &id).await?.inspect(|object| collector.keep(kind, object));
             }
         }
@@ -60,32 +60,32 @@ impl Collector<'_> {
     /// Reads the Secrets whose values must be masked, and returns whether all of them could be read.
     async fn learn(&mut self, secrets: impl Iterator<Item = &ObjectId>) -> Result<bool, Error> {
         for id in secrets {
-            self.get(kinds::SECRET, id).await?.inspect(|secret| self.known.learn(secret.json()));
+            self.get(&kind::SECRET, id).await?.inspect(|secret| self.known.learn(secret.json()));
         }
         Ok(self.omissions.is_empty())
     }
 
     /// Whether discovery lists the kind; true if discovery is refused. A list request cannot tell, because the server
     /// checks rights first and so answers 403 for a kind that is not installed too.
-    async fn is_served(&self, kind: Kind) -> Result<bool, Error> {
-        match self.api.resources(kind.api_version).await {
+    async fn is_served(&self, kind: &Kind) -> Result<bool, Error> {
+        match self.api.resources(&kind.api_version).await {
             Ok(list) => Ok(list.unwrap_or_default()["resources"]
                 .as_array()
                 .into_iter()
                 .flatten()
-                .any(|one| one["name"] == kind.plural)),
+                .any(|one| one["name"] == *kind.plural)),
             Err(error) => refusal(error).map(|_| true),
         }
     }
 
-    async fn get(&mut self, kind: Kind, id: &ObjectId) -> Result<Option<Object>, Error> {
+    async fn get(&mut self, kind: &Kind, id: &ObjectId) -> Result<Option<Object>, Error> {
         get_referenced(self.api, kind, id).await.or_else(|error| {
             self.omissions.push(format!("{id}: {}", refusal(error)?));
             Ok(None)
         })
     }
 
-    async fn list(&mut self, kind: Kind, mut admits: impl FnMut(&Object) -> bool) -> Result<(), Error> {
+    async fn list(&mut self, kind: &'static Kind, mut admits: impl FnMut(&Object) -> bool) -> Result<(), Error> {
         let api = self.api;
         let each = |object: Object| {
             if admits(&object) {
@@ -98,11 +98,11 @@ impl Collector<'_> {
         Ok(())
     }
 
-    fn keep(&mut self, kind: Kind, object: &Object) {
+    fn keep(&mut self, kind: &'static Kind, object: &Object) {
         let mut shown = bundle::essence(object);
         self.known.object(&mut shown);
         match manifest::to_yaml(&redact::object(&shown)) {
-            Ok(yaml) => self.objects.entry(kind.plural).or_default().extend(["---\n", &yaml]),
+            Ok(yaml) => self.objects.entry(&kind.plural).or_default().extend(["---\n", &yaml]),
             Err(error) => self.omissions.push(format!("{}: {error}", object.id())),
         }
     }

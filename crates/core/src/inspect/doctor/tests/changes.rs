@@ -9,23 +9,23 @@ fn rights_are_those_that_rbac_would_grant() {
     let subject = |kind: &str, name: &str| json!({"kind": kind, "name": name, "namespace": "a"});
     let account = subject("ServiceAccount", "a-controller");
     let cases = [
-        (kinds::CLUSTER_BINDING, &account, &all, true),
-        (kinds::CLUSTER_BINDING, &subject("Group", "system:serviceaccounts:a"), &all, true),
-        (kinds::CLUSTER_BINDING, &subject("User", "system:serviceaccount:a:a-controller"), &all, true),
-        (kinds::CLUSTER_BINDING, &subject("Group", "system:serviceaccounts:b"), &all, false),
-        (kinds::CLUSTER_BINDING, &account, &by_name, false),
-        (kinds::BINDING, &account, &all, false),
+        (kind::CLUSTER_ROLE_BINDING, &account, &all, true),
+        (kind::CLUSTER_ROLE_BINDING, &subject("Group", "system:serviceaccounts:a"), &all, true),
+        (kind::CLUSTER_ROLE_BINDING, &subject("User", "system:serviceaccount:a:a-controller"), &all, true),
+        (kind::CLUSTER_ROLE_BINDING, &subject("Group", "system:serviceaccounts:b"), &all, false),
+        (kind::CLUSTER_ROLE_BINDING, &account, &by_name, false),
+        (kind::ROLE_BINDING, &account, &all, false),
     ];
     let mut driver = Sample::new("a");
     driver.object("ClusterRole")["rules"][0]["verbs"] = json!(["get", "list", "watch"]);
     for (kind, subject, rules, granted) in cases {
         let role = json!({"kind": "ClusterRole", "name": "whole"});
-        let metadata = if kind == kinds::BINDING { json!({"namespace": "a"}) } else { json!({}) };
+        let metadata = if kind == kind::ROLE_BINDING { json!({"namespace": "a"}) } else { json!({}) };
         let selectors = json!({"clusterRoleSelectors": [{"matchLabels": {"of": "whole"}}]});
         let cluster = [
-            object(kind, "more", json!({"metadata": metadata, "roleRef": role, "subjects": [subject]})),
-            object(kinds::CLUSTER_ROLE, "whole", json!({"aggregationRule": selectors})),
-            object(kinds::CLUSTER_ROLE, "part", json!({"metadata": {"labels": {"of": "whole"}}, "rules": rules})),
+            object(&kind, "more", json!({"metadata": metadata, "roleRef": role, "subjects": [subject]})),
+            object(&kind::CLUSTER_ROLE, "whole", json!({"aggregationRule": selectors})),
+            object(&kind::CLUSTER_ROLE, "part", json!({"metadata": {"labels": {"of": "whole"}}, "rules": rules})),
         ];
         let lacking =
             [(Warning, Check::SidecarRights, "provisioner needs these rights: create, delete persistentvolumes")];
@@ -78,16 +78,16 @@ fn a_reference_is_missing_unless_it_exists_or_will() {
         {"name": "B", "valueFrom": {"configMapKeyRef": {"name": "extra", "key": "b", "optional": true}}},
     ]);
     let in_a = |kind, name, data: Value| object(kind, name, json!({"metadata": {"namespace": "a"}, "data": data}));
-    let (account, mut change) = (in_a(kinds::ACCOUNT, "old", Value::Null), driver.change());
+    let (account, mut change) = (in_a(&kind::SERVICE_ACCOUNT, "old", Value::Null), driver.change());
     let no_account = (Error, Check::MissingServiceAccount, "ServiceAccount a/old");
     assert_finds(
         &check(&change, &[]),
         &[no_account, (Warning, Check::MissingSecret, "Secret a/cloud, which does not exist")],
     );
 
-    let cluster = [account.clone(), in_a(kinds::SECRET, "cloud", json!({"other": ""}))];
+    let cluster = [account.clone(), in_a(&kind::SECRET, "cloud", json!({"other": ""}))];
     assert_finds(&check(&change, &cluster), &[(Warning, Check::MissingSecret, "the key token")]);
-    change.provided = objects(&[in_a(kinds::SECRET, "cloud", Value::Null)]);
+    change.provided = objects(&[in_a(&kind::SECRET, "cloud", Value::Null)]);
     assert_finds(&check(&change, &cluster), &[]);
     change.pruned = objects(&[account]);
     assert_finds(&check(&change, &cluster), &[no_account]);
@@ -127,8 +127,9 @@ fn a_port_clashes_only_where_pods_can_meet() {
 #[test]
 fn a_second_default_is_reported_until_it_has_yielded() {
     let flag = "storageclass.kubernetes.io/is-default-class";
-    let class =
-        |name, annotations: Value| object(kinds::CLASS, name, json!({"metadata": {"annotations": annotations}}));
+    let class = |name, annotations: Value| {
+        object(&kind::STORAGE_CLASS, name, json!({"metadata": {"annotations": annotations}}))
+    };
     let (ours, theirs) = (class("a", json!({flag: "true"})), class("b", json!({flag: "true"})));
     let change = ProposedChange { wanted: objects(std::slice::from_ref(&ours)), ..ProposedChange::default() };
     assert_finds(&check(&change, std::slice::from_ref(&ours)), &[]);
@@ -181,7 +182,7 @@ fn changes_that_break_mounts_are_named() {
 #[test]
 fn a_namespace_of_someone_elses_keeps_its_level() {
     let namespace = |level| {
-        object(kinds::NAMESPACE, "a", json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": level}}}))
+        object(&kind::NAMESPACE, "a", json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": level}}}))
     };
     let mut driver = Sample::new("a");
     driver.0.push(namespace("privileged"));

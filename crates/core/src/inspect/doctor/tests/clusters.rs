@@ -5,17 +5,17 @@ use super::*;
 
 fn registered(node: &str, drivers: &[&str]) -> Value {
     let drivers: Value = drivers.iter().map(|name| json!({"name": name})).collect();
-    object(kinds::CSI_NODE, node, json!({"spec": {"drivers": drivers}}))
+    object(&kind::CSI_NODE, node, json!({"spec": {"drivers": drivers}}))
 }
 
-fn workload(kind: kinds::Kind, name: &str, pod: &Value) -> Value {
+fn workload(kind: &Kind, name: &str, pod: &Value) -> Value {
     let metadata = json!({"namespace": "x", "uid": name});
     object(kind, name, json!({"metadata": metadata, "spec": {"template": {"spec": pod}}}))
 }
 
 fn plugin(name: &str, image: &str) -> Value {
     let volumes = json!([{"hostPath": {"path": "/var/lib/kubelet/plugins_registry"}}]);
-    workload(kinds::DAEMON_SET, name, &json!({"containers": [{"name": "c", "image": image}], "volumes": volumes}))
+    workload(&kind::DAEMON_SET, name, &json!({"containers": [{"name": "c", "image": image}], "volumes": volumes}))
 }
 
 fn ago(seconds: i64) -> String {
@@ -44,15 +44,15 @@ fn a_plugin_that_never_names_its_driver_is_matched_and_excused_nodes_are_left_al
 
 #[test]
 fn a_provisioner_that_is_no_csi_driver_is_not_gone() {
-    let class = |name, provisioner| object(kinds::CLASS, name, json!({"provisioner": provisioner}));
+    let class = |name, provisioner| object(&kind::STORAGE_CLASS, name, json!({"provisioner": provisioner}));
     let pod = json!({"containers": [{"name": "c", "env": [{"name": "PROVISIONER_NAME", "value": "nfs-client"}]}]});
     let mut cluster = vec![class("a", "kubernetes.io/no-provisioner"), class("b", "nfs-client")];
     assert_finds(&examine(&facts(&cluster)), &[(Warning, Check::DriverGone, "nfs-client has no node plugin")]);
 
     let mut blind = facts(&cluster);
-    blind.add_unreadable(kinds::DEPLOYMENT, "forbidden");
+    blind.add_unreadable(&kind::DEPLOYMENT, "forbidden");
     assert_finds(&examine(&blind), &[(Warning, Check::Unreadable, "forbidden")]);
-    cluster.push(workload(kinds::DEPLOYMENT, "nfs", &pod));
+    cluster.push(workload(&kind::DEPLOYMENT, "nfs", &pod));
     assert_finds(&examine(&facts(&cluster)), &[]);
 }
 
@@ -69,7 +69,7 @@ fn an_attachment_is_stuck_once_it_is_overdue() {
         (900, None, json!({"attached": true}), "n2", Some((Warning, "that node no longer exists"))),
     ];
     for (age, deleted, status, on, expected) in cases {
-        let mut attachment = object(kinds::ATTACHMENT, "a", json!({"spec": {"nodeName": on}, "status": status}));
+        let mut attachment = object(&kind::VOLUME_ATTACHMENT, "a", json!({"spec": {"nodeName": on}, "status": status}));
         attachment["metadata"]["creationTimestamp"] = ago(age).into();
         attachment["metadata"]["deletionTimestamp"] = json!(deleted.map(ago));
         let expected = expected.map(|(severity, words)| (severity, Check::StuckAttachment, words));
@@ -81,7 +81,7 @@ fn an_attachment_is_stuck_once_it_is_overdue() {
 fn a_snapshot_controller_in_the_control_plane_shows_by_its_lease() {
     for (age, expected) in [(5, None), (3600, Some((Warning, Check::SnapshotController, "no snapshot controller")))] {
         let lease = json!({"metadata": {"namespace": "kube-system"}, "spec": {"renewTime": ago(age)}});
-        let mut facts = facts(&[object(kinds::LEASE, "snapshot-controller-leader", lease)]);
+        let mut facts = facts(&[object(&kind::LEASE, "snapshot-controller-leader", lease)]);
         facts.add_served(&json!({"groupVersion": kinds::SNAPSHOT_APIS[0], "resources": [{"name": "volumesnapshots"}]}));
         assert_finds(&examine(&facts), expected.as_slice());
     }
