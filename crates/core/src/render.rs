@@ -13,6 +13,8 @@ mod plugin;
 pub mod settings;
 pub(crate) mod snapshot;
 pub(crate) mod template;
+#[cfg(test)]
+mod tests;
 pub mod tls;
 
 use self::hook::Hook;

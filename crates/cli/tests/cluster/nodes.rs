@@ -91,19 +91,6 @@ fn a_pod_that_cannot_run_is_named_with_its_container_and_reason() {
     let mut driver = good.clone();
     driver.pod("DaemonSet")["serviceAccountName"] = json!("absent");
     says(&driver, "PodsFailing", &["DaemonSet failing/failing-node", "cannot be created", "\"absent\" not found"]);
-
-    let mut driver = good.clone();
-    driver.pod("Deployment")["containers"][1]["image"] = json!("sample/absent:v1");
-    driver.pod("Deployment")["containers"][1]["imagePullPolicy"] = json!("Never");
-    says(&driver, "PodsFailing", &["pod failing-controller-", "container provisioner in ErrImageNeverPull"]);
-
-    let mut driver = good.clone();
-    driver.pod("Deployment")["nodeSelector"] = json!({"no": "such"});
-    says(&driver, "Unschedulable", &["pod failing-controller-", "node affinity/selector"]);
-
-    let mut driver = good.clone();
-    driver.pod("DaemonSet")["nodeSelector"] = json!({"no": "such"});
-    says(&driver, "NoNodes", &["failing-node matches no node"]);
 }
 
 #[test]
@@ -119,7 +106,7 @@ fn an_upgrade_goes_controller_first_and_prunes_last() {
     }
     let mut stuck = driver.clone();
     stuck.pod("Deployment")["nodeSelector"] = json!({"no": "such"});
-    stuck.expect(&world, "Unschedulable");
+    assert_says(&stuck.expect(&world, "Unschedulable"), &["pod waves-controller-", "node affinity/selector"]);
 
     // What is held back is still repaired, as it was.
     let held = world.get(&driver.node());
@@ -207,7 +194,11 @@ fn an_upgrade_is_not_stuck_on_a_dropped_workloads_port_or_a_stateful_sets_broken
     let mut broken = driver.clone();
     broken.pod("StatefulSet")["containers"][0]["image"] = json!("sample/absent:v1");
     broken.pod("StatefulSet")["containers"][0]["imagePullPolicy"] = json!("Never");
-    broken.expect(&world, "PodsFailing");
+    world.apply(&broken.resource);
+    let names_the_fault = |message: &String| {
+        message.contains("pod stuck-controller-") && message.contains("container driver in ErrImageNeverPull")
+    };
+    until(|| world.reason(&broken.name, "PodsFailing"), names_the_fault);
     driver.expect(&world, "AsExpected");
 
     driver.spec()["extraManifests"] = json!([]);

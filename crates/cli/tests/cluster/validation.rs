@@ -7,6 +7,7 @@ use crate::world::{assert_says, condition, list, until};
 
 type Fault = (fn(&mut Driver), &'static [&'static str]);
 
+/// All but the last are found by the API server. `render/tests.rs` in core has the other faults that need none.
 const FAULTS: &[Fault] = &[
     (|d| d.object("StorageClass")["apiVersion"] = json!("storage.k8.io/v1"), &["StorageClass faulty", "no such kind"]),
     (|d| d.pod("DaemonSet")["hostNetwrok"] = json!(true), &["DaemonSet faulty/faulty-node", "hostNetwrok"]),
@@ -15,13 +16,6 @@ const FAULTS: &[Fault] = &[
     (|d| d.object("DaemonSet")["kind"] = json!("DeamonSet"), &["DeamonSet faulty/faulty-node", "no such kind"]),
     (|d| d.object("DaemonSet")["spec"]["template"] = json!([1]), &["DaemonSet faulty/faulty-node", "template"]),
     (|d| d.object("StorageClass")["reclaimPolicy"] = json!("Retian"), &["StorageClass faulty", "Retian"]),
-    (|d| d.object("CSIDriver")["metadata"]["name"] = json!("other"), &["holds CSIDriver other"]),
-    (|d| d.manifests().push(json!({"kind": "Service"})), &["spec.manifests[10]", "apiVersion is missing"]),
-    (|d| d.manifests().push(config_map("early", "twice")), &["ConfigMap faulty/early is given twice"]),
-    (
-        |d| d.pod("Deployment")["containers"][0]["env"] = json!([{"name": "A"}, {"name": "A"}]),
-        &["Deployment faulty/faulty-controller", "env A twice"],
-    ),
     (
         |d| {
             let data = json!({"password": "hunter2"});
