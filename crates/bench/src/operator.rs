@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use csikeeper_testkit::wait;
 use tempfile::NamedTempFile;
 
-/// The metric that counts passes.
+/// The metric that counts reconciles.
 const RECONCILES: &str = "csikeeper_reconciles_total";
 /// `USER_HZ`, the unit of the times in `/proc`.
 const TICKS_PER_SECOND: f64 = 100.0;
@@ -56,7 +56,7 @@ impl Operator {
         Ok(ticks / TICKS_PER_SECOND)
     }
 
-    /// Passes so far, by its own metrics.
+    /// Reconciles so far, by its own metrics.
     pub(crate) fn reconciles(&self) -> Result<f64> {
         let mut connection = TcpStream::connect(self.says("listening on ")?)?;
         connection.write_all(b"GET /metrics HTTP/1.1\r\nHost: operator\r\nConnection: close\r\n\r\n")?;

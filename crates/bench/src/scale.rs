@@ -140,7 +140,8 @@ impl Scene {
         self.site.rest()
     }
 
-    /// Gives one driver a new node plugin, with the default strategy: a canary, and then a tenth of the nodes at a time.
+    /// Gives one driver a new node plugin, with the default strategy: a canary, and then a tenth of the nodes at a
+    /// time.
     fn roll_out(&mut self, operator: &Operator) -> Result<Rollout> {
         let (requests, cpu, reconciles) = (self.site.requests()?.len(), operator.cpu()?, operator.reconciles()?);
         self.drivers[0].version += 1;

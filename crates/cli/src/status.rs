@@ -110,8 +110,8 @@ async fn watch(args: &Args, reader: &mut Reader, mut last: Vec<Overview>) -> Res
     Ok(())
 }
 
-/// Waits until every resource is Ready. Each check reads all of them anew, so that neither a stale cache nor a kind that
-/// cannot be listed can look like success.
+/// Waits until every resource is Ready. Each check reads all of them anew, so that neither a stale cache nor a kind
+/// that cannot be listed can look like success.
 async fn wait(args: &Args, reader: &mut Reader) -> Result<()> {
     let deadline = Instant::now() + args.timeout;
     let mut resources = reader.resources(true).await?;

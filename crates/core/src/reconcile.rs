@@ -27,6 +27,6 @@ mod write;
 
 pub use self::decision::{Decision, Requeue};
 pub use self::facts::{DryRun, Need, Query, ReconcileFacts, Step, Stop};
-pub use self::progress::ApplyProgress;
+pub use self::progress::{ApplyProgress, RolloutPhase};
 pub use self::request::{Controls, Mode, Request};
 pub use self::write::{ChangeSet, PatchPurpose, Precondition, Rejection, Target, Write};

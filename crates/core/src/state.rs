@@ -241,7 +241,7 @@ mod tests {
     }
 
     #[test]
-    fn the_namespace_is_fixed_at_the_first_pass() {
+    fn the_namespace_is_fixed_at_the_first_reconcile() {
         let mut state = State::new(&[]);
         assert_eq!(state.resolve_namespace(None, "first").unwrap(), "first");
         assert_eq!(state.resolve_namespace(None, "second").unwrap(), "first");

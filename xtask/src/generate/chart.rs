@@ -11,7 +11,8 @@ pub(super) const CONTAINER: &str = "spec/template/spec/containers/-";
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// Deleting a CRD deletes its resources, and drivers may need the quota. Argo CD runs only `helm template`, so it is told by itself.
+/// Deleting a CRD deletes its resources, and drivers may need the quota. Argo CD runs only `helm template`, so it is
+/// told by itself.
 const KEEP: &str = "\
 annotations:
   helm.sh/resource-policy: keep

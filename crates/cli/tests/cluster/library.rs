@@ -121,7 +121,7 @@ fn a_trigger_and_an_input_of_a_kind_that_appears_later_each_cause_a_reconcile() 
     }
     world.wait(&driver.node(), |node| variable(node, "ARRAYS") == "1");
 
-    // The second round follows a pass that has settled, so nothing but the trigger can cause it.
+    // The second round follows a reconcile that has settled, so nothing but the trigger can cause it.
     for version in ["2", "3"] {
         world.applied(&driver.name);
         *firmware.lock().unwrap() = version;

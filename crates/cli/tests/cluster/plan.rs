@@ -1,4 +1,4 @@
-//! `csikeeper plan`: its forecast is what the operator then does, and it writes nothing.
+//! `csikeeper plan`: what it shows is what the operator then does, and it writes nothing.
 
 mod oracle;
 
@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use csikeeper_testkit::{corpus, sample};
 use serde_json::{Value, json};
 
-use self::oracle::{assert_foretold, plan, printed, run, run_as};
+use self::oracle::{assert_as_planned, plan, printed, run, run_as};
 use crate::corpus::{applied, import, upgrade_pairs};
 use crate::driver::{Driver, config_map, definition, uid};
 use crate::world::{World, assert_says, list, until};
@@ -23,19 +23,19 @@ fn secret(namespace: &str, password: &str) -> Value {
 
 #[track_caller]
 fn foretell(world: &World, driver: &Driver) -> Value {
-    assert_foretold(world, &[&driver.resource], || drop(driver.install(world)))
+    assert_as_planned(world, &[&driver.resource], || drop(driver.install(world)))
 }
 
 #[test]
-fn the_forecast_for_each_vendors_upgrade_and_downgrade_is_what_the_operator_does() {
+fn the_plan_for_each_vendors_upgrade_and_downgrade_is_what_the_operator_does() {
     let Some(corpus) = corpus() else { return };
     let world = world!(ControlPlane);
     for (new, old) in upgrade_pairs(&corpus) {
         let mut seen = BTreeSet::new();
         for folder in [&old, &new, &old] {
             let resource = import(&world, folder);
-            let forecast = assert_foretold(&world, &[&resource], || drop(applied(&world, &resource)));
-            seen.extend(actions(&forecast).into_iter().map(String::from));
+            let planned = assert_as_planned(&world, &[&resource], || drop(applied(&world, &resource)));
+            seen.extend(actions(&planned).into_iter().map(String::from));
         }
         assert!(seen.contains("Create") && seen.contains("Update"), "{seen:?}");
         world.kubectl("delete sd --all");
@@ -43,10 +43,10 @@ fn the_forecast_for_each_vendors_upgrade_and_downgrade_is_what_the_operator_does
 }
 
 #[test]
-fn adoption_recreation_pruning_repair_and_removal_are_foretold() {
+fn adoption_recreation_pruning_repair_and_removal_are_planned() {
     let mut world = world!(ControlPlane);
-    let mut driver = Driver::new("foretold");
-    world.kubectl("create namespace foretold");
+    let mut driver = Driver::new("planned");
+    world.kubectl("create namespace planned");
     world.pipe("apply -f -", &sample::manifests(&driver.options));
     let extra = json!({"name": "driver", "env": [{"name": "BY_HAND", "value": "1"}]});
     world.patch(&driver.controller(), &json!({"spec": {"template": {"spec": {"containers": [extra]}}}}));
@@ -70,21 +70,21 @@ fn adoption_recreation_pruning_repair_and_removal_are_foretold() {
         "      spec.template.spec.containers[driver].image\n        - sample/driver:v1\n        + sample/driver:v2\n";
     assert_says(
         &text,
-        &[image, "! recreate StorageClass", "- prune    ConfigMap foretold/dropped", "Secret foretold/a-tls"],
+        &[image, "! recreate StorageClass", "- prune    ConfigMap planned/dropped", "Secret planned/a-tls"],
     );
     assert!(!text.contains("hunter2") && !text.contains('\u{1b}'), "{text}");
     assert_eq!(actions(&foretell(&world, &driver)), ["Create", "Prune", "Recreate", "Update"].into());
 
     world.stop();
-    world.kubectl("delete serviceaccount foretold-node -n foretold");
+    world.kubectl("delete serviceaccount planned-node -n planned");
     let repair = plan(&world, &[&driver.resource], 1);
-    let account = json!({"kind": "ServiceAccount", "namespace": "foretold", "name": "foretold-node"});
+    let account = json!({"kind": "ServiceAccount", "namespace": "planned", "name": "planned-node"});
     assert_eq!(repair["resources"][0]["changes"], json!([{"action": "Create", "object": account}]));
     world.start();
-    world.wait("serviceaccount foretold-node -n foretold", Value::is_object);
+    world.wait("serviceaccount planned-node -n planned", Value::is_object);
 
     driver.spec()["managementState"] = "Removed".into();
-    let removal = assert_foretold(&world, &[&driver.resource], || drop(driver.expect(&world, "Removed")));
+    let removal = assert_as_planned(&world, &[&driver.resource], || drop(driver.expect(&world, "Removed")));
     assert_eq!(actions(&removal), ["Prune"].into());
 }
 
@@ -121,9 +121,9 @@ fn it_works_before_the_operator_is_installed_and_says_why_a_change_would_fail() 
     world.succeed(&["install"]);
     world.start();
     driver.manifests().pop();
-    let mut foretold = before["resources"][0]["changes"].clone();
-    foretold.as_array_mut().unwrap().retain(|change| change["object"]["kind"] != "Gadget");
-    assert_eq!(foretell(&world, &driver)["resources"][0]["changes"], foretold);
+    let mut planned = before["resources"][0]["changes"].clone();
+    planned.as_array_mut().unwrap().retain(|change| change["object"]["kind"] != "Gadget");
+    assert_eq!(foretell(&world, &driver)["resources"][0]["changes"], planned);
 
     // The rights are those of the Deployment's account.
     world.succeed(&["install", "--image=csikeeper:test"]);
@@ -157,7 +157,7 @@ fn the_pods_that_it_names_are_those_that_restart() {
             let gone = before.iter().filter(|old| !now.iter().any(|pod| uid(pod) == uid(old)));
             gone.map(|pod| pod["metadata"]["name"].clone()).collect()
         };
-        let forecast = assert_foretold(&world, objects, || {
+        let planned = assert_as_planned(&world, objects, || {
             for object in objects {
                 world.apply(object);
             }
@@ -166,7 +166,7 @@ fn the_pods_that_it_names_are_those_that_restart() {
                 status["rollout"]["state"] == "Complete" && status["phase"] == "Running"
             });
         });
-        let [restart] = list(&forecast["resources"][0]["restarts"]) else { panic!("{forecast:#}") };
+        let [restart] = list(&planned["resources"][0]["restarts"]) else { panic!("{planned:#}") };
         assert_eq!(restart["pods"], json!(gone()));
         restart.clone()
     };
@@ -219,13 +219,13 @@ fn the_file_is_taken_as_kubectl_would_apply_it() {
     };
     let privileged = namespace("privileged");
     let all = [&privileged, &account, &driver.resource];
-    assert_foretold(&world, &all, || {
+    assert_as_planned(&world, &all, || {
         client_side(&all);
         world.applied(&driver.name);
     });
 
     let rotated = secret("as-applied", "hunter3");
-    let rotation = assert_foretold(&world, &[&rotated], || {
+    let rotation = assert_as_planned(&world, &[&rotated], || {
         client_side(&[&rotated]);
         world
             .wait(&driver.controller(), |it| it["metadata"]["annotations"]["deployment.kubernetes.io/revision"] == "2");

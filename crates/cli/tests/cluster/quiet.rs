@@ -18,7 +18,7 @@ fn at_rest_there_is_no_request_but_watches_and_the_lease() {
     blocked.expect(&world, "Conflict");
 
     let start = world.rest();
-    // Each of these wakes a watch, and one of them a pass.
+    // Each of these wakes a watch, and one of them a reconcile.
     world.kubectl("annotate sd resting.example.com note=1");
     world.kubectl("create configmap unrelated -n resting");
     world.kubectl("run unrelated --image=none -n resting");

@@ -1,4 +1,5 @@
-//! What must not grow with the cluster. The nodes here are objects with no kubelet; `cargo xtask bench` has the figures.
+//! What must not grow with the cluster. The nodes here are objects with no kubelet; `cargo xtask bench` has the
+//! figures.
 
 use serde_json::{Value, json};
 
@@ -25,7 +26,7 @@ fn status_keeps_its_size_and_neither_heartbeats_nor_unrelated_pods_cause_a_pass(
     let labels = json!({"app": "neighbour"});
     let pod = json!({"containers": [{"name": "main", "image": "none"}]});
     let caused_by_others = |attempt: usize| {
-        let before = passes(&world);
+        let before = reconciles(&world);
         let beat = json!({"type": "MemoryPressure", "status": "False", "reason": format!("Beat{attempt}")});
         world.patch("node n00 --subresource=status", &json!({"status": {"conditions": [beat]}}));
         world.apply(&json!({
@@ -40,18 +41,18 @@ fn status_keeps_its_size_and_neither_heartbeats_nor_unrelated_pods_cause_a_pass(
         }));
         world.wait("deployment neighbour -n scaled", |neighbour| neighbour["status"]["replicas"] == attempt);
         world.rest();
-        passes(&world) - before
+        reconciles(&world) - before
     };
-    // Time itself causes a pass now and then, as when a fault has lasted two minutes, but not in every attempt.
-    assert!((1..=4).map(caused_by_others).any(|passes| passes < 1.0));
+    // Time itself causes a reconcile now and then, as when a fault has lasted two minutes, but not in every attempt.
+    assert!((1..=4).map(caused_by_others).any(|reconciles| reconciles < 1.0));
 
-    let before = passes(&world);
+    let before = reconciles(&world);
     world.kubectl("cordon n00");
-    until(|| passes(&world), |now| *now > before);
+    until(|| reconciles(&world), |now| *now > before);
     world.discard();
 }
 
-fn passes(world: &World) -> f64 {
+fn reconciles(world: &World) -> f64 {
     let scrape = world.operator.as_ref().unwrap().scrape();
     scrape.value(r#"csikeeper_reconciles_total{name="scaled.example.com"}"#).unwrap()
 }

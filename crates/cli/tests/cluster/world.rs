@@ -41,7 +41,8 @@ impl World {
         })
     }
 
-    /// A new cluster of one node, whose kubelet has this `--root-dir`. The test must end with [`discard`](Self::discard).
+    /// A new cluster of one node, whose kubelet has this `--root-dir`. The test must end with
+    /// [`discard`](Self::discard).
     #[track_caller]
     pub(crate) fn with_kubelet_dir(directory: &str) -> Option<Self> {
         Tier::Nodes.available().then_some(())?;

@@ -13,6 +13,7 @@ mod examples;
 mod hooks;
 mod identity;
 mod inputs;
+mod layers;
 mod manual;
 mod omissions;
 mod packaging;

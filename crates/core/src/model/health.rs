@@ -6,9 +6,3 @@ mod workload;
 
 pub(crate) use self::workload::is_excused;
 pub use self::workload::{Health, Subject, assess, no_nodes, subjects};
-// The views that `assess` takes.
-pub use super::event::WarningView;
-pub use super::node::{NodeSet, NodeView, Registrations};
-pub use super::pod::PodView;
-pub(crate) use super::pod::{PodState, Verdict};
-pub use super::workload::WorkloadView;

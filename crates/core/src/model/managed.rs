@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::health::WorkloadView;
+use super::workload::WorkloadView;
 use crate::Object;
 use crate::object::keys::OWNER_KEY;
 use crate::object::{Digest, items};

@@ -7,7 +7,8 @@ use kube::core::response::StatusCause;
 
 use crate::{Object, ObjectId, Problem, Reason};
 
-/// The immutable fields for which deleting and creating the object is safe. Anything else might be a typo, or hold data.
+/// The immutable fields for which deleting and creating the object is safe. Anything else might be a typo, or hold
+/// data.
 const RECREATABLE: &[(&str, &str, &[&str])] = &[
     // The server misspells attachRequired in its error.
     ("storage.k8s.io", "CSIDriver", &["spec.attachedRequired", "spec.attachRequired", "spec.volumeLifecycleModes"]),

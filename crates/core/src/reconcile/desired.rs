@@ -7,9 +7,8 @@ use serde_json::json;
 
 use super::{ReconcileFacts, Step};
 use crate::model::content::references;
-use crate::model::health::WorkloadView;
 use crate::model::wave::Wave;
-use crate::model::workload;
+use crate::model::workload::{self, WorkloadView};
 use crate::object::items;
 use crate::state::{Entry, Revision, State};
 use crate::{Object, ObjectId};

@@ -7,12 +7,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::model::content::{Content, HashKey, TlsSecret};
-use crate::model::health::{NodeSet, PodView, WarningView, WorkloadView};
+use crate::model::event::WarningView;
 use crate::model::kind::Kind;
 use crate::model::managed::{ControlledObject, ManagedObject};
+use crate::model::node::NodeSet;
 use crate::model::ownership::Owner;
+use crate::model::pod::PodView;
 use crate::model::refusal::Refusal;
 use crate::model::storage::{StorageGraph, StoragePart, Unknown};
+use crate::model::workload::WorkloadView;
 use crate::object::Digest;
 use crate::state::{Release, Revision, State};
 use crate::{Object, ObjectId};

@@ -15,7 +15,7 @@ pub(super) use self::attachment::{hold_attachment_change, hold_attachment_change
 pub(super) use self::fixed::hold_unsafe_change;
 use self::loss::Loss;
 use super::{ApplyProgress, Decision, ReconcileFacts, Request, Step, Stop, Write, probe};
-use crate::model::health::NodeSet;
+use crate::model::node::NodeSet;
 use crate::model::storage::Mounts;
 use crate::model::topology::DriverTopology;
 use crate::object::names::listing;

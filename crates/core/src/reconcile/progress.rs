@@ -1,9 +1,9 @@
-//! How far one reconcile has come through the waves.
+//! How far one reconcile has come through the waves, and how its rollout stands.
 
 use std::sync::Arc;
 
 use super::desired::Desired;
-use crate::model::health::NodeSet;
+use crate::model::node::NodeSet;
 use crate::{Object, ObjectId, Problem};
 
 pub struct ApplyProgress<'a> {
@@ -22,6 +22,16 @@ pub struct ApplyProgress<'a> {
     pub lacking: Vec<(ObjectId, Problem)>,
     /// Whether the server has failed a write of a certificate, which may go through at the next try.
     pub certificates_unwritten: bool,
+}
+
+/// How a rollout stands, beyond what the stored state says.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum RolloutPhase {
+    #[default]
+    Settled,
+    Rolling,
+    Paused,
+    WaitingForIdle,
 }
 
 impl<'a> ApplyProgress<'a> {

@@ -20,5 +20,4 @@ use self::gate::Policy;
 pub use self::gate::Progress;
 pub use self::nodes::NodePlugin;
 use self::nodes::{Condition, NodeRollout, Plugin};
-pub use self::record::RolloutPhase;
 pub use self::settle::{Assumed, Settlement, assume_success, settle};

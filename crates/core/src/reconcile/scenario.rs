@@ -11,9 +11,10 @@ pub(crate) use self::objects::*;
 use super::desired::Desired;
 use super::{ApplyProgress, Controls, Decision, Mode, Need, Query, ReconcileFacts, Request, Step, Stop, Write};
 use crate::model::content::{Content, HashKey, TlsSecret};
-use crate::model::health::{NodeSet, NodeView, PodView, Registrations};
 use crate::model::managed::{ControlledObject, ManagedObject};
+use crate::model::node::{NodeSet, NodeView, Registrations};
 use crate::model::ownership::Owner;
+use crate::model::pod::PodView;
 use crate::model::refusal::{Cause, Refusal};
 use crate::model::storage::{Consumer, Dependent, Known, StoragePart, Volume};
 use crate::object::Clock;
@@ -226,7 +227,7 @@ impl Scenario {
             Need::Cluster(Query::Storage(part)) => self.read_storage(part, refusal, facts),
             need if refusal.is_some() => facts.refused.extend(refusal.map(|refusal| (need, refusal))),
             Need::Revision(id) => {
-                drop(facts.revisions.insert(id.clone(), self.revisions.iter().find(|it| it.id == id).cloned()))
+                drop(facts.revisions.insert(id.clone(), self.revisions.iter().find(|it| it.id == id).cloned()));
             }
             Need::HashKey => facts.hash_key = Some(Arc::new(HashKey([0; 32]))),
             Need::Cluster(query) => self.query(query, facts),
@@ -248,12 +249,12 @@ impl Scenario {
             Query::DryRun(kind, body) => facts.dry_runs.push((kind, self.dry_run.clone().or(Some(body)))),
             Query::TemplateHash { daemon_set, .. } => facts.template_hashes.extend([(daemon_set, Some("new".into()))]),
             Query::Managed { id, .. } => {
-                facts.managed.extend([(id.clone(), json(&id).and_then(ManagedObject::of).map(Arc::new))])
+                facts.managed.extend([(id.clone(), json(&id).and_then(ManagedObject::of).map(Arc::new))]);
             }
             Query::WatchOwnership { id, .. } => facts.watched_ownerships.extend([id]),
             Query::WatchDefinition { id, .. } => facts.watched_definitions.extend([id]),
             Query::Controlled { api_version, kind } => {
-                facts.controlled.extend([((api_version, kind), self.views(kind, ControlledObject::of))])
+                facts.controlled.extend([((api_version, kind), self.views(kind, ControlledObject::of))]);
             }
             Query::Instances(kind) => facts.has_instances.extend([(kind.clone(), has(&|it| it.kind() == kind.name))]),
             Query::Established(id) => facts.established.extend([(id.clone(), json(&id).is_some())]),
@@ -265,7 +266,7 @@ impl Scenario {
                 .owners
                 .extend([(owner.to_string(), has(&|it| it.kind() == owner.kind && it.name() == owner.name))]),
             Query::HelmRecords(release) => {
-                facts.helm_records.extend([(release, has(&|it| it.label("owner") == Some("helm")))])
+                facts.helm_records.extend([(release, has(&|it| it.label("owner") == Some("helm")))]);
             }
             Query::Nodes => facts.nodes = Some(Arc::new(self.nodes())),
             Query::Pods(id) => {
@@ -276,10 +277,10 @@ impl Scenario {
             Query::Warnings { workload, .. } => facts.warnings.extend([(workload, Vec::new())]),
             Query::Content(id) => facts.contents.extend([(id.clone(), json(&id).map(Content::of).map(Arc::new))]),
             Query::TlsSecret(id) => {
-                facts.tls_secrets.extend([(id.clone(), json(&id).and_then(TlsSecret::of).map(Arc::new))])
+                facts.tls_secrets.extend([(id.clone(), json(&id).and_then(TlsSecret::of).map(Arc::new))]);
             }
             Query::CaBundles { id, .. } => {
-                facts.ca_bundles.extend([(id.clone(), json(&id).map(tls::bundles).unwrap_or_default())])
+                facts.ca_bundles.extend([(id.clone(), json(&id).map(tls::bundles).unwrap_or_default())]);
             }
             Query::Storage(part) => self.read_storage(part, None, facts),
         }
@@ -293,7 +294,7 @@ impl Scenario {
         let graph = &mut facts.storage;
         match part {
             StoragePart::Volumes { driver } => {
-                graph.volumes.extend([(driver.clone(), known(refusal, volumes(&|it| it.driver == driver)))])
+                graph.volumes.extend([(driver.clone(), known(refusal, volumes(&|it| it.driver == driver)))]);
             }
             StoragePart::BoundVolumes { class } => {
                 graph

@@ -6,7 +6,7 @@ pub mod config;
 use csikeeper_pki::{Cause, Outcome, Stage};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
-use super::rollout::RolloutPhase;
+use super::RolloutPhase;
 use crate::api::{Component, Nodes, Phase, Rollout, Status, Version};
 use crate::model::health::{Health, is_excused};
 use crate::model::ownership::Retention;

@@ -81,7 +81,8 @@ impl Installation {
         objects.extend(self.grant("ClusterRole", &cluster_rules));
         objects.extend(self.grant("Role", &rules::own_namespace()));
         if let Some(image) = &self.image {
-            // Drivers in the namespace may come to depend on it, so it lacks the labels by which an operator is removed.
+            // Drivers in the namespace may come to depend on it, so it lacks the labels by which an operator is
+            // removed.
             let metadata = json!({"name": self.name, "namespace": self.namespace});
             let quota = |spec| json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": spec});
             objects.extend(priority_quota(CLUSTER_CRITICAL, &self.namespace).map(quota));

@@ -64,8 +64,8 @@ pub struct Settings {
     pub namespace: Option<String>,
     /// Whether to take over existing objects.
     pub adopt: bool,
-    /// A trial with a real volume, on a schedule and on a rollout's canary. Its pod runs the operator's own image, whose
-    /// program must answer as `csikeeper_runtime::probe` describes.
+    /// A trial with a real volume, on a schedule and on a rollout's canary. Its pod runs the operator's own image,
+    /// whose program must answer as `csikeeper_runtime::probe` describes.
     pub probe: Option<crate::api::ProbeSpec>,
     /// Which Secrets and ConfigMaps restart the workloads that use them.
     pub restart_on_change: RestartOnChange,

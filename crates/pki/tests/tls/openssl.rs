@@ -72,7 +72,8 @@ impl Openssl {
         fs::write(self.0.path().join(file), content).unwrap();
     }
 
-    /// Fails unless `openssl verify` accepts the Secret for both roles and for `name`, and the key is the certified one.
+    /// Fails unless `openssl verify` accepts the Secret for both roles and for `name`, and the key is the certified
+    /// one.
     pub(crate) fn verify(&self, secret: &SecretData, name: &str) {
         for file in ["tls.key", "tls.crt", "ca.crt"] {
             self.write(&format!("out.{file}"), secret.get(file).unwrap());

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use csikeeper_core::model::health::NodeSet;
 use csikeeper_core::model::kind::{CONTROLLER_REVISION, CRD, SECRET};
+use csikeeper_core::model::node::NodeSet;
 use csikeeper_core::model::ownership::Owner;
 use csikeeper_core::model::refusal::Refusal;
 use csikeeper_core::model::storage::{Dependent, Known, StorageGraph, StoragePart, Volume};
@@ -115,7 +115,7 @@ impl Cluster {
             Query::Storage(part) => self.read_storage(part, &mut facts.storage, reads).await?,
             Query::Content(id) => drop(facts.contents.insert(id.clone(), reads.get(&views::content(id), id).await?)),
             Query::TlsSecret(id) => {
-                drop(facts.tls_secrets.insert(id.clone(), reads.get(&views::content(id), id).await?))
+                facts.tls_secrets.insert(id.clone(), reads.get(&views::content(id), id).await?);
             }
             Query::CaBundles { api_version, id } => {
                 let live = self.by_name::<CaBundles>(api_version, id, reads).await?;

@@ -1,8 +1,8 @@
 //! The operator's probes: on a schedule, and on a rollout's canary node.
 
 use csikeeper_core::Problem;
+use csikeeper_core::reconcile::RolloutPhase;
 use csikeeper_core::reconcile::probe::schedule::{self, Schedule};
-use csikeeper_core::reconcile::rollout::RolloutPhase;
 
 use super::driver::Reconcile;
 use crate::cluster::client::Error;
@@ -98,7 +98,8 @@ async fn sweep(run: &mut Reconcile<'_>) -> Result<(), Error> {
     runner.sweep(run.reads, |object| schedule::is_left_over(request, state, object)).await
 }
 
-/// As [`sweep`], where no probe is to run, so that a refusal is nobody's problem. Without the rights, there was no probe.
+/// As [`sweep`], where no probe is to run, so that a refusal is nobody's problem. Without the rights, there was no
+/// probe.
 async fn sweep_quietly(run: &mut Reconcile<'_>) -> Result<(), Error> {
     match sweep(run).await {
         Err(Error::Refused(refusal)) if refusal.code != 403 => run.report.retry_later(),

@@ -8,8 +8,8 @@ use crate::cluster::watch::lock;
 
 /// Asks an [`Operator`](crate::Operator) to render resources again, after a change that no watch can see.
 ///
-/// It never blocks, and requests that come during a reconcile are merged into one more. On a standby it does nothing, since
-/// a new leader renders everything.
+/// It never blocks, and requests that come during a reconcile are merged into one more. On a standby it does nothing,
+/// since a new leader renders everything.
 #[derive(Clone, Debug, Default)]
 pub struct Trigger {
     workers: Arc<Mutex<Vec<Worker>>>,

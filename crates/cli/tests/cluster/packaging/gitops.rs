@@ -1,6 +1,7 @@
 //! The health checks for Argo CD and Flux, run on statuses that the operator wrote.
 //!
-//! Argo CD's script runs in a Lua interpreter. Flux's expressions run in the API server, which has the same CEL library.
+//! Argo CD's script runs in a Lua interpreter. Flux's expressions run in the API server, which has the same CEL
+//! library.
 
 use std::fs;
 

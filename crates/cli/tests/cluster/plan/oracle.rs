@@ -52,21 +52,21 @@ pub(super) fn printed(output: &Output, code: i32) -> String {
 
 /// Plans, lets `carry_out` apply the objects and wait, and compares. Returns the plan.
 #[track_caller]
-pub(super) fn assert_foretold(world: &World, objects: &[&Value], carry_out: impl FnOnce()) -> Value {
-    let forecast = plan(world, objects, 1);
+pub(super) fn assert_as_planned(world: &World, objects: &[&Value], carry_out: impl FnOnce()) -> Value {
+    let planned = plan(world, objects, 1);
     let before = snapshot(world);
     carry_out();
     let after = snapshot(world);
 
-    let changes = || list(&forecast["resources"]).iter().flat_map(|resource| list(&resource["changes"]));
-    let foretold: BTreeMap<String, &str> = changes()
+    let changes = || list(&planned["resources"]).iter().flat_map(|resource| list(&resource["changes"]));
+    let expected: BTreeMap<String, &str> = changes()
         .map(|change| (key(&change["object"]["kind"], &change["object"]), change["action"].as_str().unwrap()))
         .collect();
     let done = before
         .keys()
         .chain(after.keys())
         .filter_map(|key| Some((key.clone(), action(before.get(key), after.get(key))?)));
-    assert_eq!(foretold, done.collect());
+    assert_eq!(expected, done.collect());
     for change in changes().filter(|change| change["object"]["kind"] != "Secret") {
         let key = key(&change["object"]["kind"], &change["object"]);
         if let Some((before, after)) = before.get(&key).zip(after.get(&key)) {
@@ -74,7 +74,7 @@ pub(super) fn assert_foretold(world: &World, objects: &[&Value], carry_out: impl
         }
     }
     plan(world, objects, 0);
-    forecast
+    planned
 }
 
 fn snapshot(world: &World) -> BTreeMap<String, Value> {

@@ -95,7 +95,7 @@ impl Audit {
                 writes.extend(self.write(&entry));
             }
         }
-        // Deleting revisions ends a pass. Whether another pass then saves its progress depends on how fast pods stop.
+        // Deleting revisions ends a reconcile. Whether another then saves its progress depends on how fast pods stop.
         writes.dedup_by(|write, earlier| write == SAVE && (earlier == SAVE || earlier.starts_with(DELETE_REVISION)));
         // Revisions are deleted in the order of their ids, which are hashes.
         for run in

@@ -85,7 +85,8 @@ fn group_objects_of_release_8_1_stop_the_upgrade_until_they_are_gone() {
     let mut group = valid("VolumeGroupSnapshot", "alpha");
     group["apiVersion"] = json!("groupsnapshot.storage.k8s.io/v1alpha1");
     create(&world, std::slice::from_ref(&group));
-    // Releases 8.4 and 8.5 have a conversion webhook, whose bundle an injector writes. With one version it is not called.
+    // Releases 8.4 and 8.5 have a conversion webhook, whose bundle an injector writes. With one version it is not
+    // called.
     let convert = |manager: &str, conversion: Value| {
         let (crd, patch) =
             ("volumegroupsnapshotclasses.groupsnapshot.storage.k8s.io", json!({"conversion": conversion}));

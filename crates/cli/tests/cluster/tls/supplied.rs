@@ -43,7 +43,7 @@ fn a_users_secret_is_used_while_it_is_valid() {
         peers.assert_discreet(&world, &[given, &key, &working[0], &working[1]]);
     }
 
-    // Nothing but the watch can start this pass in time: the next timer is minutes away.
+    // Nothing but the watch can start this reconcile in time: the next timer is minutes away.
     let mended = openssl.identity("server");
     peers.give(&world, "mine", &mended);
     world.applied(&peers.0.name);

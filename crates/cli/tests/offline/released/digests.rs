@@ -2,8 +2,9 @@
 
 use csikeeper_core::api::ProbeSpec;
 use csikeeper_core::model::content::Content;
-use csikeeper_core::model::health::{WorkloadView, subjects};
+use csikeeper_core::model::health::subjects;
 use csikeeper_core::model::ownership::Owner;
+use csikeeper_core::model::workload::WorkloadView;
 use csikeeper_core::object::Digest;
 use csikeeper_core::reconcile::apply::content::ContentHashes;
 use csikeeper_core::reconcile::apply::merge::merge_live_fields;

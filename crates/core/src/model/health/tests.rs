@@ -7,6 +7,9 @@ use serde_json::{Value, json};
 use super::*;
 use crate::ObjectId;
 use crate::api::{Phase, Status};
+use crate::model::node::{NodeSet, NodeView, Registrations};
+use crate::model::pod::PodView;
+use crate::model::workload::WorkloadView;
 use crate::object::Clock;
 use crate::reconcile::status::{Findings, Reporter};
 use crate::state::State;
@@ -170,7 +173,9 @@ fn one_node_plugin_without_nodes_is_fine_and_all_of_them_is_not() {
     let (linux, windows) = (HealthInput::healthy().health(&clock), HealthInput::default().health(&clock));
     assert_eq!((&windows.pending, windows.available), (&None, Some(true)));
     assert_eq!(no_nodes("d", &[linux, windows.clone()], &NodeSet::default()), None);
-    assert_eq!(no_nodes("d", &[windows], &NodeSet::default()).unwrap().reason(), crate::Reason::NoNodes);
+    let problem = no_nodes("d", &[windows], &NodeSet::default()).unwrap();
+    assert_eq!(problem.reason(), crate::Reason::NoNodes);
+    assert!(problem.message().contains("node plugin node matches no node"), "{problem}");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::Object;
-use crate::model::health::WorkloadView;
+use crate::model::workload::WorkloadView;
 use crate::object::keys::OWNER_KEY;
 use crate::object::remove;
 use crate::state::Revision;

@@ -1,4 +1,5 @@
-//! Merging fields of the live object into a rendered one: what is kept on purpose, and what apply alone would leave stale.
+//! Merging fields of the live object into a rendered one: what is kept on purpose, and what apply alone would leave
+//! stale.
 
 use serde_json::{Map, Value};
 

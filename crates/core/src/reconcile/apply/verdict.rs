@@ -34,7 +34,8 @@ impl Verdict {
         Problem::new(Reason::RequestFailed, message).into()
     }
 
-    /// Of an object whose kind the server does not have. For a built-in kind that is a mistake, and no matter of waiting.
+    /// Of an object whose kind the server does not have. For a built-in kind that is a mistake, and no matter of
+    /// waiting.
     pub fn unserved(object: &Object) -> Self {
         match refusal::unserved(object) {
             problem if problem.reason() == Reason::MissingReference => Self::Unserved(problem),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use crate::Object;
-use crate::model::health::NodeSet;
+use crate::model::node::NodeSet;
 use crate::model::placement::selects;
 use crate::model::storage::{Dependent, Mounts, Volume};
 use crate::model::topology::DriverTopology;

@@ -87,7 +87,7 @@ impl World {
         self.nodes.iter().enumerate().filter(|(_, node)| node.up).map(rollout).collect()
     }
 
-    /// One second, and one pass by an operator that remembers only what is stored.
+    /// One second, and one reconcile by an operator that remembers only what is stored.
     fn tick(&mut self, happening: &Happening) -> Progress {
         self.now += 1;
         let count = self.nodes.len();

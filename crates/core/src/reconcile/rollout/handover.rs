@@ -52,7 +52,8 @@ pub fn redirect(request: &Request, state: &mut State, wanted: &[&Object], facts:
 
     let is_ours = |live: &&Object| request.owner.claim(live, None) == Ownership::Ours && !live.is_terminating();
     if let Some(successor) = facts.get("apps/v1", &handover.to)?.filter(is_ours) {
-        // A crash may have come before the successor's UID was stored. Once it has adopted the pods, it can hand them on.
+        // A crash may have come before the successor's UID was stored. Once it has adopted the pods, it can hand them
+        // on.
         state.set_uid(&handover.to, successor.uid());
         if !pods.is_empty() && !state.removing {
             return Ok(Decision::new(()).retried_if(true));

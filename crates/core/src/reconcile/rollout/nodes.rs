@@ -5,8 +5,11 @@ use std::sync::Arc;
 
 use crate::{Object, Reason, Settings};
 
-use crate::model::health::{NodeSet, PodState, PodView, Subject, Verdict, WorkloadView};
+use crate::model::health::Subject;
+use crate::model::node::NodeSet;
 use crate::model::placement::runs_on;
+use crate::model::pod::{PodState, PodView, Verdict};
+use crate::model::workload::WorkloadView;
 use crate::object::{Clock, Digest};
 
 /// Labels that mark a node which its cloud may take away at any time.

@@ -3,7 +3,7 @@
 //! A reconcile calls [`observe`], [`step`] and [`follow_up`] in turn, and probes the canary between the last two.
 
 use super::failure::fail;
-use super::{NodePlugin, NodeRollout, Policy, Progress, RolloutPhase, nodes};
+use super::{NodePlugin, NodeRollout, Policy, Progress, nodes};
 use crate::api::RolloutStrategy;
 use crate::model::health;
 use crate::object::Digest;
@@ -11,7 +11,7 @@ use crate::object::names::listing;
 use crate::reconcile::apply::strategy;
 use crate::reconcile::desired::Desired;
 use crate::reconcile::events::Event;
-use crate::reconcile::{ApplyProgress, Decision, ReconcileFacts, Request, Step, Target, Write, guard};
+use crate::reconcile::{ApplyProgress, Decision, ReconcileFacts, Request, RolloutPhase, Step, Target, Write, guard};
 use crate::state::{Fault, State};
 use crate::{Object, Problem, Reason};
 
@@ -115,7 +115,8 @@ pub fn canary_to_probe<'a>(state: &State, progress: &'a Progress) -> Option<&'a 
     }
 }
 
-/// Says what the rollout waits for, until it is through. `probe` is the result of the canary's probe, once it has ended.
+/// Says what the rollout waits for, until it is through. `probe` is the result of the canary's probe, once it has
+/// ended.
 pub fn follow_up(
     request: &Request,
     state: &mut State,

@@ -1,22 +1,12 @@
 //! How a rollout changes the stored state: failures, the history, and what people have asked for.
 
 use crate::api::{OnFailure, PastRevision, RolloutSpec, RolloutState};
-use crate::model::health::PodView;
+use crate::model::pod::PodView;
 use crate::object::Clock;
-use crate::reconcile::Controls;
+use crate::reconcile::{Controls, RolloutPhase};
 use crate::state::rollout::Failure;
 use crate::state::{Fault, State};
 use crate::{Problem, Reason};
-
-/// How a rollout stands, beyond what the stored state says.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum RolloutPhase {
-    #[default]
-    Settled,
-    Rolling,
-    Paused,
-    WaitingForIdle,
-}
 
 impl State {
     /// Acts once on each new value of `promote` and `retry`. Returns whether a promotion was asked for.

@@ -1,8 +1,7 @@
 //! A workload that takes the place of one which the spec has dropped.
 
-use crate::model::health::WorkloadView;
 use crate::model::wave::Wave;
-use crate::model::workload;
+use crate::model::workload::{self, WorkloadView};
 use crate::reconcile::desired::Desired;
 use crate::reconcile::{ReconcileFacts, Request, Step};
 use crate::state::{Entry, Handover, State};

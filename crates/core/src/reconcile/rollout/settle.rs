@@ -1,9 +1,8 @@
 //! The end of a rollout: whether the target has arrived, and so whether what it dropped may go.
 
-use super::RolloutPhase;
 use super::plugins::Wait;
 use crate::model::health::{Health, no_nodes};
-use crate::reconcile::{ApplyProgress, Decision, ReconcileFacts, Request, Step, health};
+use crate::reconcile::{ApplyProgress, Decision, ReconcileFacts, Request, RolloutPhase, Step, health};
 use crate::state::State;
 use crate::{Problem, Reason};
 

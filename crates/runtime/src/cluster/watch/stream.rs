@@ -94,7 +94,8 @@ fn changes<const METADATA_ONLY: bool>(
     watcher::watcher(api, config).map(change).boxed()
 }
 
-/// Any object, as JSON. It decodes whatever its fields hold, so that one malformed resource cannot break the list of all.
+/// Any object, as JSON. It decodes whatever its fields hold, so that one malformed resource cannot break the list of
+/// all.
 #[derive(Clone, Debug)]
 struct Raw<const METADATA_ONLY: bool> {
     /// Only the resource version, which the watcher resumes from.

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use csikeeper_core::model::content::{Content, HashKey, TlsSecret};
-use csikeeper_core::model::health::{NodeView, PodView, Registrations, WarningView};
+use csikeeper_core::model::event::WarningView;
 use csikeeper_core::model::kind::{CONFIG_MAP, CRD, CSI_NODE, EVENT, NODE, PERSISTENT_VOLUME, POD, SECRET};
 use csikeeper_core::model::managed::{ControlledObject, ManagedObject};
+use csikeeper_core::model::node::{NodeView, Registrations};
+use csikeeper_core::model::pod::PodView;
 use csikeeper_core::model::running::Programs;
 use csikeeper_core::model::storage::{Consumer, Dependent, Volume};
 use csikeeper_core::object::Digest;

@@ -228,7 +228,8 @@ async fn write(
     Ok(Verdict::written(written))
 }
 
-/// Remembers how a task has ended. A refusal is a problem of this object alone, but having no answer ends the reconcile.
+/// Remembers how a task has ended. A refusal is a problem of this object alone, but having no answer ends the
+/// reconcile.
 async fn conclude(
     run: &Reconcile<'_>,
     verdicts: &mut VerdictCache,

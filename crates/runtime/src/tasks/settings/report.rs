@@ -1,6 +1,6 @@
 //! Telling people what was observed: StorageConfig's status, its events, and the log.
 
-use csikeeper_core::model::health::Registrations;
+use csikeeper_core::model::node::Registrations;
 use csikeeper_core::observer::ObservedConfig;
 use csikeeper_core::reconcile::events::Event;
 use csikeeper_core::reconcile::status::config::{self, InTreeVolume, OBSERVATION_FAILED, Stranded};

@@ -2,10 +2,9 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::model::health::WorkloadView;
 use crate::model::placement::PodPlacement;
 use crate::model::selector::selects_labels;
-use crate::model::workload;
+use crate::model::workload::{self, WorkloadView};
 use crate::state::Handover;
 use crate::{Object, ObjectId, Problem, Reason};
 
