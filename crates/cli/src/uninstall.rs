@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use csikeeper_core::Object;
 use csikeeper_core::model::kind::{DAEMON_SET, Kind, LEASE};
-use csikeeper_core::object::keys::OWNER_KEY;
+use csikeeper_core::object::keys::{MANAGER, OWNER_KEY};
 use csikeeper_core::reconcile::apply::strategy;
 use csikeeper_runtime::client::{Api, Propagation, Query};
 use serde_json::json;
 
 use crate::cluster::{self, explain};
-use crate::install::{self, MANAGER};
+use crate::install;
 use crate::output::{self, note};
 use crate::{NAME, installed, pmem};
 
@@ -61,6 +61,7 @@ async fn restore_strategy(api: &Api) -> Result<()> {
         }
         match strategy::restore_strategy(&live) {
             Ok(Some(patch)) => {
+                // The operator takes back only the fields that are under its own name.
                 api.merge_as(&DAEMON_SET, &live.id(), Some(MANAGER), &patch).await.map_err(explain)?;
                 output::write(&format!("{} has its own update strategy back\n", live.id()))?;
             }

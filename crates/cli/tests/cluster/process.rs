@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::driver::Driver;
 use crate::operator::Operator;
-use crate::world::{assert_says, handed_back, list, until};
+use crate::world::{assert_says, list, until, with_own_strategy};
 
 #[test]
 fn a_standby_takes_over_when_the_leader_stops_or_dies() {
@@ -68,10 +68,11 @@ fn uninstall_leaves_drivers_and_a_crd_that_is_in_use() {
     );
     let kinds = "deployment,serviceaccount,role,rolebinding,clusterrole,clusterrolebinding";
     assert_eq!(list(&world.get(&format!("{kinds} -A -l app.kubernetes.io/name=csikeeper"))["items"]).len(), 0);
-    assert_eq!(world.contents(&status), handed_back(before));
+    assert_eq!(world.contents(&status), with_own_strategy(before.clone()));
 
     world.succeed(&["install"]);
     world.start();
+    until(|| world.contents(&status), |now| *now == before);
     world.kubectl("delete sd survivor.example.com");
     assert_eq!(world.live(&status).len(), 0);
     world.stop();
