@@ -8,6 +8,7 @@ pub mod admit;
 pub mod apply;
 pub mod certificates;
 mod decision;
+pub mod default_class;
 pub mod desired;
 pub mod events;
 mod facts;

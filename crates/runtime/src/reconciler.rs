@@ -28,9 +28,10 @@ use csikeeper_core::{Object, Problem, Settings};
 use serde::Deserialize;
 use tokio::sync::Notify;
 
+use self::admit::Spec;
 use self::driver::Reconcile;
 use self::kind::ManagedKind;
-use self::pipeline::{Caches, Outcome, Spec};
+use self::pipeline::{Caches, Outcome};
 use self::report::Report;
 pub(crate) use self::report::Schedule;
 use self::settings::Published;

@@ -47,6 +47,9 @@ fn a_kind_without_rights_is_named_with_the_rule_to_add() {
     grant(&world, "limitranges");
     world.applied(&driver.name);
     assert!(world.get("limitrange limits -n rights").is_object());
+    // Other tests rely on the operator lacking this right.
+    world.kubectl(&format!("delete sd {}", driver.name));
+    world.kubectl("delete clusterrolebinding limitranges");
 }
 
 #[test]

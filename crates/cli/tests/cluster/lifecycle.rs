@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::driver::{Driver, config_map, containers};
-use crate::world::{assert_says, condition, handed_back, list};
+use crate::world::{assert_says, condition, list, with_own_strategy};
 
 const STORED: &str = "configmaps -n csikeeper -l csikeeper.io/state-of";
 
@@ -74,7 +74,7 @@ fn orphan_can_be_set_while_the_resource_is_terminating() {
     world.patch("sd orphan.example.com", &json!({"spec": {"deletionPolicy": "Orphan"}}));
     world.start();
     world.wait("sd orphan.example.com", Value::is_null);
-    assert_eq!(world.contents(&status), handed_back(before.clone()));
+    assert_eq!(world.contents(&status), with_own_strategy(before.clone()));
 
     // Only the inventory is kept, so that a new resource prunes what it does not want.
     assert_eq!(list(&world.get(STORED)["items"]).len(), 1);

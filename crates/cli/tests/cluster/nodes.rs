@@ -192,11 +192,11 @@ fn an_upgrade_is_not_stuck_on_a_dropped_workloads_port_or_a_stateful_sets_broken
     driver.spec()["extraManifests"] = json!([{"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": "helper"},
                                               "spec": {"selector": {"matchLabels": {"app": "helper"}}, "template": pod}}]);
     let mut broken = driver.clone();
-    broken.pod("StatefulSet")["containers"][0]["image"] = json!("sample/absent:v1");
-    broken.pod("StatefulSet")["containers"][0]["imagePullPolicy"] = json!("Never");
+    broken.pod("StatefulSet")["containers"][1]["image"] = json!("sample/absent:v1");
+    broken.pod("StatefulSet")["containers"][1]["imagePullPolicy"] = json!("Never");
     world.apply(&broken.resource);
     let names_the_fault = |message: &String| {
-        message.contains("pod stuck-controller-") && message.contains("container driver in ErrImageNeverPull")
+        message.contains("pod stuck-controller-") && message.contains("container provisioner in ErrImageNeverPull")
     };
     until(|| world.reason(&broken.name, "PodsFailing"), names_the_fault);
     driver.expect(&world, "AsExpected");

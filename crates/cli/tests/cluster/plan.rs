@@ -22,7 +22,7 @@ fn secret(namespace: &str, password: &str) -> Value {
 }
 
 #[track_caller]
-fn foretell(world: &World, driver: &Driver) -> Value {
+fn plan_only(world: &World, driver: &Driver) -> Value {
     assert_as_planned(world, &[&driver.resource], || drop(driver.install(world)))
 }
 
@@ -57,7 +57,7 @@ fn adoption_recreation_pruning_repair_and_removal_are_planned() {
     driver.spec()["adopt"] = true.into();
     driver.object("Deployment")["spec"]["strategy"] = json!({"type": "Recreate"});
     driver.manifests().push(config_map("dropped", "a"));
-    let adoption = foretell(&world, &driver);
+    let adoption = plan_only(&world, &driver);
     assert_eq!(actions(&adoption), ["Adopt", "Create"].into());
     assert_says(&adoption.to_string(), &["BY_HAND"]);
 
@@ -73,7 +73,7 @@ fn adoption_recreation_pruning_repair_and_removal_are_planned() {
         &[image, "! recreate StorageClass", "- prune    ConfigMap planned/dropped", "Secret planned/a-tls"],
     );
     assert!(!text.contains("hunter2") && !text.contains('\u{1b}'), "{text}");
-    assert_eq!(actions(&foretell(&world, &driver)), ["Create", "Prune", "Recreate", "Update"].into());
+    assert_eq!(actions(&plan_only(&world, &driver)), ["Create", "Prune", "Recreate", "Update"].into());
 
     world.stop();
     world.kubectl("delete serviceaccount planned-node -n planned");
@@ -123,7 +123,7 @@ fn it_works_before_the_operator_is_installed_and_says_why_a_change_would_fail() 
     driver.manifests().pop();
     let mut planned = before["resources"][0]["changes"].clone();
     planned.as_array_mut().unwrap().retain(|change| change["object"]["kind"] != "Gadget");
-    assert_eq!(foretell(&world, &driver)["resources"][0]["changes"], planned);
+    assert_eq!(plan_only(&world, &driver)["resources"][0]["changes"], planned);
 
     // The rights are those of the Deployment's account.
     world.succeed(&["install", "--image=csikeeper:test"]);

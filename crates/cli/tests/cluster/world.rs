@@ -271,7 +271,7 @@ pub(crate) fn until<T: Debug>(mut look: impl FnMut() -> T, holds: impl Fn(&T) ->
 }
 
 /// What some contents become when the node plugin gets its own update strategy, the default, back.
-pub(crate) fn handed_back(mut contents: Vec<Value>) -> Vec<Value> {
+pub(crate) fn with_own_strategy(mut contents: Vec<Value>) -> Vec<Value> {
     for set in contents.iter_mut().filter(|object| object["kind"] == "DaemonSet") {
         assert_eq!(set["spec"]["updateStrategy"], json!({"type": "OnDelete"}));
         set["spec"]["updateStrategy"] =

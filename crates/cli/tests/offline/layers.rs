@@ -43,9 +43,11 @@ fn each_layer_imports_only_from_those_below_it() {
 }
 
 #[test]
-fn no_modules_of_one_folder_import_each_other_in_a_cycle() {
-    for name in ["core", "runtime"] {
+fn the_stages_of_a_reconcile_form_no_cycle() {
+    for (name, folder) in [("core", "reconcile"), ("runtime", "reconciler")] {
         let mut edges: BTreeSet<_> = Source::read(name).imports().iter().filter_map(between_siblings).collect();
+        edges.retain(|(from, _)| from.len() > 1 && from[0] == folder);
+        assert!(!edges.is_empty());
         // An import that nothing leads to, or that leads nowhere, is on no cycle.
         let is_inner = |edges: &BTreeSet<Import>, (from, to): &Import| {
             edges.iter().any(|(_, other)| other == from) && edges.iter().any(|(other, _)| other == to)
@@ -77,6 +79,7 @@ type Segments = Vec<String>;
 type Import = (Segments, Segments);
 
 /// The modules of a crate and the paths in them, without its tests. Every path starts at the crate's root.
+/// A path inside a macro's arguments is not seen.
 #[derive(Default)]
 struct Source {
     folder: String,

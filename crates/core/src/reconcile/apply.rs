@@ -2,7 +2,6 @@
 
 mod compare;
 pub mod content;
-pub mod default_class;
 pub mod definition;
 pub mod fields;
 pub mod merge;

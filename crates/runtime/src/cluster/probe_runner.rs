@@ -12,6 +12,7 @@ use csikeeper_core::reconcile::probe::{self, Launch, ProbeObject, ProbeResources
 use csikeeper_core::state::{ProbeRun, State};
 use http::Method;
 use serde_json::Value;
+use tokio::sync::Notify;
 
 use super::Cluster;
 use super::client::{Error, Kind};
@@ -24,11 +25,11 @@ const RETRY_SECONDS: i64 = 5;
 
 /// Where one resource's probes run.
 pub(crate) struct ProbeRunner {
-    pub(crate) connection: Arc<Connection>,
-    pub(crate) owner: Owner,
-    pub(crate) resource: Arc<Object>,
+    connection: Arc<Connection>,
+    owner: Owner,
+    resource: Arc<Object>,
     /// The resource's CSIDrivers.
-    pub(crate) drivers: Vec<String>,
+    drivers: Vec<String>,
 }
 
 /// Why a probe's objects were not created.
@@ -51,6 +52,15 @@ impl Cluster {
 }
 
 impl ProbeRunner {
+    pub(crate) fn new(connection: Arc<Connection>, owner: Owner, resource: Arc<Object>, drivers: Vec<String>) -> Self {
+        Self { connection, owner, resource, drivers }
+    }
+
+    /// A new set of subscriptions, each of which notifies `wake`.
+    pub(crate) fn reads(&self, wake: &Arc<Notify>) -> Reads {
+        self.connection.watches.reads(wake)
+    }
+
     /// Takes a probe as far as it can go now. Returns the report once it has ended.
     pub(crate) async fn advance(
         &self,

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use csikeeper_core::Object;
 use csikeeper_core::model::pod::PodView;
 use csikeeper_core::model::refusal::Cause;
-use csikeeper_core::reconcile::apply::default_class;
+use csikeeper_core::reconcile::default_class;
 use csikeeper_core::reconcile::guard::Clearance;
 use csikeeper_core::reconcile::{PatchPurpose, Precondition, Target, Write};
 use serde_json::Value;

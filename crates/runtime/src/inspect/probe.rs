@@ -52,7 +52,7 @@ impl Probe {
         let identity =
             Identity { name: operator.into(), version: String::new(), namespace: namespace.into(), image: None };
         let connection = Connection::new(Api { client }, identity);
-        let runner = ProbeRunner { connection, owner, resource: Arc::new(resource), drivers };
+        let runner = ProbeRunner::new(connection, owner, Arc::new(resource), drivers);
         Self { runner, spec, image: image.into(), run, wake: Arc::default(), reads: None }
     }
 
@@ -60,7 +60,7 @@ impl Probe {
     pub async fn run(&mut self, stop: impl Future<Output = ()>) -> Result<Option<ProbeReport>, Error> {
         let mut stop = std::pin::pin!(stop);
         loop {
-            let (mut reads, clock) = (self.runner.connection.watches.reads(&self.wake), clock());
+            let (mut reads, clock) = (self.runner.reads(&self.wake), clock());
             let report = self.runner.advance(&mut self.run, &self.spec, &self.image, &mut reads, &clock).await?;
             let over = |object: &ProbeObject| self.run.is_deleting() && object.id.name == self.run.name;
             self.runner.sweep(&mut reads, over).await?;
@@ -81,7 +81,7 @@ impl Probe {
         let mut stop =
             std::pin::pin!(tokio::time::timeout(Duration::from_secs(self.spec.timeout_seconds.into()), stop));
         loop {
-            let (mut reads, clock) = (self.runner.connection.watches.reads(&self.wake), clock());
+            let (mut reads, clock) = (self.runner.reads(&self.wake), clock());
             self.runner
                 .sweep(&mut reads, |object| object.id.name == self.run.name || object.is_abandoned(&clock))
                 .await?;

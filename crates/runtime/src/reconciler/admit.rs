@@ -9,8 +9,16 @@ use csikeeper_core::{Context, Input, Problem, Reason};
 
 use super::apply::{Checked, Checks, Trust, VerdictCache, check, execute, recall};
 use super::driver::Reconcile;
-use super::pipeline::Spec;
+use super::kind::{Decoded, ManagedKind};
+use super::settings::Published;
 use crate::cluster::client::{Error, Failure};
+
+/// What the resource's objects are rendered from.
+pub(super) struct Spec<'a> {
+    pub(super) operand: Result<Box<dyn Decoded>, Problem>,
+    pub(super) kind: &'a ManagedKind,
+    pub(super) settings: &'a Published,
+}
 
 pub(super) struct Admission {
     /// The spec's revision or a pinned one, unless it was refused.

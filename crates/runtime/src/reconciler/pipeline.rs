@@ -12,11 +12,10 @@ use csikeeper_core::reconcile::lifecycle::{self, Course};
 use csikeeper_core::reconcile::{self, ApplyProgress, Mode};
 use tokio::time::Instant;
 
-use super::admit::{self, Admission};
+use super::admit::{self, Admission, Spec};
 use super::apply::{self, VerdictCache};
 use super::certificates::{self, CertificateCache};
 use super::driver::Reconcile;
-use super::kind::{Decoded, ManagedKind};
 use super::settings::Published;
 use super::{probe, prune, pull_secrets, rollout};
 use crate::cluster::client::{Error, Failure};
@@ -30,13 +29,6 @@ pub(super) enum Outcome {
     Removing(Vec<Problem>),
     /// The finalizer is off, and the resource is going.
     Released,
-}
-
-/// What the resource's objects are rendered from.
-pub(super) struct Spec<'a> {
-    pub(super) operand: Result<Box<dyn Decoded>, Problem>,
-    pub(super) kind: &'a ManagedKind,
-    pub(super) settings: &'a Published,
 }
 
 /// What the stages remember from one reconcile to the next.

@@ -2,7 +2,7 @@
 
 use super::{Check, ClusterFacts, Finding, ProposedChange, Severity};
 use crate::Object;
-use crate::reconcile::apply::default_class::{self, is_default};
+use crate::reconcile::default_class::{self, is_default};
 
 pub(super) fn check(facts: &ClusterFacts) -> Vec<Finding> {
     let defaults: Vec<&Object> = facts.classes().filter(|class| is_default(class)).collect();

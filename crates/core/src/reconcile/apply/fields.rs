@@ -94,8 +94,8 @@ fn is_edit(entry: &Value) -> bool {
         }
     }
     // We use a plain update only to give a DaemonSet its own strategy back.
-    let handed_back = entry["manager"] == MANAGER && entry["operation"] == "Update";
-    (handed_back || managed_by(entry, EDITORS)) && entry["subresource"].is_null() && has_leaf(&fields)
+    let restores_strategy = entry["manager"] == MANAGER && entry["operation"] == "Update";
+    (restores_strategy || managed_by(entry, EDITORS)) && entry["subresource"].is_null() && has_leaf(&fields)
 }
 
 fn has_leaf(fields: &Value) -> bool {

@@ -3,11 +3,12 @@
 
 use serde_json::{Map, Value};
 
-use super::{content, default_class, fields};
+use super::{content, fields};
 use crate::Object;
 use crate::model::workload;
 use crate::object::keys::{PLAIN_TEMPLATE, RESTARTED_AT};
 use crate::object::{child, items, remove, set};
+use crate::reconcile::default_class;
 
 /// On a workload: the replica count that the spec last gave.
 const SPEC_REPLICAS: &str = "csikeeper.io/replicas";

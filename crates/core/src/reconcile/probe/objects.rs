@@ -6,7 +6,7 @@ use super::{LABEL, LIFETIME, is_probe_claim, is_the_operators};
 use crate::Object;
 use crate::api::ProbeSpec;
 use crate::object::{names, set};
-use crate::reconcile::apply::default_class;
+use crate::reconcile::default_class;
 use crate::state::ProbeRun;
 
 /// The first argument of the probe's container. The second is the folder where the volume is.

@@ -8,7 +8,9 @@ use crate::reconcile::{ApplyProgress, Mode};
 use crate::{Object, Reason};
 
 fn using(kind: &str, version: &str) -> Object {
-    with_pod(&controller(version), &json!({"volumes": [{kind: {"name": "used"}}]}))
+    // The pull policy is the one that the API server would fill in.
+    let container = json!({"name": "driver", "image": format!("disk:{version}"), "imagePullPolicy": "IfNotPresent"});
+    with_pod(&controller(version), &json!({"containers": [container], "volumes": [{kind: {"name": "used"}}]}))
 }
 
 fn secret(value: &str) -> Object {
