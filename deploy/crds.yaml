@@ -1100,6 +1100,11 @@ spec:
                       description: The last revision that rolled out everywhere.
                       nullable: true
                       type: string
+                    failedLog:
+                      description: The last lines of the log of the container that failed, with secrets masked. A rollback replaces its pod.
+                      items:
+                        type: string
+                      type: array
                     failedNode:
                       description: The node on which the rollout failed.
                       nullable: true
@@ -1109,12 +1114,26 @@ spec:
                       items:
                         description: A revision that has rolled out.
                         properties:
+                          changes:
+                            description: How it differs from the revision that it replaced. A long list is cut short.
+                            items:
+                              type: string
+                            type: array
+                          images:
+                            description: Its images. A long list is cut short.
+                            items:
+                              type: string
+                            type: array
                           revision:
                             description: A hash of its objects.
                             type: string
                           time:
                             description: When it last finished rolling out.
                             format: date-time
+                            type: string
+                          version:
+                            description: The image tag or digest of its node plugin.
+                            nullable: true
                             type: string
                         required:
                           - revision
@@ -1583,6 +1602,11 @@ spec:
                       description: The last revision that rolled out everywhere.
                       nullable: true
                       type: string
+                    failedLog:
+                      description: The last lines of the log of the container that failed, with secrets masked. A rollback replaces its pod.
+                      items:
+                        type: string
+                      type: array
                     failedNode:
                       description: The node on which the rollout failed.
                       nullable: true
@@ -1592,12 +1616,26 @@ spec:
                       items:
                         description: A revision that has rolled out.
                         properties:
+                          changes:
+                            description: How it differs from the revision that it replaced. A long list is cut short.
+                            items:
+                              type: string
+                            type: array
+                          images:
+                            description: Its images. A long list is cut short.
+                            items:
+                              type: string
+                            type: array
                           revision:
                             description: A hash of its objects.
                             type: string
                           time:
                             description: When it last finished rolling out.
                             format: date-time
+                            type: string
+                          version:
+                            description: The image tag or digest of its node plugin.
+                            nullable: true
                             type: string
                         required:
                           - revision

@@ -38,7 +38,7 @@ enum Action {
     /// Try the spec again after a failure or an `undo`
     #[command(after_help = "Example:\n  csikeeper rollout retry nfs.csi.k8s.io")]
     Retry(Target),
-    /// Run an earlier revision until the spec changes
+    /// Run an earlier revision until the spec changes an object
     #[command(after_help = "Example:\n  csikeeper rollout undo nfs.csi.k8s.io --to-revision 3f9c2a7d41be")]
     Undo {
         #[command(flatten)]
@@ -47,7 +47,7 @@ enum Action {
         #[arg(long, value_name = "REVISION")]
         to_revision: Option<String>,
     },
-    /// List the revisions that have rolled out
+    /// List the revisions that have rolled out, with their images and changes
     #[command(after_help = "Example:\n  csikeeper rollout history nfs.csi.k8s.io")]
     History {
         #[command(flatten)]
@@ -103,7 +103,7 @@ pub(crate) async fn run(args: Args, cluster: &cluster::Args) -> Result<()> {
             let pin = format!("{revision}@{}", driver.json()["metadata"]["generation"].as_i64().unwrap_or_default());
             (
                 json!({PIN_REVISION: pin}),
-                format!("is pinned to revision {} until its spec changes", printable(revision)),
+                format!("is pinned to revision {} until its spec changes an object", printable(revision)),
             )
         }
     };
@@ -137,13 +137,23 @@ fn earlier<'a>(rollout: &'a Rollout, asked: Option<&str>) -> Result<&'a str> {
 }
 
 fn table(rollout: &Rollout) -> String {
-    let mut text = format!("{:<14}{:<22}STATE\n", "REVISION", "ROLLED OUT");
+    let row = |[revision, time, state, version]: [&str; 4]| format!("{revision:<14}{time:<22}{state:<21}{version}\n");
+    let mut text = row(["REVISION", "ROLLED OUT", "STATE", "VERSION"]);
     for past in &rollout.history {
         let state = if Some(&past.revision) == rollout.current_revision.as_ref() { "Current" } else { "Earlier" };
-        let _ = writeln!(text, "{:<14}{:<22}{state}", printable(&past.revision), past.time.0.to_string());
+        let version = printable(past.version.as_deref().unwrap_or("-"));
+        text += &row([&printable(&past.revision), &past.time.0.to_string(), state, &version]);
+        for (label, lines) in [("image", &past.images), ("change", &past.changes)] {
+            for line in lines {
+                let _ = writeln!(text, "  {label:<8}{}", printable(line));
+            }
+        }
     }
     if Some(&rollout.target_revision) != rollout.current_revision.as_ref() {
-        let _ = writeln!(text, "{:<14}{:<22}{:?}", printable(&rollout.target_revision), "-", rollout.state);
+        text += &row([&printable(&rollout.target_revision), "-", &format!("{:?}", rollout.state), "-"]);
+    }
+    for line in &rollout.failed_log {
+        let _ = writeln!(text, "  {:<8}{}", "log", printable(line));
     }
     text
 }

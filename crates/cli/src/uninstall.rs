@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use csikeeper_core::Object;
+use csikeeper_core::inspect::doctor;
 use csikeeper_core::model::kind::{DAEMON_SET, Kind, LEASE};
 use csikeeper_core::object::keys::{MANAGER, OWNER_KEY};
 use csikeeper_core::reconcile::apply::strategy;
@@ -46,7 +47,21 @@ pub(crate) async fn run(args: Args, cluster: &cluster::Args) -> Result<()> {
     for object in objects.iter().rev() {
         remove(&api, object).await.with_context(|| format!("cannot remove {}", object.id()))?;
     }
-    restore_strategy(&api).await.context("cannot give the node plugins their own update strategies back")
+    restore_strategy(&api).await.context("cannot give the node plugins their own update strategies back")?;
+    warn_of_drivers(&api, &namespace).await.context("cannot look for drivers in the operator's namespace")
+}
+
+/// Deleting the namespace is the natural next step, and nothing could stop it from taking these drivers along.
+async fn warn_of_drivers(api: &Api, namespace: &str) -> Result<()> {
+    let mut workloads = Vec::new();
+    for kind in doctor::kinds::WORKLOAD_KINDS {
+        let query = Query::default().within(Some(namespace));
+        workloads.extend(api.list_matching(kind, query).await.map_err(explain)?.objects);
+    }
+    for finding in doctor::drivers_in(namespace, &workloads) {
+        note(&format!("Do not delete the namespace {namespace}: {}.", finding.message));
+    }
+    Ok(())
 }
 
 /// Gives gated DaemonSets their own update strategy back. With no operator to delete their pods, they would never be

@@ -75,7 +75,7 @@ pub enum ObjectError {
 impl Object {
     /// The `apiVersion`, such as `apps/v1`.
     pub fn api_version(&self) -> &str {
-        self.text("/apiVersion").unwrap_or_default()
+        self.0["apiVersion"].as_str().unwrap_or_default()
     }
 
     /// The API group; empty for the core group.
@@ -85,17 +85,17 @@ impl Object {
 
     /// The `kind`.
     pub fn kind(&self) -> &str {
-        self.text("/kind").unwrap_or_default()
+        self.0["kind"].as_str().unwrap_or_default()
     }
 
     /// The `metadata.name`.
     pub fn name(&self) -> &str {
-        self.text("/metadata/name").unwrap_or_default()
+        self.0["metadata"]["name"].as_str().unwrap_or_default()
     }
 
     /// The `metadata.namespace`, unless it is absent or empty.
     pub fn namespace(&self) -> Option<&str> {
-        self.text("/metadata/namespace").filter(|namespace| !namespace.is_empty())
+        self.0["metadata"]["namespace"].as_str().filter(|namespace| !namespace.is_empty())
     }
 
     /// The object's identity.

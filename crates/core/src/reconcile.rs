@@ -15,6 +15,7 @@ mod facts;
 pub mod guard;
 mod health;
 pub mod lifecycle;
+mod orphans;
 pub mod probe;
 mod progress;
 pub mod prune;
@@ -23,6 +24,8 @@ mod request;
 pub mod rollout;
 #[cfg(test)]
 pub(crate) mod scenario;
+#[cfg(test)]
+mod search;
 pub mod status;
 mod write;
 

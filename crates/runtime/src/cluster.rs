@@ -14,6 +14,7 @@ mod lookup;
 pub(crate) mod memo;
 pub(crate) mod probe_runner;
 mod resource;
+mod storage;
 pub(crate) mod time;
 pub(crate) mod watch;
 mod writer;
@@ -22,7 +23,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use csikeeper_core::object::Digest;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, OwnedMutexGuard};
 use tokio::time::Instant;
 
 use self::client::Kind;
@@ -57,6 +58,11 @@ impl Cluster {
     /// A new set of subscriptions, each of which starts a reconcile.
     pub(crate) fn reads(&self) -> Reads {
         self.connection.watches.reads(&self.wake)
+    }
+
+    /// Waits for the turn to take something away, and gives the reads on which to judge that.
+    pub(crate) async fn turn_to_take_away(&self) -> (OwnedMutexGuard<()>, Reads) {
+        (self.connection.taking_away.clone().lock_owned().await, self.connection.watches.current())
     }
 
     /// Starts a reconcile. A changed spec has every kind asked for again.

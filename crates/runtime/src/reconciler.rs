@@ -55,7 +55,7 @@ pub(crate) struct Reconciler {
     report: Report,
     caches: Caches,
     status: StatusWriter,
-    /// The digest of the resource's UID and generation at the last reconcile.
+    /// The digest of the resource's UID, its generation and its overrides of the guard at the last reconcile.
     spec: Option<Digest>,
 }
 
@@ -142,8 +142,8 @@ impl Reconciler {
     async fn attempt(&mut self, mode: Mode, reads: &mut Reads) -> Result<Option<Attempt>, Error> {
         reads.gather(gathering(0));
         let Some(resource) = self.cluster.resource(&self.owner.name, reads).await? else { return Ok(None) };
-        let metadata = &resource.json()["metadata"];
-        let spec = Digest::of(&[&metadata["uid"], &metadata["generation"]]);
+        let (metadata, controls) = (&resource.json()["metadata"], Controls::of(&resource));
+        let spec = Digest::of(&(&metadata["uid"], controls.generation, controls.forced, controls.allows_unsafe_change));
         let spec_has_changed = self.spec.replace(spec) != Some(spec);
         self.caches.begin(spec_has_changed);
         self.cluster.begin(spec_has_changed);

@@ -8,6 +8,8 @@ pub const SEED_VARIABLE: &str = "CSIKEEPER_SEED";
 pub const CASES_VARIABLE: &str = "CSIKEEPER_FUZZ_CASES";
 /// How many seeds each test of the fault suite tries.
 pub const ROUNDS_VARIABLE: &str = "CSIKEEPER_FAULT_ROUNDS";
+/// How many more events each history of the exhaustive search may have than in its short run.
+pub const DEPTH_VARIABLE: &str = "CSIKEEPER_SEARCH_DEPTH";
 
 /// As many seeds in a row as `variable` says, or else `default`. The first is 1 unless [`SEED_VARIABLE`] is set.
 ///

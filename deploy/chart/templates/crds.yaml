@@ -1105,6 +1105,11 @@ spec:
                       description: The last revision that rolled out everywhere.
                       nullable: true
                       type: string
+                    failedLog:
+                      description: The last lines of the log of the container that failed, with secrets masked. A rollback replaces its pod.
+                      items:
+                        type: string
+                      type: array
                     failedNode:
                       description: The node on which the rollout failed.
                       nullable: true
@@ -1114,12 +1119,26 @@ spec:
                       items:
                         description: A revision that has rolled out.
                         properties:
+                          changes:
+                            description: How it differs from the revision that it replaced. A long list is cut short.
+                            items:
+                              type: string
+                            type: array
+                          images:
+                            description: Its images. A long list is cut short.
+                            items:
+                              type: string
+                            type: array
                           revision:
                             description: A hash of its objects.
                             type: string
                           time:
                             description: When it last finished rolling out.
                             format: date-time
+                            type: string
+                          version:
+                            description: The image tag or digest of its node plugin.
+                            nullable: true
                             type: string
                         required:
                           - revision
@@ -1591,6 +1610,11 @@ spec:
                       description: The last revision that rolled out everywhere.
                       nullable: true
                       type: string
+                    failedLog:
+                      description: The last lines of the log of the container that failed, with secrets masked. A rollback replaces its pod.
+                      items:
+                        type: string
+                      type: array
                     failedNode:
                       description: The node on which the rollout failed.
                       nullable: true
@@ -1600,12 +1624,26 @@ spec:
                       items:
                         description: A revision that has rolled out.
                         properties:
+                          changes:
+                            description: How it differs from the revision that it replaced. A long list is cut short.
+                            items:
+                              type: string
+                            type: array
+                          images:
+                            description: Its images. A long list is cut short.
+                            items:
+                              type: string
+                            type: array
                           revision:
                             description: A hash of its objects.
                             type: string
                           time:
                             description: When it last finished rolling out.
                             format: date-time
+                            type: string
+                          version:
+                            description: The image tag or digest of its node plugin.
+                            nullable: true
                             type: string
                         required:
                           - revision

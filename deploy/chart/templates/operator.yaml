@@ -121,6 +121,12 @@ rules:
     verbs:
       - list
   - apiGroups:
+      - ""
+    resources:
+      - pods/log
+    verbs:
+      - get
+  - apiGroups:
       - csikeeper.io
     resources:
       - storageconfigs

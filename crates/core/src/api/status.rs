@@ -122,6 +122,9 @@ pub struct Rollout {
     /// The node on which the rollout failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failed_node: Option<String>,
+    /// The last lines of the log of the container that failed, with secrets masked. A rollback replaces its pod.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failed_log: Vec<String>,
     /// The revisions that have rolled out and are still stored, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<PastRevision>,
@@ -135,6 +138,15 @@ pub struct PastRevision {
     pub revision: String,
     /// When it last finished rolling out.
     pub time: Time,
+    /// The image tag or digest of its node plugin.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    /// Its images. A long list is cut short.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<String>,
+    /// How it differs from the revision that it replaced. A long list is cut short.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<String>,
 }
 
 /// How far the target revision has come.

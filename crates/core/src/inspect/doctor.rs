@@ -12,6 +12,7 @@ mod facts;
 mod finding;
 pub mod kinds;
 mod nodes;
+mod operator_namespace;
 mod pod_security;
 mod ports;
 mod references;
@@ -26,6 +27,7 @@ use serde::Serialize;
 pub use self::drivers::Driver;
 pub use self::facts::ClusterFacts;
 pub use self::finding::{Check, Finding, Severity};
+pub use self::operator_namespace::drivers_in;
 use crate::object::Clock;
 use crate::{Object, ObjectId};
 
@@ -97,6 +99,7 @@ impl Report {
             attachments::check(facts, clock, stuck_after),
             snapshots::controllers(&input, clock),
             certificates::check(&input, clock),
+            operator_namespace::check(facts),
             facts.stalled.clone(),
         ];
         Self { drivers, findings: finding::sorted(findings.concat()) }

@@ -2,10 +2,11 @@
 
 use serde_json::{Map, Value};
 
-use super::workload::WorkloadView;
-use crate::Object;
+use super::live_workload::WorkloadView;
+use super::rbac;
 use crate::object::keys::OWNER_KEY;
 use crate::object::{Digest, items};
+use crate::{Object, ObjectId};
 
 /// The controller's count of a Deployment's templates, which it writes after each of our changes.
 const DEPLOYMENT_REVISION: &str = "deployment.kubernetes.io/revision";
@@ -15,6 +16,8 @@ const DEPLOYMENT_REVISION: &str = "deployment.kubernetes.io/revision";
 pub struct ManagedObject {
     pub fingerprint: Digest,
     pub workload: Option<Box<WorkloadView>>,
+    /// The ServiceAccounts among the subjects of a binding.
+    pub(crate) accounts: Box<[ObjectId]>,
 }
 
 /// An object that has a controller, or our mark.
@@ -31,7 +34,8 @@ pub struct ControlledObject {
 impl ManagedObject {
     pub fn of(object: &Value) -> Option<Self> {
         object["metadata"]["labels"].get(OWNER_KEY)?;
-        Some(Self { fingerprint: fingerprint(object), workload: WorkloadView::of(object).map(Box::new) })
+        let workload = WorkloadView::of(object).map(Box::new);
+        Some(Self { fingerprint: fingerprint(object), workload, accounts: rbac::accounts(object).collect() })
     }
 }
 

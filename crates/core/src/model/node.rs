@@ -1,16 +1,25 @@
 //! What is kept of a Node and its CSINode. Caches drop the rest, so a heartbeat causes no reconcile.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::workload::WorkloadView;
+use super::live_workload::WorkloadView;
 use crate::object::clock::seconds;
 use crate::object::{Clock, items};
 
 /// How long a new node may take to run the plugin before it counts against Ready.
 const JOIN_SECONDS: i64 = 120;
+/// Kubernetes makes every DaemonSet tolerate these taints, or else they only say that the node is down.
+const ALWAYS_TOLERATED: [&str; 6] = [
+    "node.kubernetes.io/disk-pressure",
+    "node.kubernetes.io/memory-pressure",
+    "node.kubernetes.io/not-ready",
+    "node.kubernetes.io/pid-pressure",
+    "node.kubernetes.io/unreachable",
+    "node.kubernetes.io/unschedulable",
+];
 
 /// The cluster's nodes and their registered drivers, both by the node's name.
 #[derive(Debug, Default)]
@@ -35,6 +44,13 @@ pub struct NodeView {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Registrations(pub(crate) Vec<String>);
 
+impl NodeSet {
+    /// The drivers that are registered on any node.
+    pub(crate) fn drivers(&self) -> BTreeSet<&str> {
+        self.registrations.values().flat_map(|node| &node.0).map(String::as_str).collect()
+    }
+}
+
 impl NodeView {
     pub(crate) fn label(&self, key: &str) -> Option<&str> {
         self.labels.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('='))
@@ -55,9 +71,8 @@ impl NodeView {
         Self {
             cordoned: node["spec"]["unschedulable"] == true,
             labels: lines.join("\n").into(),
-            // Kubernetes makes every DaemonSet tolerate its own taints, or else they mean that the node is down.
             taints: taints
-                .filter(|[key, _, effect]| !key.starts_with("node.kubernetes.io/") && effect != "PreferNoSchedule")
+                .filter(|[key, _, effect]| !ALWAYS_TOLERATED.contains(&key.as_str()) && effect != "PreferNoSchedule")
                 .collect(),
             distribution: Distribution::of(node),
             up: items(&node["status"]["conditions"]).iter().any(|c| c["type"] == "Ready" && c["status"] == "True"),

@@ -6,30 +6,47 @@ use super::node::NodeView;
 use crate::Object;
 use crate::object::{Digest, items};
 
-/// Whether the workload's pods may be scheduled to the node, by selector, required affinity and taints.
+/// The fields of a pod's spec that [`fit`] reads.
+pub(crate) const SCHEDULING_FIELDS: [&str; 5] = ["affinity", "hostNetwork", "nodeName", "nodeSelector", "tolerations"];
+
+/// How well a node suits a pod.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Fit {
+    None,
+    /// A pod that is there may stay, and a new one could not be scheduled.
+    Stays,
+    Runs,
+}
+
+/// Whether the workload's pods may be scheduled to the node.
 pub(crate) fn runs_on(workload: &Object, name: &str, node: &NodeView) -> bool {
-    fits(workload, name, node, &["NoSchedule", "NoExecute"])
+    workload.pod_template().is_some_and(|template| fit(&template["spec"], name, node) == Fit::Runs)
 }
 
 /// Whether a DaemonSet's pod that is on the node already may stay there.
 pub(crate) fn stays_on(workload: &Object, name: &str, node: &NodeView) -> bool {
-    fits(workload, name, node, &["NoExecute"])
+    workload.pod_template().is_some_and(|template| fit(&template["spec"], name, node) != Fit::None)
 }
 
-fn fits(workload: &Object, name: &str, node: &NodeView, effects: &[&str]) -> bool {
-    let Some(pod) = workload.pod_template().map(|template| &template["spec"]) else { return false };
+/// Judges a pod's spec by its node name, selector, required affinity and tolerations.
+pub(crate) fn fit(pod: &Value, name: &str, node: &NodeView) -> Fit {
     let mut selector = pod["nodeSelector"].as_object().into_iter().flatten();
-    let tolerated = |[key, value, effect]: &[String; 3]| {
-        items(&pod["tolerations"]).iter().any(|toleration| {
-            let field = |name: &str| toleration[name].as_str().unwrap_or_default();
-            ["", effect].contains(&field("effect"))
-                && ["", key].contains(&field("key"))
-                && (field("operator") == "Exists" || field("value") == value)
-        })
+    let is_tolerated = |[key, value, effect]: &&[String; 3]| {
+        // Kubernetes adds this toleration to a DaemonSet that is on the host's network.
+        (key == "node.kubernetes.io/network-unavailable" && pod["hostNetwork"] == true)
+            || items(&pod["tolerations"]).iter().any(|toleration| {
+                let field = |name: &str| toleration[name].as_str().unwrap_or_default();
+                ["", effect].contains(&field("effect"))
+                    && ["", key].contains(&field("key"))
+                    && (field("operator") == "Exists" || field("value") == value)
+            })
     };
-    selector.all(|(key, value)| node.label(key) == value.as_str())
-        && selects(&pod["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"], name, node)
-        && node.taints.iter().filter(|[_, _, effect]| effects.contains(&effect.as_str())).all(tolerated)
+    let is_selected = pod["nodeName"].as_str().is_none_or(|only| only.is_empty() || only == name)
+        && selector.all(|(key, value)| node.label(key) == value.as_str())
+        && selects(&pod["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"], name, node);
+    let obstacles = node.taints.iter().filter(|taint| !is_tolerated(taint));
+    let fits = obstacles.map(|[_, _, effect]| if effect == "NoExecute" { Fit::None } else { Fit::Stays });
+    if is_selected { fits.min().unwrap_or(Fit::Runs) } else { Fit::None }
 }
 
 /// Whether a `NodeSelector`, which may be absent, admits the node.
@@ -124,6 +141,23 @@ mod tests {
         for (pod, expected) in cases {
             let set = json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": "d"}, "spec": {"template": {"spec": pod}}});
             assert_eq!(runs_on(&set.try_into().unwrap(), "n", &node), expected, "{pod}");
+        }
+    }
+
+    #[test]
+    fn only_the_tolerations_that_kubernetes_adds_are_assumed_and_a_node_name_counts() {
+        let cases = [
+            ("disk-pressure", "NoSchedule", json!({}), Fit::Runs),
+            ("disk-pressure", "NoSchedule", json!({"nodeName": "n"}), Fit::Runs),
+            ("disk-pressure", "NoSchedule", json!({"nodeName": "other"}), Fit::None),
+            ("os", "NoSchedule", json!({}), Fit::Stays),
+            ("out-of-service", "NoExecute", json!({}), Fit::None),
+            ("network-unavailable", "NoSchedule", json!({}), Fit::Stays),
+            ("network-unavailable", "NoSchedule", json!({"hostNetwork": true}), Fit::Runs),
+        ];
+        for (key, effect, pod, expected) in cases {
+            let taint = json!({"key": format!("node.kubernetes.io/{key}"), "effect": effect});
+            assert_eq!(fit(&pod, "n", &NodeView::of(&json!({"spec": {"taints": [taint]}}))), expected, "{key} {pod}");
         }
     }
 }

@@ -2,7 +2,9 @@
 
 use serde_json::Value;
 
-use super::workload::WorkloadView;
+use super::live_workload::WorkloadView;
+use super::sidecars::is_sidecar;
+use super::workload;
 use crate::Reason;
 use crate::object::clock::seconds;
 use crate::object::{Clock, items};
@@ -28,6 +30,7 @@ pub struct PodView {
     pub uid: String,
     pub node: Option<String>,
     pub created: i64,
+    pub(crate) account: String,
     pub(crate) controller_uid: String,
     pub(crate) template_generation: Option<i64>,
     pub(crate) template_hash: Option<String>,
@@ -36,6 +39,8 @@ pub struct PodView {
     pub(crate) state: PodState,
     /// Whether it is in a crash loop or has an image that cannot be had, so that waiting is of no use.
     pub(crate) hopeless: bool,
+    /// The container that is at fault, and whether the log that shows why is that of its previous run.
+    pub(crate) culprit: Option<(String, bool)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -76,27 +81,22 @@ impl PodView {
         if matches!(pod["status"]["phase"].as_str(), Some("Succeeded" | "Failed")) {
             return None;
         }
-        let controller = items(&metadata["ownerReferences"]).iter().find(|owner| owner["controller"] == true)?;
-        let workload = match (controller["kind"].as_str()?, controller["name"].as_str()?) {
-            ("ReplicaSet", name) => format!("Deployment/{}", name.rsplit_once('-')?.0),
-            (kind @ ("DaemonSet" | "StatefulSet"), name) => format!("{kind}/{name}"),
-            _ => return None,
-        };
-        // Until it is scheduled, a DaemonSet's pod names its node only in its affinity.
-        let pinned = "/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution\
-                      /nodeSelectorTerms/0/matchFields/0/values/0";
+        let controller = workload::controller_of(pod).filter(|owner| owner["kind"] != "Job")?;
+        let workload = workload::workload_of(pod)?;
         Some(Self {
             workload,
             name: metadata["name"].as_str()?.to_owned(),
             uid: metadata["uid"].as_str()?.to_owned(),
-            node: pod["spec"]["nodeName"].as_str().or_else(|| pod.pointer(pinned)?.as_str()).map(Into::into),
+            node: node_of(pod).map(Into::into),
             created: seconds(&metadata["creationTimestamp"]).unwrap_or(0),
+            account: workload::account(&pod["spec"]).to_owned(),
             controller_uid: controller["uid"].as_str()?.to_owned(),
             template_generation: labels["pod-template-generation"].as_str().and_then(|text| text.parse().ok()),
             template_hash: labels["controller-revision-hash"].as_str().map(Into::into),
             deadline: seconds(&metadata["deletionTimestamp"]),
             state: state(pod),
             hopeless: is_hopeless(pod),
+            culprit: culprit(pod).map(|(it, _)| (name(it).to_owned(), it["state"]["terminated"].is_null())),
         })
     }
 
@@ -156,6 +156,13 @@ impl PodView {
     }
 }
 
+pub(crate) fn node_of(pod: &Value) -> Option<&str> {
+    // Until it is scheduled, a DaemonSet's pod names its node only in its affinity.
+    let pinned = "/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution\
+                      /nodeSelectorTerms/0/matchFields/0/values/0";
+    pod["spec"]["nodeName"].as_str().or_else(|| pod.pointer(pinned)?.as_str())
+}
+
 fn state(pod: &Value) -> PodState {
     let status = &pod["status"];
     let condition = |type_: &str| items(&status["conditions"]).iter().find(|condition| condition["type"] == type_);
@@ -166,7 +173,7 @@ fn state(pod: &Value) -> PodState {
     }
 
     let containers = || items(&status["initContainerStatuses"]).iter().chain(items(&status["containerStatuses"]));
-    if let Some(fault) = containers().find_map(fault) {
+    if let Some((_, fault)) = culprit(pod) {
         return fault;
     }
     let ready = condition("Ready");
@@ -192,6 +199,15 @@ fn state(pod: &Value) -> PodState {
         None => "has not started".to_owned(),
     };
     PodState::NotReady { since: seconds(since).unwrap_or(0), detail }
+}
+
+/// The first container that is at fault. The driver comes before its sidecars, which fail whenever it does.
+fn culprit(pod: &Value) -> Option<(&Value, PodState)> {
+    let status = &pod["status"];
+    let containers = items(&status["initContainerStatuses"]).iter().chain(items(&status["containerStatuses"]));
+    containers
+        .filter_map(|container| Some((container, fault(container)?)))
+        .min_by_key(|(container, _)| is_sidecar(container))
 }
 
 /// Whether a container is in a crash loop or has an image that cannot be pulled. A loop takes two restarts, because one

@@ -36,11 +36,16 @@ impl Programs {
         Some(Self { names: names.join(" ").into(), has_companion, owner })
     }
 
+    /// Whether the workload of this name runs a program.
+    pub fn runs(&self, name: &str, program: &str) -> bool {
+        // An image that is given by digest may have any name, as all of OpenShift's do.
+        self.names.split(' ').chain((!self.has_companion).then_some(name)).any(|name| name.ends_with(program))
+    }
+
     /// What [`Input::running`] gives for this workload, if it selects it. `key` is `namespace/name`.
     pub fn select(&self, key: &str, input: &Input) -> Option<Object> {
         let (image, (namespace, name)) = (input.image.as_deref()?, key.split_once('/')?);
-        // An image that is given by digest may have any name, as all of OpenShift's do.
-        self.names.split(' ').chain((!self.has_companion).then_some(name)).find(|name| name.ends_with(image))?;
+        self.runs(name, image).then_some(())?;
         let metadata = json!({"namespace": namespace, "name": name, "annotations": {OWNER_KEY: self.owner}});
         json!({"apiVersion": input.api_version, "kind": input.kind, "metadata": metadata}).try_into().ok()
     }

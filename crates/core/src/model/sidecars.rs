@@ -38,11 +38,14 @@ pub(crate) fn is_sidecar(container: &Value) -> bool {
     texts.into_iter().flatten().any(|text| table::fragments().any(|fragment| text.contains(fragment)))
 }
 
-/// Whether the container is a sidecar that provisions, attaches, resizes or snapshots.
-pub(crate) fn serves_volumes(container: &Value) -> bool {
-    let texts = [container["name"].as_str(), container["image"].as_str()];
-    let mut words = table::suffixes().filter(|(_, role)| role.serves_volumes());
-    is_sidecar(container) && words.any(|(word, _)| texts.iter().flatten().any(|text| text.contains(word)))
+/// The role that a container may have, by either rule. The guard goes by this, since it must not overlook one.
+pub(crate) fn likely_role(container: &Value) -> Option<Role> {
+    if let Some(sidecar) = Sidecar::of(Container { json: container, namespace: "" }) {
+        return Some(sidecar.role);
+    }
+    let texts = [container["name"].as_str(), workload::program(container)];
+    let named = texts.into_iter().flatten().find_map(|text| table::suffixes().find(|(word, _)| text.contains(word)));
+    named.map(|(_, role)| role).filter(|role| is_sidecar(container) && *role != Role::SnapshotController)
 }
 
 /// Whether the workload is a snapshot controller that is not scaled to zero. A SnapshotStack uses the same rule.

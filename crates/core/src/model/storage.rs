@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 pub(crate) use self::persistent_volume::PersistentVolume;
 pub use self::views::{Consumer, Dependent, Volume};
+pub(crate) use self::views::{DependentKind, MountStage};
 use super::refusal::Refusal;
 
 /// As much of the cluster's storage as has been read. A part that has not been read is never taken to be empty: a
@@ -25,6 +26,10 @@ pub struct StorageGraph {
     pub dependents: BTreeMap<String, Known<Dependent>>,
     /// Of every driver.
     pub consumers: Known<Consumer>,
+    /// The snapshots and contents of every driver.
+    pub snapshots: Known<Dependent>,
+    /// Of every driver, and of none.
+    pub all_volumes: Known<Volume>,
 }
 
 /// One part of the graph, which is read as a whole.
@@ -50,6 +55,8 @@ pub enum StoragePart {
     BoundVolumes { class: String },
     Dependents { driver: String },
     Consumers,
+    Snapshots,
+    AllVolumes,
 }
 
 /// The volumes of some drivers, and the pods that may use them.
@@ -80,6 +87,24 @@ impl StorageGraph {
         Ok(all)
     }
 
+    pub(crate) fn snapshots(&self) -> Result<&[Arc<Dependent>], Unknown> {
+        Known::items(Some(&self.snapshots), || StoragePart::Snapshots)
+    }
+
+    /// The names of the drivers that have volumes.
+    pub(crate) fn drivers(&self) -> Result<BTreeSet<&str>, Unknown> {
+        Ok(self.all_volumes()?.iter().map(|volume| &*volume.driver).filter(|name| !name.is_empty()).collect())
+    }
+
+    /// Whether the pod has mounted a claim for which no volume is known, so that it may be any driver's.
+    pub(crate) fn has_unknown_mount(&self, pod: &Consumer) -> Result<bool, Unknown> {
+        if pod.claims.is_empty() || pod.stage == MountStage::Mounting {
+            return Ok(false);
+        }
+        let volumes = self.all_volumes()?;
+        Ok(pod.claims.iter().any(|claim| volumes.iter().all(|volume| volume.claim.as_ref() != Some(claim))))
+    }
+
     pub fn mounts_of(&self, drivers: &[String]) -> Result<Mounts<'_>, Unknown> {
         let mut volumes = Vec::new();
         for driver in drivers {
@@ -87,6 +112,10 @@ impl StorageGraph {
         }
         let consumers = Known::items(Some(&self.consumers), || StoragePart::Consumers)?;
         Ok(Mounts { drivers: drivers.to_vec(), volumes, consumers })
+    }
+
+    fn all_volumes(&self) -> Result<&[Arc<Volume>], Unknown> {
+        Known::items(Some(&self.all_volumes), || StoragePart::AllVolumes)
     }
 }
 
@@ -101,23 +130,25 @@ impl<T> Known<T> {
 }
 
 impl<'a> Mounts<'a> {
-    /// The pods that use the drivers, by node.
-    pub fn pods_by_node(&self) -> BTreeMap<&'a str, Vec<&'a str>> {
-        let claims: BTreeSet<&String> = self.volumes.iter().filter_map(|volume| volume.claim.as_ref()).collect();
-        let mut nodes: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-        for pod in self.consumers {
-            if let Some(node) = &pod.node
-                && (self.is_inline(pod) || pod.claims.iter().any(|claim| claims.contains(claim)))
-            {
-                nodes.entry(node).or_default().push(&pod.name);
-            }
-        }
-        nodes
+    /// The same volumes, with other pods.
+    pub(crate) fn among(self, consumers: &'a [Arc<Consumer>]) -> Self {
+        Self { consumers, ..self }
     }
 
-    /// The pods that have an inline volume of the drivers, which no PersistentVolume stands for.
-    pub(crate) fn inline_pods(&self) -> impl Iterator<Item = &'a str> {
-        self.consumers.iter().filter(|pod| self.is_inline(pod)).map(|pod| pod.name.as_str())
+    /// The pods that use the drivers, through a claim or inline.
+    pub(crate) fn pods(&self) -> impl Iterator<Item = &'a Consumer> {
+        let claims: BTreeSet<&String> = self.volumes.iter().filter_map(|volume| volume.claim.as_ref()).collect();
+        let uses = move |pod: &&Consumer| self.is_inline(pod) || pod.claims.iter().any(|claim| claims.contains(claim));
+        self.consumers.iter().map(AsRef::as_ref).filter(uses)
+    }
+
+    /// The names of those pods, by node.
+    pub fn pods_by_node(&self) -> BTreeMap<&'a str, Vec<&'a str>> {
+        let mut nodes: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+        for (node, pod) in self.pods().filter_map(|pod| Some((pod.node.as_ref()?, pod))) {
+            nodes.entry(node).or_default().push(&pod.name);
+        }
+        nodes
     }
 
     /// The volumes that pods on these nodes have mounted. An inline one goes by its pod and its place in it.
@@ -127,13 +158,25 @@ impl<'a> Mounts<'a> {
         let mut mounted = BTreeSet::new();
         for pod in self.consumers.iter().filter(|pod| pod.node.as_deref().is_some_and(|node| nodes.contains(node))) {
             mounted.extend(pod.claims.iter().filter_map(|claim| by_claim.get(claim)).map(|name| (*name).clone()));
-            let inline = pod.inline.iter().filter(|driver| self.drivers.contains(driver)).enumerate();
+            let inline = pod.inline.iter().filter(|(_, driver)| self.drivers.contains(driver)).enumerate();
             mounted.extend(inline.map(|(index, _)| format!("{} (inline {})", pod.name, index + 1)));
         }
         mounted.into_iter().collect()
     }
 
-    fn is_inline(&self, pod: &Consumer) -> bool {
-        pod.inline.iter().any(|driver| self.drivers.contains(driver))
+    /// The pod's volumes that are the drivers', by the names that the kubelet uses in events.
+    pub(crate) fn volumes_of<'b>(&'b self, pod: &'b Consumer) -> impl Iterator<Item = &'b str> {
+        let is_claimed = |volume: &&&Volume| volume.claim.as_ref().is_some_and(|claim| pod.claims.contains(claim));
+        let inline = pod.inline.iter().filter(|(_, driver)| self.drivers.contains(driver)).map(|(name, _)| &**name);
+        self.volumes.iter().filter(is_claimed).map(|volume| &*volume.name).chain(inline)
+    }
+
+    pub(crate) fn has_all_volumes_of(&self, pod: &Consumer) -> bool {
+        self.volumes_of(pod).count() >= pod.claims.iter().collect::<BTreeSet<_>>().len() + pod.inline.len()
+    }
+
+    /// Whether the pod has an inline volume of the drivers, which no PersistentVolume stands for.
+    pub(crate) fn is_inline(&self, pod: &Consumer) -> bool {
+        pod.inline.iter().any(|(_, driver)| self.drivers.contains(driver))
     }
 }

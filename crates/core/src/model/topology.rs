@@ -1,4 +1,4 @@
-//! What a driver consists of: its CSIDrivers, its controllers and its node plugins.
+//! What a driver consists of: its CSIDrivers and its workloads.
 
 mod attribution;
 #[cfg(test)]
@@ -7,9 +7,9 @@ mod tests;
 use std::collections::BTreeSet;
 
 pub(crate) use self::attribution::{DriverIdentity, driver_named_by, is_storage_workload};
-use super::node::{NodeSet, NodeView};
-use super::placement::{runs_on, stays_on};
-use super::{sidecars, workload};
+use super::node::NodeSet;
+use super::placement::stays_on;
+use super::workload;
 use crate::Object;
 use crate::object::keys::STORAGE_GROUP;
 
@@ -20,8 +20,6 @@ pub struct DriverTopology<'a> {
     pub drivers: Vec<&'a str>,
     /// The Deployments, StatefulSets and DaemonSets.
     pub workloads: Vec<&'a Object>,
-    /// The Deployments and StatefulSets.
-    pub controllers: Vec<&'a Object>,
     /// The workloads that register with the kubelet. A controller can be one too.
     pub node_plugins: Vec<&'a Object>,
 }
@@ -34,7 +32,6 @@ impl<'a> DriverTopology<'a> {
                 topology.drivers.push(object.name());
             } else if workload::is_workload(object) {
                 topology.workloads.push(object);
-                topology.controllers.extend((object.kind() != "DaemonSet").then_some(object));
                 topology.node_plugins.extend(workload::is_node_plugin(object).then_some(object));
             }
         }
@@ -46,24 +43,9 @@ impl<'a> DriverTopology<'a> {
         if self.drivers.is_empty() { vec![resource_name] } else { self.drivers.clone() }
     }
 
-    /// Whether a controller provisions, attaches, resizes or snapshots.
-    pub fn serves_volumes(&self) -> bool {
-        let templates = self.controllers.iter().filter_map(|controller| controller.pod_template());
-        templates.flat_map(workload::containers).any(sidecars::serves_volumes)
-    }
-
     /// The nodes on which no node plugin can be running.
     pub fn uncovered(&self, nodes: &NodeSet) -> BTreeSet<String> {
-        self.without_plugin(stays_on, nodes)
-    }
-
-    /// The nodes on which no node plugin's pod could be started now.
-    pub fn unschedulable(&self, nodes: &NodeSet) -> BTreeSet<String> {
-        self.without_plugin(runs_on, nodes)
-    }
-
-    fn without_plugin(&self, fits: fn(&Object, &str, &NodeView) -> bool, nodes: &NodeSet) -> BTreeSet<String> {
-        let has_plugin = |name, node| self.node_plugins.iter().any(|plugin| fits(plugin, name, node));
+        let has_plugin = |name, node| self.node_plugins.iter().any(|plugin| stays_on(plugin, name, node));
         nodes.nodes.iter().filter(|(name, node)| !has_plugin(name, node)).map(|(name, _)| name.clone()).collect()
     }
 }

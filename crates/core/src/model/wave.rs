@@ -24,7 +24,7 @@ impl Wave {
 
     pub fn of(object: &Object) -> Self {
         match Self::of_kind(&object.id()) {
-            Self::Nodes if !workload::is_node_plugin(object) => Self::Controller,
+            Self::Nodes if !workload::is_plugin_daemon_set(object) => Self::Controller,
             wave => wave,
         }
     }
@@ -41,7 +41,12 @@ impl Wave {
     }
 }
 
-/// Within a wave, bindings and classes come after the roles and drivers that they name.
+/// The order of a revision's objects. Within a wave, bindings and classes come after the roles and drivers that they
+/// name. The order is part of the revision's id, so it goes by [`workload::mounts_registry`].
 pub(crate) fn apply_order(object: &Object) -> (Wave, bool) {
-    (Wave::of(object), object.kind().ends_with("Binding") || object.kind().ends_with("Class"))
+    let wave = match Wave::of_kind(&object.id()) {
+        Wave::Nodes if !object.pod_template().is_some_and(workload::mounts_registry) => Wave::Controller,
+        wave => wave,
+    };
+    (wave, object.kind().ends_with("Binding") || object.kind().ends_with("Class"))
 }

@@ -1,38 +1,66 @@
 //! What a workload is to a driver: controller or node plugin, and which of its containers is the driver.
 
-mod view;
-
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-pub use self::view::WorkloadView;
 use super::sidecars::is_sidecar;
-use crate::Object;
 use crate::object::items;
+use crate::{Object, ObjectId};
 
 pub(crate) const CLUSTER_CRITICAL: &str = "system-cluster-critical";
+const KINDS: [&str; 3] = ["Deployment", "DaemonSet", "StatefulSet"];
+const REGISTRY: &str = "plugins_registry";
 const OS_LABELS: [&str; 2] = ["kubernetes.io/os", "beta.kubernetes.io/os"];
 pub(crate) const REQUIRED_TERMS: &str =
     "/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution/nodeSelectorTerms";
 
 /// Whether the object keeps pods running, and so has a rollout to report.
 pub(crate) fn is_workload(object: &Object) -> bool {
-    object.group() == "apps" && matches!(object.kind(), "Deployment" | "DaemonSet" | "StatefulSet")
+    object.group() == "apps" && KINDS.contains(&object.kind())
 }
 
-/// Whether the workload mounts the kubelet's registration directory, directly or through a parent.
+pub(crate) fn is_workload_id(id: &ObjectId) -> bool {
+    id.group == "apps" && KINDS.contains(&id.kind.as_str())
+}
+
+/// Whether the workload registers a driver with the kubelet.
 pub(crate) fn is_node_plugin(object: &Object) -> bool {
     is_workload(object) && object.pod_template().is_some_and(registers)
 }
 
+/// Whether the object is a DaemonSet that mounts depend on: one that registers, or one that serves the mounts beside it.
+pub(crate) fn is_plugin_daemon_set(object: &Object) -> bool {
+    object.is("apps", "DaemonSet") && object.pod_template().is_some_and(|it| registers(it) || propagates_mounts(it))
+}
+
+/// A Windows HostProcess pod mounts nothing, and names the registration directory in a variable.
 pub(crate) fn registers(template: &Value) -> bool {
-    let names_registry = |text: &Value| text.as_str().is_some_and(|text| text.contains("plugins_registry"));
+    mounts_registry(template) || containers(template).flat_map(settings).any(|text| text.contains(REGISTRY))
+}
+
+/// Whether a pod template mounts the kubelet's registration directory, directly or through a parent.
+///
+/// Rendering goes by this narrower rule, because a change to its answer would restart pods or change a revision's id.
+pub(crate) fn mounts_registry(template: &Value) -> bool {
+    let names_registry = |text: &Value| text.as_str().is_some_and(|text| text.contains(REGISTRY));
     items(&template["spec"]["volumes"]).iter().any(|volume| names_registry(&volume["hostPath"]["path"]))
         || containers(template).any(|container| {
             items(&container["args"]).iter().any(names_registry)
                 || items(&container["volumeMounts"]).iter().any(|mount| names_registry(&mount["subPath"]))
         })
+}
+
+/// Whether what a container mounts becomes visible on its node, and so to other pods.
+pub(crate) fn propagates_mounts(template: &Value) -> bool {
+    let mut mounts = containers(template).flat_map(|container| items(&container["volumeMounts"]));
+    mounts.any(|mount| mount["mountPropagation"] == "Bidirectional")
+}
+
+/// A container's command, its arguments and the values of its variables.
+pub(crate) fn settings(container: &Value) -> impl Iterator<Item = &str> {
+    let values = items(&container["env"]).iter().map(|variable| &variable["value"]);
+    items(&container["command"]).iter().chain(items(&container["args"])).chain(values).filter_map(Value::as_str)
 }
 
 pub(crate) fn is_windows(template: &Value) -> bool {
@@ -47,6 +75,21 @@ pub(crate) fn is_windows(template: &Value) -> bool {
         || OS_LABELS.iter().any(|label| spec["nodeSelector"][label] == "windows")
         || spec["securityContext"]["windowsOptions"]["hostProcess"] == true
         || (!terms.is_empty() && terms.iter().all(|term| items(&term["matchExpressions"]).iter().any(wants_windows)))
+}
+
+/// The owner reference that controls a pod.
+pub(crate) fn controller_of(pod: &Value) -> Option<&Value> {
+    items(&pod["metadata"]["ownerReferences"]).iter().find(|owner| owner["controller"] == true)
+}
+
+/// The workload or Job that a pod belongs to, as `Kind/name`.
+pub(crate) fn workload_of(pod: &Value) -> Option<String> {
+    let controller = controller_of(pod)?;
+    match (controller["kind"].as_str()?, controller["name"].as_str()?) {
+        ("ReplicaSet", name) => Some(format!("Deployment/{}", name.rsplit_once('-')?.0)),
+        (kind @ ("DaemonSet" | "StatefulSet" | "Job"), name) => Some(format!("{kind}/{name}")),
+        _ => None,
+    }
 }
 
 /// The ServiceAccount of a pod's spec.

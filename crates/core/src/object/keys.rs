@@ -47,7 +47,7 @@ pub(crate) const PLAIN_TEMPLATE: &str = "csikeeper.io/template-digest";
 /// The label that gives a namespace's Pod Security level.
 pub(crate) const ENFORCED_LEVEL: &str = "pod-security.kubernetes.io/enforce";
 
-pub(crate) const STORAGE_GROUP: &str = "storage.k8s.io";
+pub const STORAGE_GROUP: &str = "storage.k8s.io";
 
 pub(crate) const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
 
@@ -59,9 +59,9 @@ pub(crate) const COORDINATION_GROUP: &str = "coordination.k8s.io";
 
 pub(crate) const OWN_GROUP: &str = "csikeeper.io";
 
-pub(crate) const SNAPSHOT_GROUP: &str = "snapshot.storage.k8s.io";
+pub const SNAPSHOT_GROUP: &str = "snapshot.storage.k8s.io";
 
-pub(crate) const GROUP_SNAPSHOT_GROUP: &str = "groupsnapshot.storage.k8s.io";
+pub const GROUP_SNAPSHOT_GROUP: &str = "groupsnapshot.storage.k8s.io";
 
 /// What `kubectl rollout restart` puts into a pod template.
 pub(crate) const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";

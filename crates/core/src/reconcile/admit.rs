@@ -10,7 +10,6 @@ use std::sync::Arc;
 pub use self::validation::Validation;
 use super::apply::owner_references;
 use super::{Decision, ReconcileFacts, Request, Step, certificates, guard};
-use crate::model::topology::DriverTopology;
 use crate::model::wave::Wave;
 use crate::render::tls;
 use crate::state::{Revision, State};
@@ -23,6 +22,8 @@ pub struct Orders {
     pub promoted: bool,
     /// The revision that stands in for the spec's. It is a problem if the one that is named is not stored.
     pub pinned: Result<Option<Candidate>, Problem>,
+    /// Whether the spec has been edited under the pin, so that [`review_pin`] must decide whether that stays.
+    pub is_edited: bool,
     /// Says that the spec is not in effect, if another revision is pinned.
     pub notice: Option<Problem>,
 }
@@ -49,14 +50,16 @@ pub enum Screening {
 pub fn obey(request: &Request, state: &mut State, facts: &ReconcileFacts) -> Step<Decision<Orders>> {
     state.removing = false;
     let promoted = state.obey(&request.controls, &request.clock);
-    let mut orders = Orders { promoted, pinned: Ok(None), notice: None };
-    let Some(id) = state.pinned(&request.controls) else { return Ok(Decision::new(orders)) };
+    let mut orders = Orders { promoted, pinned: Ok(None), is_edited: false, notice: None };
+    let Some((id, is_edited)) = state.pinned(&request.controls) else { return Ok(Decision::new(orders)) };
+    orders.is_edited = is_edited;
 
     let name = &request.owner.name;
     match facts.revision(Some(&id).filter(|id| state.revisions().contains(id.as_str())))? {
         Some(revision) => {
-            let message =
-                format!("revision {id} is pinned until the spec changes, or `csikeeper rollout retry {name}`");
+            let message = format!(
+                "revision {id} is pinned until the spec changes an object, or `csikeeper rollout retry {name}`"
+            );
             orders.notice = (state.latest != Some(id)).then(|| Problem::new(Reason::RolledBack, message));
             orders.pinned = Ok(Some(Candidate { revision: revision.clone(), is_pinned: true }));
         }
@@ -68,6 +71,11 @@ pub fn obey(request: &Request, state: &mut State, facts: &ReconcileFacts) -> Ste
         }
     }
     Ok(Decision::new(orders))
+}
+
+/// Whether a pin outlasts an edit of the spec. It does if the spec still renders to the revision that was undone.
+pub fn review_pin(request: &Request, state: &mut State, rendered: &Candidate) -> Decision<bool> {
+    Decision::new(state.review_pin(&rendered.revision.id, &request.controls))
 }
 
 /// The namespace for objects that name none, which is fixed the first time. That is also when the objects that an
@@ -101,20 +109,27 @@ pub fn screen(
         return Ok(Decision::new(Screening::Known));
     }
     let objects = candidate.objects();
-    let mut problems = guard::hold_attachment_changes(state, &objects, facts)?;
+    let mut problems = guard::hold_csi_driver_changes(request, state, &objects, facts)?;
     problems.extend(guard::hold_unsafe_change(request, state, objects.iter().copied(), facts)?);
-    let hold = guard::hold_revision(request, state, &DriverTopology::of(objects), facts)?;
+    let hold = guard::hold_revision(request, state, objects, facts)?;
     Ok(hold.map(|hold| Screening::New(problems.into_iter().chain(hold).collect())))
 }
 
 /// Records a candidate that was known or has passed validation. `baseline` is what was live before a first revision.
-pub fn accept(request: &Request, state: &mut State, candidate: &Candidate, baseline: Option<&Revision>) -> Decision {
+pub fn accept(
+    request: &Request,
+    state: &mut State,
+    (candidate, baseline): (&Candidate, Option<&Revision>),
+    facts: &ReconcileFacts,
+) -> Step<Decision> {
     let revision = &candidate.revision;
     if let Some(baseline) = baseline {
-        state.good = Some(baseline.id.clone());
-        state.remember_good(&request.settings.rollout, &request.clock);
+        state.make_good(baseline, None, request);
     }
     if candidate.is_new(state) {
+        if baseline::is_worth_keeping(request, state, facts)? {
+            (state.good, state.rollout.provisional) = (state.target.clone(), true);
+        }
         state.accept(revision);
     }
     if !state.rejects(&revision.id) {
@@ -125,7 +140,7 @@ pub fn accept(request: &Request, state: &mut State, candidate: &Candidate, basel
         state.tls = request.settings.tls.clone().map(|spec| tls::in_namespace(spec, namespace));
         state.latest = Some(revision.id.clone());
     }
-    Decision::new(())
+    Ok(Decision::new(()))
 }
 
 impl Candidate {

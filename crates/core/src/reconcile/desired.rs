@@ -7,8 +7,9 @@ use serde_json::json;
 
 use super::{ReconcileFacts, Step};
 use crate::model::content::references;
+use crate::model::live_workload::WorkloadView;
 use crate::model::wave::Wave;
-use crate::model::workload::{self, WorkloadView};
+use crate::model::workload;
 use crate::object::items;
 use crate::state::{Entry, Revision, State};
 use crate::{Object, ObjectId};
@@ -100,7 +101,7 @@ impl<'a> Desired<'a> {
 
     /// Whether a dropped workload may be deleted for `new` now. A node plugin stays while the node plugins are held.
     pub(crate) fn may_displace(&self, old: &WorkloadView, new: &Object) -> bool {
-        self.nodes_held_at.is_none() || !(old.node_plugin || Wave::of(new) == Wave::Nodes)
+        self.nodes_held_at.is_none() || !(old.is_node_plugin() || Wave::of(new) == Wave::Nodes)
     }
 
     /// Whether the controller differs from the good revision's.

@@ -7,15 +7,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::model::content::{Content, HashKey, TlsSecret};
-use crate::model::event::WarningView;
+use crate::model::event::{MountFailure, WarningView};
 use crate::model::kind::Kind;
+use crate::model::live_workload::WorkloadView;
 use crate::model::managed::{ControlledObject, ManagedObject};
 use crate::model::node::NodeSet;
 use crate::model::ownership::Owner;
 use crate::model::pod::PodView;
 use crate::model::refusal::Refusal;
-use crate::model::storage::{StorageGraph, StoragePart, Unknown};
-use crate::model::workload::WorkloadView;
+use crate::model::storage::{Consumer, StorageGraph, StoragePart, Unknown};
 use crate::object::Digest;
 use crate::state::{Release, Revision, State};
 use crate::{Object, ObjectId};
@@ -101,10 +101,24 @@ pub enum Query {
     Nodes,
     /// The pods of this workload.
     Pods(ObjectId),
+    /// Every workload in this namespace, whoever manages it.
+    Workloads(String),
+    /// The workloads in the cluster that run a snapshot controller.
+    SnapshotControllers,
     /// The Warning events about the objects with these UIDs, which are a workload and some of its pods.
     Warnings {
         workload: ObjectId,
         subjects: Vec<String>,
+    },
+    /// A request for the pods on this node that have volumes.
+    ConsumersOn(String),
+    /// The mounts that drivers have refused for the volume of this name.
+    MountFailures(String),
+    /// A request for the end of a container's log, or of that of its previous run.
+    Log {
+        pod: ObjectId,
+        container: String,
+        previous: bool,
     },
     Storage(StoragePart),
     /// What is kept of a Secret or ConfigMap that pods use.
@@ -129,6 +143,8 @@ pub enum DryRun {
 /// The answers so far, each under what it was asked about. `None` in an answer means that there is no such object.
 #[derive(Default)]
 pub struct ReconcileFacts {
+    /// Whether every answer comes straight from the API server. Otherwise it may come from a watch that lags.
+    pub is_current: bool,
     pub revisions: BTreeMap<String, Option<Arc<Revision>>>,
     pub hash_key: Option<Arc<HashKey>>,
     pub objects: BTreeMap<ObjectId, Option<Object>>,
@@ -151,7 +167,14 @@ pub struct ReconcileFacts {
     pub helm_records: BTreeMap<Release, bool>,
     pub nodes: Option<Arc<NodeSet>>,
     pub pods: BTreeMap<ObjectId, Vec<Arc<PodView>>>,
+    /// By namespace.
+    pub workloads: BTreeMap<String, Vec<(ObjectId, Arc<WorkloadView>)>>,
+    pub snapshot_controllers: Option<Vec<ObjectId>>,
     pub warnings: BTreeMap<ObjectId, Vec<Arc<WarningView>>>,
+    /// By node.
+    pub consumers: BTreeMap<String, Vec<Arc<Consumer>>>,
+    pub mount_failures: BTreeMap<String, Vec<Arc<MountFailure>>>,
+    pub logs: BTreeMap<ObjectId, String>,
     pub storage: StorageGraph,
     pub contents: BTreeMap<ObjectId, Option<Arc<Content>>>,
     pub tls_secrets: BTreeMap<ObjectId, Option<Arc<TlsSecret>>>,
@@ -199,6 +222,11 @@ impl ReconcileFacts {
     pub(crate) fn watched(&self, api_version: &str, id: &ObjectId) -> Step<Option<&Object>> {
         let query = || Query::Watched { api_version: api_version.into(), id: id.clone() };
         self.known(self.watched.get(id), query).map(Option::as_ref)
+    }
+
+    /// One object, from a request if the facts are to be current, and otherwise from a watch.
+    pub(crate) fn live(&self, api_version: &str, id: &ObjectId) -> Step<Option<&Object>> {
+        if self.is_current { self.get(api_version, id) } else { self.watched(api_version, id) }
     }
 
     pub(crate) fn managed(&self, api_version: &str, id: &ObjectId) -> Step<Option<&ManagedObject>> {
@@ -256,9 +284,29 @@ impl ReconcileFacts {
         self.known(self.pods.get(workload), || Query::Pods(workload.clone())).map(Vec::as_slice)
     }
 
+    pub(crate) fn workloads_in(&self, namespace: &str) -> Step<&[(ObjectId, Arc<WorkloadView>)]> {
+        self.known(self.workloads.get(namespace), || Query::Workloads(namespace.into())).map(Vec::as_slice)
+    }
+
+    pub(crate) fn snapshot_controllers(&self) -> Step<&[ObjectId]> {
+        self.known(self.snapshot_controllers.as_deref(), || Query::SnapshotControllers)
+    }
+
     pub(crate) fn warnings(&self, workload: &ObjectId, subjects: Vec<String>) -> Step<&[Arc<WarningView>]> {
         let query = || Query::Warnings { workload: workload.clone(), subjects };
         self.known(self.warnings.get(workload), query).map(Vec::as_slice)
+    }
+
+    pub(crate) fn consumers_on(&self, node: &str) -> Step<&[Arc<Consumer>]> {
+        self.known(self.consumers.get(node), || Query::ConsumersOn(node.into())).map(Vec::as_slice)
+    }
+
+    pub(crate) fn mount_failures(&self, volume: &str) -> Step<&[Arc<MountFailure>]> {
+        self.known(self.mount_failures.get(volume), || Query::MountFailures(volume.into())).map(Vec::as_slice)
+    }
+
+    pub(crate) fn log(&self, pod: &ObjectId, container: &str, previous: bool) -> Step<&String> {
+        self.known(self.logs.get(pod), || Query::Log { pod: pod.clone(), container: container.into(), previous })
     }
 
     pub(crate) fn content(&self, id: &ObjectId) -> Step<Option<&Content>> {

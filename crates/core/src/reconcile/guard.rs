@@ -1,30 +1,47 @@
-//! The guard: nothing that a volume in use depends on goes without an explicit override.
+//! The guard: no write takes away something that a volume, an attachment, a mount or a snapshot needs.
 //!
-//! Every write to a driver's objects and pods is put to [`clear`] just before it is sent. Whole revisions are judged
-//! too, when one is admitted or rolled back to, and so is the start of a removal.
+//! Every write to a driver's objects and pods is put to [`clear`] just before it is sent. A whole revision and a whole
+//! removal are judged by the same rule first, so that a change which would be held halfway does not begin.
 
-mod attachment;
+mod access;
+mod change;
+mod classes;
+mod csi_driver;
+mod drivers;
 mod fixed;
 mod loss;
+mod stranding;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeSet;
 
-pub(super) use self::attachment::{hold_attachment_change, hold_attachment_changes};
+use self::access::Needs;
+pub(super) use self::access::accounts_to_keep;
+use self::change::Change;
+pub(super) use self::csi_driver::{hold_csi_driver_change, hold_csi_driver_changes};
+pub(crate) use self::drivers::mounts;
 pub(super) use self::fixed::hold_unsafe_change;
-use self::loss::Loss;
-use super::{ApplyProgress, Decision, ReconcileFacts, Request, Step, Stop, Write, probe};
-use crate::model::node::NodeSet;
-use crate::model::storage::Mounts;
+use self::stranding::Stranding;
+use super::{ApplyProgress, Decision, ReconcileFacts, Request, Step, Stop, Write};
 use crate::model::topology::DriverTopology;
 use crate::object::names::listing;
 use crate::state::State;
-use crate::{ObjectId, Problem, Reason};
+use crate::{Object, ObjectId, Problem, Reason};
 
 /// The permission to send one write. Only [`clear`] makes one, and the runtime sends nothing without it.
 #[derive(Debug)]
 pub struct Clearance<'a>(&'a Write);
+
+/// What the guard says of a write.
+#[derive(Debug)]
+pub enum Ruling<'a> {
+    Cleared(Clearance<'a>),
+    Held(Problem),
+    /// The write takes something away, and the watches show nothing that needs it. They may lag, so ask again with
+    /// [current](ReconcileFacts::is_current) facts.
+    Unconfirmed,
+}
 
 /// The nodes on which no node plugin can run.
 #[derive(Debug, Default)]
@@ -35,19 +52,24 @@ pub struct Uncovered {
     pub problem: Option<Problem>,
 }
 
-/// Lets a write be sent, or says why it is held.
-pub fn clear<'a>(
-    request: &Request,
-    state: &State,
-    write: &'a Write,
-    facts: &ReconcileFacts,
-) -> Step<Result<Clearance<'a>, Problem>> {
-    let hold = match write {
-        Write::Update { body, live, .. } | Write::Recreate { body, live } => hold_attachment_change(live, body, facts)?,
-        Write::Delete(target) => hold_deletion(request, state, &target.id, facts)?,
-        Write::Create { .. } | Write::Patch { .. } | Write::ReplacePod(_) | Write::Orphan(_) => None,
+/// Lets a write be sent, or says why it is held. A write that takes nothing away needs no fact.
+pub fn clear<'a>(request: &Request, state: &State, write: &'a Write, facts: &ReconcileFacts) -> Step<Ruling<'a>> {
+    let Some(change) = Change::of_write(write) else { return Ok(Ruling::Cleared(Clearance(write))) };
+    // A plan's watches do not show what it has deleted, and nothing has to wake it later.
+    if request.is_plan() && !facts.is_current {
+        return Ok(Ruling::Unconfirmed);
+    }
+    let unsafe_change = match write {
+        Write::Update { body, live, .. } | Write::Recreate { body, live } => {
+            hold_csi_driver_change(request, live, body, facts)?
+        }
+        _ => None,
     };
-    Ok(hold.map_or(Ok(Clearance(write)), Err))
+    Ok(match unsafe_change.or(hold(request, state, &change, facts)?.outcome) {
+        Some(problem) => Ruling::Held(problem),
+        None if facts.is_current => Ruling::Cleared(Clearance(write)),
+        None => Ruling::Unconfirmed,
+    })
 }
 
 impl<'a> Clearance<'a> {
@@ -56,19 +78,23 @@ impl<'a> Clearance<'a> {
     }
 }
 
-/// Why an object that the spec has dropped must stay. A bound volume's claim cannot be resized without its class.
-pub(super) fn hold_deletion(
+/// Why an object that the spec has dropped stays for now, though nothing is wrong with the spec. That is so of a class
+/// that is in use, of rights that pods outside the spec still use, and of a workload's last binding.
+pub(super) fn lingers(
     request: &Request,
     state: &State,
     id: &ObjectId,
     facts: &ReconcileFacts,
 ) -> Step<Option<Problem>> {
-    if !id.is("storage.k8s.io", "StorageClass") || request.controls.forced || state.removing {
+    if request.controls.forced {
         return Ok(None);
     }
-    Ok(facts.storage.bound_in(&id.name)?.first().map(|volume| {
-        let name = &volume.name;
-        let message = format!("{id} is no longer in the spec, and stays while a volume of it is bound, such as {name}");
+    let stranding = Stop::catch(still_in_use(request, state, &Change::deleting(id), facts))?;
+    // If the operator cannot tell, the write itself is held and says so.
+    Ok(stranding.ok().flatten().map(|stranding| {
+        let (holders, force) = (listing(&stranding.holders), force_command(request));
+        let message =
+            format!("{id} is no longer in the spec, and stays for {holders}; to delete it now, run `{force}`");
         Problem::new(Reason::VolumesInUse, message)
     }))
 }
@@ -79,31 +105,17 @@ pub(super) fn hold_removal(
     state: &State,
     facts: &ReconcileFacts,
 ) -> Step<Decision<Option<Problem>>> {
-    if !state.inventory.iter().any(|entry| entry.id().group == "apps") {
-        return Ok(Decision::new(None));
-    }
-    hold_loss(request, state, &Loss::WholeDriver, &NodeSet::default(), facts)
+    hold(request, state, &Change::of_removal(request, state), facts)
 }
 
-/// Why the driver cannot lose what a revision of this topology takes from it.
-pub(super) fn hold_revision(
+/// Why a revision of these objects cannot take the place of what is live.
+pub(super) fn hold_revision<'a>(
     request: &Request,
     state: &State,
-    new: &DriverTopology<'_>,
+    objects: impl IntoIterator<Item = &'a Object>,
     facts: &ReconcileFacts,
 ) -> Step<Decision<Option<Problem>>> {
-    let nodes = facts.nodes()?;
-    // Pods of either revision may be running.
-    for id in [&state.target, &state.good] {
-        let old = facts.revision(id.as_ref())?.map(|old| DriverTopology::of(&old.objects));
-        if let Some(loss) = old.and_then(|old| Loss::between(&old, new, nodes)) {
-            let hold = hold_loss(request, state, &loss, nodes, facts)?;
-            if hold.outcome.is_some() {
-                return Ok(hold);
-            }
-        }
-    }
-    Ok(Decision::new(None))
+    hold(request, state, &Change::of_revision(state, objects), facts)
 }
 
 /// Finds the nodes that have lost the plugin to an edit of their own labels or taints, while pods there use it.
@@ -138,42 +150,63 @@ pub fn uncovered_nodes(
     Ok(Uncovered { unused, problem })
 }
 
-/// The volumes of the resource's drivers and the pods that use them, without a probe's own. Asking for this starts a
-/// watch of all pods.
-pub(crate) fn mounts<'a>(request: &Request, state: &State, facts: &'a ReconcileFacts) -> Step<Mounts<'a>> {
-    let mut mounts = facts.storage.mounts_of(&drivers(request, state))?;
-    mounts.volumes.retain(|volume| !volume.claim_name().is_some_and(probe::is_probe_claim));
-    Ok(mounts)
-}
-
-/// The CSIDrivers in the inventory, and the driver that is named like the resource.
-fn drivers(request: &Request, state: &State) -> Vec<String> {
-    let drivers: BTreeSet<&String> = state.drivers().chain([&request.owner.name]).collect();
-    drivers.into_iter().cloned().collect()
-}
-
-/// Holds a loss that would strand something, and also one for which the operator cannot tell.
-fn hold_loss(
+/// Holds a change that would strand something, and also one for which the operator cannot tell.
+fn hold(
     request: &Request,
     state: &State,
-    loss: &Loss,
-    nodes: &NodeSet,
+    change: &Change<'_>,
     facts: &ReconcileFacts,
 ) -> Step<Decision<Option<Problem>>> {
-    if request.controls.forced || !request.is_driver {
+    if request.controls.forced {
         return Ok(Decision::new(None));
     }
-    let stranded = Stop::catch(mounts(request, state, facts).and_then(|mounts| {
-        Ok(loss.stranded(&mounts, &facts.storage.dependents_of(&drivers(request, state))?, nodes))
-    }))?;
-    let cause = match &stranded {
-        Ok(stranded) if stranded.is_empty() => return Ok(Decision::new(None)),
-        Ok(stranded) => format!("by {}, and goes on once those are gone", listing(stranded)),
-        Err(refusal) => format!("because the operator cannot tell whether volumes are in use: {refusal}"),
+    let stranding = Stop::catch(stranding(request, state, change, facts))?;
+    let cause = match &stranding {
+        Ok(None) => return Ok(Decision::new(None)),
+        Ok(Some(Stranding { what, holders, until })) => {
+            format!("{what} is held by {}, and goes on once {until}", listing(holders))
+        }
+        Err(refusal) => {
+            format!("{change} is held because the operator cannot tell whether volumes are in use: {refusal}")
+        }
     };
+    let message = format!("{cause}; to strand them instead, run `{}`", force_command(request));
+    Ok(Decision::new(Some(Problem::new(Reason::VolumesInUse, message))).retried_if(stranding.is_err()))
+}
+
+fn stranding(request: &Request, state: &State, change: &Change<'_>, facts: &ReconcileFacts) -> Step<Option<Stranding>> {
+    if let Some(stranding) = loss::of_services(request, state, change, facts)? {
+        return Ok(Some(stranding));
+    }
+    match access::of_the_spec(request, state, (change, Needs::Known), facts)? {
+        None if change.is_one_write() => still_in_use(request, state, change, facts),
+        stranding => Ok(stranding),
+    }
+}
+
+/// What uses an object that the spec may rightly drop.
+fn still_in_use(
+    request: &Request,
+    state: &State,
+    change: &Change<'_>,
+    facts: &ReconcileFacts,
+) -> Step<Option<Stranding>> {
+    if let Some(id) = change.gone.first() {
+        let stranding = match Stranding::of(change, classes::users(id, facts)?) {
+            None if access::of_the_spec(request, state, (change, Needs::Known), facts)?.is_none() => {
+                access::of_the_spec(request, state, (change, Needs::Possible), facts)?
+            }
+            stranding => stranding,
+        };
+        if stranding.is_some() {
+            return Ok(stranding);
+        }
+    }
+    access::of_others(request, state, change, facts)
+}
+
+fn force_command(request: &Request) -> String {
     let (kind, name, generation) =
         (request.owner.kind.to_lowercase(), &request.owner.name, request.controls.generation);
-    let force = format!("kubectl annotate --overwrite {kind} {name} csikeeper.io/force-remove={generation}");
-    let message = format!("{loss} is held {cause}; to strand them instead, run `{force}`");
-    Ok(Decision::new(Some(Problem::new(Reason::VolumesInUse, message))).retried_if(stranded.is_err()))
+    format!("kubectl annotate --overwrite {kind} {name} csikeeper.io/force-remove={generation}")
 }

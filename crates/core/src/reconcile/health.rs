@@ -16,7 +16,7 @@ pub(super) fn assess(
     let (nodes, clock) = (&progress.nodes, &request.clock);
     // Judging a node plugin looks at every node, so it begins only when every workload and pod has been gathered.
     let mut gathered = Vec::new();
-    for subject in health::subjects(&request.owner.name, objects) {
+    for subject in health::subjects(&request.owner.name, objects, nodes) {
         gathered.push((facts.workload(state, &subject.id)?, facts.pods_of(&subject.id)?, subject));
     }
 

@@ -3,10 +3,10 @@
 #[cfg(test)]
 mod tests;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::apply::owner_references;
-use super::{Decision, ReconcileFacts, Request, Step, guard};
+use super::{Decision, PatchPurpose, ReconcileFacts, Request, Step, Write, guard};
 use crate::Problem;
 use crate::api::{DeletionPolicy, ManagementState};
 use crate::state::{Entry, State};
@@ -49,8 +49,6 @@ pub fn course(request: &Request, state: &State, facts: &ReconcileFacts) -> Step<
         Course::LeaveAlone
     } else if !request.is_deleted() && management != ManagementState::Removed {
         Course::Manage(None)
-    } else if state.removing {
-        Course::Remove
     } else {
         return Ok(guard::hold_removal(request, state, facts)?.map(|hold| match hold {
             None => Course::Remove,
@@ -61,8 +59,14 @@ pub fn course(request: &Request, state: &State, facts: &ReconcileFacts) -> Step<
     Ok(Decision::new(course))
 }
 
-/// Marks the removal as begun before anything is deleted. After a crash it then goes on without asking the guard again,
-/// and a return to Managed is a fresh install. `is_stored` says whether the state's ConfigMap exists.
+/// Whether the course must be chosen again with current facts. A removal that began on a watch that lags would be held
+/// halfway, after it had stopped pods for nothing.
+pub fn must_confirm(course: &Course, state: &State) -> bool {
+    *course == Course::Remove && !state.removing
+}
+
+/// Marks the removal as begun before anything is deleted. A return to Managed is then a fresh install, and so is a
+/// volume that appears before the removal has ended. `is_stored` says whether the state's ConfigMap exists.
 pub fn begin_removal(request: &Request, state: &mut State, is_stored: bool) -> Decision {
     if state.removing {
         return Decision::new(());
@@ -86,6 +90,23 @@ pub fn keep_inventory(state: &mut State) -> Decision<bool> {
         *state = state.inventory_alone();
     }
     Decision::new(keeps).saved_if(keeps)
+}
+
+/// Takes the resource's owner reference off an object that is to outlast it. The garbage collector does that itself only
+/// for `--cascade=orphan`, and not when the resource's CRD is deleted.
+pub fn cut_loose(request: &Request, entry: &Entry, facts: &ReconcileFacts) -> Step<Decision> {
+    if !request.conventions.owner_references {
+        return Ok(Decision::new(()));
+    }
+    let live = facts.get(&entry.item.api_version, &entry.id())?.filter(|live| request.owns_by_reference(live));
+    let patch = live.map(|live| {
+        let others =
+            live.items("/metadata/ownerReferences").iter().filter(|it| it["uid"].as_str() != request.resource.uid());
+        let metadata =
+            json!({"resourceVersion": live.resource_version(), "ownerReferences": others.collect::<Vec<_>>()});
+        Write::patch(live, json!({"metadata": metadata}), PatchPurpose::DropOwner)
+    });
+    Ok(Decision::new(()).writing(patch))
 }
 
 /// The resource's finalizers with ours or without it; `None` if they are so already.

@@ -10,14 +10,14 @@ mod seen;
 #[cfg(test)]
 mod tests;
 
-pub use self::objects::{Launch, SUBCOMMAND, choose_class, suits};
+pub use self::objects::{Launch, SUBCOMMAND, Task, choose_class, suits};
 pub use self::run::Exercise;
 pub use self::seen::{ProbeObject, ProbeResources, ProbeVolume, Warning};
 use super::status::Part;
 use crate::api::{ProbeReport, ProbeSpec};
 use crate::model::ownership::Owner;
 use crate::object::{Clock, Digest};
-use crate::state::probe::{Canary, Finished};
+use crate::state::probe::{Canary, Crossing, Finished};
 use crate::state::{ProbeRecord, ProbeRun};
 use crate::{Problem, Reason};
 
@@ -65,8 +65,11 @@ impl ProbeRecord {
 
     /// Ends the running probe.
     pub fn finish(&mut self, report: ProbeReport) {
-        let Some(ProbeRun { key, canary, .. }) = self.run.take() else { return };
-        if canary.is_some() {
+        let Some(ProbeRun { key, canary, crossing, .. }) = self.run.take() else { return };
+        // That the old plugin cannot make a volume says nothing against the new one, which may be the fix.
+        if crossing == Some(Crossing::Writing) {
+            self.unprepared = Some(key);
+        } else if canary.is_some() {
             self.canary = Some(Canary { key, failure: report.failure.is_some().then(|| report.to_string()) });
         } else {
             self.failures = if report.failure.is_some() { self.failures.saturating_add(1) } else { 0 };

@@ -23,8 +23,6 @@ pub enum Fate {
 /// Why an entry stays in the inventory.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Obstacle {
-    /// The guard keeps a dropped object. That does not count against Ready.
-    Held(Problem),
     Failed(Problem),
     /// A webhook configuration could not be deleted. Nothing after it may go, because it would refuse requests once
     /// its server is gone.
@@ -36,7 +34,7 @@ pub enum Obstacle {
 pub struct Prunable {
     /// What may go now, last wave first.
     pub entries: Vec<Entry>,
-    /// Why the guard keeps the others.
+    /// Why the others stay for now. That does not count against Ready.
     pub holds: Vec<Problem>,
 }
 
@@ -61,8 +59,7 @@ pub fn prunable(
         if progress.waiting.iter().any(|object| object.kind() == id.kind && object.name() == id.name) {
             continue;
         }
-        // The guard is asked here as well as at the write, so that an object which stays costs no request.
-        match guard::hold_deletion(request, state, &id, facts)? {
+        match guard::lingers(request, state, &id, facts)? {
             Some(hold) => prunable.holds.push(hold),
             None => prunable.entries.push(entry),
         }
@@ -112,7 +109,10 @@ pub fn conclude(
         Ok(Fate::Gone) if awaits_pods && facts.pods_of(&id)?.iter().any(|pod| pod.lingers(&request.clock)) => {
             Obstacle::Failed(Problem::new(Reason::Removing, format!("{id}: its pods are stopping")))
         }
-        Err(Rejection::Held(problem)) if !state.removing => Obstacle::Held(problem.clone()),
+        // The removal as a whole is not held, so the pods that this waits for are going.
+        Err(Rejection::Held(problem)) if awaits_pods => {
+            Obstacle::Failed(Problem::new(Reason::Removing, problem.message()))
+        }
         // With no UID, it waited for a CRD and was never created, and there are no rights to make sure of that.
         Err(Rejection::Refused(refusal)) if refusal.code == 403 && entry.uid.is_none() => {
             return Ok(forget(state, entry));

@@ -6,7 +6,7 @@ use crate::api::annotations;
 use crate::model::managed;
 use crate::model::ownership::Owner;
 use crate::object::Clock;
-use crate::render::conventions::Conventions;
+use crate::render::conventions::{ALLOW_UNSAFE_CHANGE, Conventions};
 use crate::{Object, Settings};
 
 #[derive(Debug)]
@@ -40,6 +40,8 @@ pub struct Controls {
     pub paused: bool,
     /// Whether the in-use guard is overridden.
     pub forced: bool,
+    /// Whether a value that volumes depend on may change.
+    pub allows_unsafe_change: bool,
     pub(crate) promote: Option<String>,
     pub(crate) retry: Option<String>,
     pub(crate) pin: Option<String>,
@@ -72,6 +74,7 @@ impl Controls {
             generation,
             paused: resource.annotation(annotations::PAUSED).is_some_and(|value| value != "false"),
             forced: text(annotations::FORCE_REMOVE) == Some(generation.to_string()),
+            allows_unsafe_change: text(ALLOW_UNSAFE_CHANGE) == Some(generation.to_string()),
             promote: text(annotations::PROMOTE),
             retry: text(annotations::RETRY),
             pin: text(annotations::PIN_REVISION),

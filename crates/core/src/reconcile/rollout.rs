@@ -2,11 +2,13 @@
 //! success or a failure does.
 
 pub mod controller;
+mod evidence;
 mod failure;
 mod gate;
 #[cfg(test)]
 mod gate_tests;
 pub mod handover;
+mod history;
 mod nodes;
 pub mod plugins;
 mod record;
@@ -14,6 +16,7 @@ pub mod replacement;
 mod settle;
 #[cfg(test)]
 mod tests;
+mod volumes;
 
 pub use self::failure::pod_failures;
 use self::gate::Policy;

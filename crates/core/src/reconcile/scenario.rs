@@ -9,19 +9,23 @@ use serde_json::{Value, json};
 
 pub(crate) use self::objects::*;
 use super::desired::Desired;
+use super::guard::{self, Ruling};
 use super::{ApplyProgress, Controls, Decision, Mode, Need, Query, ReconcileFacts, Request, Step, Stop, Write};
 use crate::model::content::{Content, HashKey, TlsSecret};
+use crate::model::event::MountFailure;
+use crate::model::live_workload::WorkloadView;
 use crate::model::managed::{ControlledObject, ManagedObject};
 use crate::model::node::{NodeSet, NodeView, Registrations};
 use crate::model::ownership::Owner;
 use crate::model::pod::PodView;
 use crate::model::refusal::{Cause, Refusal};
-use crate::model::storage::{Consumer, Dependent, Known, StoragePart, Volume};
+use crate::model::sidecars::is_snapshot_controller;
+use crate::model::storage::{Consumer, Dependent, DependentKind, Known, StoragePart, Volume};
 use crate::object::Clock;
 use crate::render::conventions::Conventions;
 use crate::render::tls;
 use crate::state::{Revision, State};
-use crate::{Object, ObjectId, Settings};
+use crate::{Object, ObjectId, Problem, Settings};
 
 pub(crate) const DRIVER: &str = "disk.example.com";
 /// Long after the epoch, at which every object of a scenario was created.
@@ -39,6 +43,12 @@ pub(crate) struct Scenario {
     pub(crate) dry_run: Option<Object>,
     /// The refusal of a need, if it is to be refused.
     pub(crate) refuse: Box<Refuse>,
+    /// The volumes and pods, by name, that the watches have not shown yet.
+    pub(crate) unseen: Vec<String>,
+    /// The workloads and pods as their watches show them, if those lag behind `objects`.
+    pub(crate) cached: Option<Box<Self>>,
+    /// Whether the facts count as coming straight from the API server.
+    pub(crate) is_current: bool,
     asked: RefCell<Vec<Need>>,
 }
 
@@ -71,6 +81,9 @@ impl Scenario {
             revisions: Vec::new(),
             dry_run: None,
             refuse: Box::new(|_| None),
+            unseen: Vec::new(),
+            cached: None,
+            is_current: false,
             asked: RefCell::default(),
         }
     }
@@ -78,8 +91,8 @@ impl Scenario {
     /// A driver of these objects that has rolled out.
     pub(crate) fn installed(objects: &[Object]) -> Self {
         let mut scenario = Self::new();
-        scenario.upgrade(objects);
-        scenario.state.succeed(&scenario.request.settings.rollout, &scenario.request.clock);
+        let revision = scenario.upgrade(objects);
+        scenario.state.succeed(&revision, None, &scenario.request);
         for object in objects {
             scenario.make_live(object);
         }
@@ -143,7 +156,7 @@ impl Scenario {
         &self,
         question: impl Fn(&Request, &State, &ReconcileFacts) -> Step<T>,
     ) -> Result<T, Refusal> {
-        let mut facts = ReconcileFacts::default();
+        let mut facts = ReconcileFacts { is_current: self.is_current, ..ReconcileFacts::default() };
         self.asked.borrow_mut().clear();
         loop {
             match question(&self.request, &self.state, &facts) {
@@ -175,6 +188,22 @@ impl Scenario {
         decision
     }
 
+    /// Puts a write to the guard as the runtime does, and returns why it is held.
+    pub(crate) fn hold(&mut self, write: &Write) -> Option<Problem> {
+        let rule = |scenario: &Self| scenario.ask(|request, state, facts| guard::clear(request, state, write, facts));
+        let mut ruling = rule(self);
+        if matches!(ruling, Ruling::Unconfirmed) {
+            self.is_current = true;
+            ruling = rule(self);
+            self.is_current = false;
+        }
+        match ruling {
+            Ruling::Cleared(_) => None,
+            Ruling::Held(problem) => Some(problem),
+            Ruling::Unconfirmed => panic!("current facts have not settled {write:?}"),
+        }
+    }
+
     /// What the last decision has asked the cluster for.
     pub(crate) fn queries(&self) -> Vec<Query> {
         let query = |need: &Need| if let Need::Cluster(query) = need { Some(query.clone()) } else { None };
@@ -199,7 +228,7 @@ impl Scenario {
     }
 
     fn find(&self, id: &ObjectId) -> Option<&Object> {
-        self.objects.iter().find(|object| object.id() == *id)
+        self.objects.iter().find(|object| object.name() == id.name && object.id() == *id)
     }
 
     fn views<V>(&self, kind: &str, view: impl Fn(&Value) -> Option<V>) -> Vec<Arc<V>> {
@@ -237,6 +266,11 @@ impl Scenario {
     fn query(&self, query: Query, facts: &mut ReconcileFacts) {
         let json = |id: &ObjectId| self.find(id).map(Object::json);
         let has = |is: &dyn Fn(&Object) -> bool| self.objects.iter().any(is);
+        if let (Query::Managed { .. } | Query::Pods(_) | Query::Workloads(_), Some(cached), false) =
+            (&query, &self.cached, self.is_current)
+        {
+            return cached.query(query, facts);
+        }
         match query {
             Query::Get { id, .. } => facts.objects.extend([(id.clone(), self.find(&id).cloned())]),
             Query::Watched { id, .. } => facts.watched.extend([(id.clone(), self.find(&id).cloned())]),
@@ -274,6 +308,27 @@ impl Scenario {
                     |pod: &Value| PodView::of(pod).filter(|pod| pod.workload == format!("{}/{}", id.kind, id.name));
                 facts.pods.insert(id.clone(), self.views("Pod", of_workload));
             }
+            Query::Workloads(namespace) => {
+                let here = self.objects.iter().filter(|it| it.group() == "apps" && it.namespace() == Some(&namespace));
+                let views = here.filter_map(|it| Some((it.id(), Arc::new(WorkloadView::of(it.json())?)))).collect();
+                facts.workloads.insert(namespace, views);
+            }
+            Query::SnapshotControllers => {
+                let running = self.objects.iter().filter(|it| it.group() == "apps" && is_snapshot_controller(it));
+                facts.snapshot_controllers = Some(running.map(Object::id).collect());
+            }
+            Query::ConsumersOn(node) => {
+                let found = self.views("Pod", |it| Consumer::of(it).filter(|it| it.node.as_ref() == Some(&node)));
+                facts.consumers.insert(node, found);
+            }
+            Query::MountFailures(volume) => {
+                let found = self.views("Event", |it| MountFailure::of(it).filter(|it| it.volume == volume));
+                facts.mount_failures.insert(volume, found);
+            }
+            Query::Log { pod, container, .. } => {
+                let log = self.find(&pod).and_then(|pod| pod.annotation(&format!("log-of-{container}")));
+                facts.logs.insert(pod, log.unwrap_or_default().into());
+            }
             Query::Warnings { workload, .. } => facts.warnings.extend([(workload, Vec::new())]),
             Query::Content(id) => facts.contents.extend([(id.clone(), json(&id).map(Content::of).map(Arc::new))]),
             Query::TlsSecret(id) => {
@@ -290,7 +345,10 @@ impl Scenario {
         fn known<T>(refusal: Option<Refusal>, items: Vec<Arc<T>>) -> Known<T> {
             refusal.map_or(Known::Read(items), Known::Unreadable)
         }
-        let volumes = |is: &dyn Fn(&Volume) -> bool| self.views("PersistentVolume", |it| Volume::of(it).filter(is));
+        let is_seen = |it: &Value| self.is_current || !self.unseen.iter().any(|name| it["metadata"]["name"] == **name);
+        let volumes = |is: &dyn Fn(&Volume) -> bool| {
+            self.views("PersistentVolume", |it| Volume::of(it).filter(|volume| is(volume) && is_seen(it)))
+        };
         let graph = &mut facts.storage;
         match part {
             StoragePart::Volumes { driver } => {
@@ -305,7 +363,14 @@ impl Scenario {
                 let found = self.views("Volume", |it| Dependent::of(it).filter(|it| it.driver == driver));
                 graph.dependents.insert(driver, known(refusal, found));
             }
-            StoragePart::Consumers => graph.consumers = known(refusal, self.views("Pod", Consumer::of)),
+            StoragePart::Snapshots => {
+                let is_snapshot = |it: &Dependent| it.kind != DependentKind::VolumeAttachment;
+                graph.snapshots = known(refusal, self.views("Volume", |it| Dependent::of(it).filter(is_snapshot)));
+            }
+            StoragePart::AllVolumes => graph.all_volumes = known(refusal, volumes(&|_| true)),
+            StoragePart::Consumers => {
+                graph.consumers = known(refusal, self.views("Pod", |it| Consumer::of(it).filter(|_| is_seen(it))));
+            }
         }
     }
 }

@@ -80,8 +80,12 @@ impl Reporter<'_> {
         let parts = self.shares(findings);
         let degraded: Vec<Vec<&Problem>> = parts.iter().map(|part| self.degraded(part)).collect();
         let components = parts.iter().zip(&degraded).map(|(part, degraded)| self.component(part, degraded)).collect();
-        let degraded = degraded.concat();
-        let unready: Vec<&Problem> = parts.iter().flat_map(|part| part.unready.clone()).collect();
+        let mut degraded = degraded.concat();
+        let mut unready: Vec<&Problem> = parts.iter().flat_map(|part| part.unready.clone()).collect();
+        // Whoever has deleted the resource waits for this alone. The components still show the rest.
+        for problems in [&mut degraded, &mut unready].into_iter().filter(|_| findings.removal_held) {
+            problems.retain(|problem| problem.reason() == Reason::VolumesInUse);
+        }
         let progressing: Vec<&Problem> = parts.iter().flat_map(|part| part.progressing.clone()).collect();
         let stalled: Vec<&Problem> = unready.iter().copied().filter(|p| p.reason().needs_person()).collect();
         let unavailable: Vec<&Problem> =
@@ -279,9 +283,10 @@ impl Reporter<'_> {
     fn rollout(&self, phase: RolloutPhase) -> Option<Rollout> {
         let (state, record) = (self.state, &self.state.rollout);
         let failure = record.halt.as_ref().or(record.rejected.as_ref());
+        let first_failure = record.rejected.as_ref().or(failure);
         Some(Rollout {
             state: state.rollout_state(phase),
-            current_revision: state.good.clone(),
+            current_revision: state.good.clone().filter(|_| !record.provisional),
             target_revision: record
                 .rejected
                 .as_ref()
@@ -290,6 +295,7 @@ impl Reporter<'_> {
                 .clone(),
             canary_node: record.gate.canary.clone(),
             failed_node: failure.and_then(|failure| failure.fault.node.clone()),
+            failed_log: first_failure.map(|failure| failure.fault.log.clone()).unwrap_or_default(),
             history: record.history.clone(),
         })
     }
@@ -316,14 +322,16 @@ fn summary(problems: &[&Problem]) -> (Reason, String) {
 }
 
 fn nodes(workloads: &[Health]) -> Option<Nodes> {
-    let mut sum = workloads.iter().filter_map(|health| health.nodes.clone()).reduce(|mut sum, nodes| {
-        sum.desired += nodes.desired;
-        sum.updated += nodes.updated;
-        sum.ready += nodes.ready;
-        sum.registered += nodes.registered;
-        sum.problems.extend(nodes.problems);
-        sum
-    })?;
+    let mut sum = workloads.iter().filter(|health| health.registers).filter_map(|health| health.nodes.clone()).reduce(
+        |mut sum, nodes| {
+            sum.desired += nodes.desired;
+            sum.updated += nodes.updated;
+            sum.ready += nodes.ready;
+            sum.registered += nodes.registered;
+            sum.problems.extend(nodes.problems);
+            sum
+        },
+    )?;
     // Nodes that count against Ready come before those that are only down or joining.
     sum.problems.sort_by_cached_key(|node| (is_excused(node), node.name.clone()));
     sum.problems.dedup_by(|a, b| a.name == b.name);

@@ -55,12 +55,14 @@ pub struct Target {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum PatchPurpose {
-    /// Records as ours the fields that a person or an earlier tool has set.
+    /// Records as ours the fields that a person or an earlier tool has set, and ends that tool's ownership.
     TakeOverFields,
     /// Gives a DaemonSet its own update strategy back.
     RestoreStrategy,
     /// Gives an orphaned pod the labels of this DaemonSet.
     HandOver(ObjectId),
+    /// Removes an owner reference through which the garbage collector could delete the object.
+    DropOwner,
     /// Writes a Secret of certificates that loses some of its keys.
     DropKeys,
     /// Has the server store an object again, in its CRD's new storage version.

@@ -181,6 +181,7 @@ impl fmt::Debug for Hook {
 
 impl Role {
     fn fits(self, object: &Object) -> bool {
-        workload::is_workload(object) && workload::is_node_plugin(object) == (self == Self::Node)
+        let is_node = object.pod_template().is_some_and(workload::mounts_registry);
+        workload::is_workload(object) && is_node == (self == Self::Node)
     }
 }

@@ -17,6 +17,9 @@ pub struct ProbeRecord {
     pub(crate) failures: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) canary: Option<Canary>,
+    /// The trial for which no volume could be made under the old plugin, and whose probe makes one under the new.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) unprepared: Option<String>,
     /// When removal began to wait for the probe's objects.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub clearing_since: Option<i64>,
@@ -51,6 +54,21 @@ pub struct ProbeRun {
     /// When the probe times out, in Unix seconds.
     pub(crate) deadline: i64,
     pub(crate) timeout_seconds: u32,
+    /// How far a canary's probe has taken its volume from the old plugin to the new one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) crossing: Option<Crossing>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Crossing {
+    /// The first pod writes a file under the old plugin.
+    Writing,
+    /// It keeps the volume mounted while the plugin is replaced.
+    Holding,
+    /// It is deleted, so that the new plugin must unmount what the old one mounted.
+    Unmounting,
+    /// A second pod mounts the volume and reads the file.
+    Reading,
 }
 
 impl ProbeRecord {
@@ -65,7 +83,7 @@ impl ProbeRecord {
 
     /// Forgets the canary's result, so that the same pod templates are probed again.
     pub(crate) fn forget_canary(&mut self) {
-        self.canary = None;
+        (self.canary, self.unprepared) = (None, None);
     }
 
     pub fn skip_canary(&mut self, key: &str) {

@@ -16,6 +16,9 @@ pub(crate) struct Connection {
     /// Held through the write of a class that asks to be the default, so that two drivers cannot both find that there
     /// is none.
     pub(super) default_class: Mutex<()>,
+    /// Held from the guard's last look until the write, so that two resources cannot each count on what the other is
+    /// deleting.
+    pub(super) taking_away: Arc<Mutex<()>>,
 }
 
 /// Who the operator is.
@@ -30,7 +33,7 @@ pub(crate) struct Identity {
 impl Connection {
     pub(crate) fn new(api: Api, identity: Identity) -> Arc<Self> {
         let (watches, discovery, default_class) = (Watches::new(api.clone()), Discovery::default(), Mutex::default());
-        Arc::new(Self { api, watches, discovery, identity, default_class })
+        Arc::new(Self { api, watches, discovery, identity, default_class, taking_away: Arc::default() })
     }
 
     /// `None` if the server does not serve the kind in this version.

@@ -1,12 +1,16 @@
 //! Answering the queries of decisions.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use csikeeper_core::model::kind::{CONTROLLER_REVISION, CRD, SECRET};
+use csikeeper_core::model::event::WarningView;
+use csikeeper_core::model::kind::{CONTROLLER_REVISION, CRD, DAEMON_SET, DEPLOYMENT, POD, SECRET, STATEFUL_SET};
+use csikeeper_core::model::live_workload::WorkloadView;
 use csikeeper_core::model::node::NodeSet;
 use csikeeper_core::model::ownership::Owner;
 use csikeeper_core::model::refusal::Refusal;
-use csikeeper_core::model::storage::{Dependent, Known, StorageGraph, StoragePart, Volume};
+use csikeeper_core::model::running::Programs;
+use csikeeper_core::model::storage::Consumer;
 use csikeeper_core::object::Digest;
 use csikeeper_core::reconcile::apply::prerequisite::Established;
 use csikeeper_core::reconcile::rollout::plugins;
@@ -15,16 +19,11 @@ use csikeeper_core::state::Release;
 use csikeeper_core::{Object, ObjectId};
 
 use super::Cluster;
-use super::client::{Error, Expect, Kind};
+use super::client::{self, Error, Expect, Kind};
 use super::watch::views::{self, CaBundles, Definition, Deleting, Foreign, Resource};
 use super::watch::{Reads, Source, View, gathering};
 
-/// The kinds whose objects name a driver that must outlive them, each with the versions that it may be served in.
-const DEPENDENTS: &[(&str, &str, &[&str])] = &[
-    ("storage.k8s.io", "VolumeAttachment", &["v1"]),
-    ("snapshot.storage.k8s.io", "VolumeSnapshotContent", &["v1", "v1beta1"]),
-    ("groupsnapshot.storage.k8s.io", "VolumeGroupSnapshotContent", &["v1", "v1beta2", "v1beta1"]),
-];
+const LOG_TIMEOUT: Duration = Duration::from_secs(3);
 
 impl Cluster {
     /// Puts the answer to a query into `facts`. What is read from a watch is subscribed to in `reads`.
@@ -105,12 +104,21 @@ impl Cluster {
                     (views::pods(workload.namespace.as_deref()), format!("{}/{}", workload.kind, workload.name));
                 facts.pods.insert(workload.clone(), reads.topic(&source, &topic).await?);
             }
+            Query::Workloads(namespace) => {
+                facts.workloads.insert(namespace.clone(), workloads(namespace, reads).await?);
+            }
+            Query::SnapshotControllers => facts.snapshot_controllers = Some(snapshot_controllers(reads).await?),
             Query::Warnings { workload, subjects } => {
-                let (source, mut found) = (views::warnings(workload.namespace.as_deref()), Vec::new());
-                for uid in subjects {
-                    found.extend(reads.topic(&source, uid).await?);
-                }
-                facts.warnings.insert(workload.clone(), found);
+                facts.warnings.insert(workload.clone(), warnings(workload, subjects, reads).await?);
+            }
+            Query::ConsumersOn(node) => drop(facts.consumers.insert(node.clone(), self.consumers_on(node).await?)),
+            Query::MountFailures(volume) => {
+                facts.mount_failures.insert(volume.clone(), reads.topic(&views::mount_failures(), volume).await?);
+            }
+            Query::Log { pod, container, previous } => {
+                // A node that does not answer must not hold up the rollback that its log is read for.
+                let log = tokio::time::timeout(LOG_TIMEOUT, self.connection.api.log(pod, container, *previous)).await;
+                facts.logs.insert(pod.clone(), log.ok().and_then(Result::ok).unwrap_or_default());
             }
             Query::Storage(part) => self.read_storage(part, &mut facts.storage, reads).await?,
             Query::Content(id) => drop(facts.contents.insert(id.clone(), reads.get(&views::content(id), id).await?)),
@@ -128,6 +136,13 @@ impl Cluster {
     /// The kind of an object that is to be written.
     pub(super) async fn required_kind(&self, api_version: &str, name: &str) -> Result<Arc<Kind>, Error> {
         self.connection.kind(api_version, name).await?.ok_or_else(|| Error::Refused(Refusal::not_served()))
+    }
+
+    async fn consumers_on(&self, node: &str) -> Result<Vec<Arc<Consumer>>, Error> {
+        let (fields, mut found) = (format!("spec.nodeName={node}"), Vec::new());
+        let keep = |pod: Object| found.extend(Consumer::of(pod.json()).map(Arc::new));
+        self.connection.api.for_each(&POD, client::Query::fields(&fields), keep).await?;
+        Ok(found)
     }
 
     async fn get_in_any_version(&self, api_version: &str, id: &ObjectId) -> Result<Option<Object>, Error> {
@@ -183,53 +198,6 @@ impl Cluster {
         Ok(owner.kind != self.kind.name
             || reads.get::<Foreign>(&Source::one(self.kind.clone(), &id), &id).await?.is_some())
     }
-
-    async fn read_storage(
-        &mut self,
-        part: &StoragePart,
-        graph: &mut StorageGraph,
-        reads: &mut Reads,
-    ) -> Result<(), Error> {
-        match part {
-            StoragePart::Volumes { driver } => {
-                graph.volumes.insert(driver.clone(), known(reads.topic(&views::volumes(), driver).await)?);
-            }
-            StoragePart::BoundVolumes { class } => {
-                let mut volumes = reads.values::<Volume>(&views::volumes()).await;
-                if let Ok(volumes) = &mut volumes {
-                    volumes.retain(|volume| volume.bound_class.as_ref() == Some(class));
-                }
-                graph.bound_volumes.insert(class.clone(), known(volumes)?);
-            }
-            StoragePart::Dependents { driver } => {
-                graph.dependents.insert(driver.clone(), known(self.dependents(driver, reads).await)?);
-            }
-            StoragePart::Consumers => graph.consumers = known(reads.values(&views::pods(None)).await)?,
-        }
-        Ok(())
-    }
-
-    async fn dependents(&mut self, driver: &str, reads: &mut Reads) -> Result<Vec<Arc<Dependent>>, Error> {
-        let mut dependents = Vec::new();
-        for (group, name, versions) in DEPENDENTS {
-            for version in *versions {
-                if let Some(kind) = self.served(&format!("{group}/{version}"), name).await? {
-                    dependents
-                        .extend(self.unless_lost(&kind, reads.topic(&Source::all((*kind).clone()), driver).await)?);
-                    break;
-                }
-            }
-        }
-        Ok(dependents)
-    }
-}
-
-fn known<T>(read: Result<Vec<Arc<T>>, Error>) -> Result<Known<T>, Error> {
-    match read {
-        Ok(items) => Ok(Known::Read(items)),
-        Err(Error::Refused(refusal)) => Ok(Known::Unreadable(refusal)),
-        Err(error) => Err(error),
-    }
 }
 
 async fn nodes(reads: &mut Reads) -> Result<NodeSet, Error> {
@@ -239,8 +207,42 @@ async fn nodes(reads: &mut Reads) -> Result<NodeSet, Error> {
     Ok(NodeSet { nodes: nodes.into_iter().collect(), registrations: registrations.into_iter().collect() })
 }
 
+async fn workloads(namespace: &str, reads: &mut Reads) -> Result<Vec<(ObjectId, Arc<WorkloadView>)>, Error> {
+    let mut all = Vec::new();
+    for kind in [DAEMON_SET, DEPLOYMENT, STATEFUL_SET] {
+        let found = reads.all(&Source::within(kind.clone(), Some(namespace))).await?;
+        all.extend(found.into_iter().map(|(key, view)| (id_of(&kind, &key), view)));
+    }
+    Ok(all)
+}
+
+async fn snapshot_controllers(reads: &mut Reads) -> Result<Vec<ObjectId>, Error> {
+    let mut all = Vec::new();
+    for kind in [DEPLOYMENT, STATEFUL_SET] {
+        let found = reads.all::<Programs>(&Source::all(kind.clone())).await?;
+        let workloads = found.into_iter().map(|(key, programs)| (id_of(&kind, &key), programs));
+        all.extend(workloads.filter(|(id, programs)| programs.runs(&id.name, "snapshot-controller")).map(|(id, _)| id));
+    }
+    Ok(all)
+}
+
+/// `key` is `namespace/name`.
+fn id_of(kind: &Kind, key: &str) -> ObjectId {
+    let (namespace, name) = key.split_once('/').unwrap_or_default();
+    kind.id(Some(namespace), name)
+}
+
 /// Only metadata is received, because a release's Secret holds the chart's values.
 async fn has_records(release: &Release, reads: &mut Reads) -> Result<bool, Error> {
     let secrets = Source::within(SECRET, Some(&release.namespace));
     Ok(!reads.all::<Foreign>(&Source { labels: Some(release.selector().into()), ..secrets }).await?.is_empty())
+}
+
+/// The warning events about the objects of these UIDs, in the workload's namespace.
+async fn warnings(workload: &ObjectId, subjects: &[String], reads: &mut Reads) -> Result<Vec<Arc<WarningView>>, Error> {
+    let (source, mut found) = (views::warnings(workload.namespace.as_deref()), Vec::new());
+    for uid in subjects {
+        found.extend(reads.topic(&source, uid).await?);
+    }
+    Ok(found)
 }

@@ -75,13 +75,22 @@ impl Cluster {
         namespace: &str,
         reads: &mut Reads,
     ) -> Result<Vec<Object>, Error> {
-        let Some(kind) = self.served(&input.api_version, &input.kind).await? else { return Ok(Vec::new()) };
+        let Some(kind) = self.served(&input.api_version, &input.kind, false).await? else { return Ok(Vec::new()) };
         let found = input::select(&input::source(&kind, input, namespace), input, reads).await;
         self.unless_lost(&kind, found)
     }
 
-    /// The kind, if it is served. One that is not is asked about a few times after each change to its group's CRDs.
-    pub(super) async fn served(&mut self, api_version: &str, name: &str) -> Result<Option<Arc<Kind>>, Error> {
+    /// The kind, if it is served. One that is not is asked about a few times after each change to its group's CRDs,
+    /// and whenever the answer must be `current`.
+    pub(super) async fn served(
+        &mut self,
+        api_version: &str,
+        name: &str,
+        current: bool,
+    ) -> Result<Option<Arc<Kind>>, Error> {
+        if current {
+            return self.connection.kind(api_version, name).await;
+        }
         let question = Digest::of(&[api_version, name]);
         if self.unserved.recall(question, |()| true).is_some() {
             return Ok(None);

@@ -78,6 +78,8 @@ fn retry_delay(reason: Reason, failures: u32) -> Option<Duration> {
         Reason::Conflict | Reason::ImmutableField | Reason::Deploying => None,
         Reason::MissingReference => (failures <= discovery::TRIES).then(|| backoff(failures)),
         Reason::Forbidden | Reason::RequestFailed => Some(backoff(failures.min(5))),
+        // A hold may rest on more than the watches have shown yet.
+        Reason::VolumesInUse => Some(backoff(failures)),
         // An admission policy may change its mind, but rarely does.
         _ => Some(backoff(failures + 5)),
     }

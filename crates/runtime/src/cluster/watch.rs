@@ -67,6 +67,7 @@ pub(crate) struct Reads {
     watches: Arc<Watches>,
     signal: Arc<Signal>,
     held: Vec<Arc<AnyCache>>,
+    is_current: bool,
 }
 
 struct Signal {
@@ -102,7 +103,12 @@ impl Watches {
 
     pub(crate) fn reads(self: &Arc<Self>, wake: &Arc<Notify>) -> Reads {
         let signal = Arc::new(Signal { changed: AtomicBool::new(false), wake: wake.clone(), delay: Mutex::default() });
-        Reads { watches: self.clone(), signal, held: Vec::new() }
+        Reads { watches: self.clone(), signal, held: Vec::new(), is_current: false }
+    }
+
+    /// Reads that share no watch with others, so that each begins with a list of what the API server has now.
+    pub(crate) fn current(&self) -> Reads {
+        Reads { is_current: true, ..Self::new(self.api.clone()).reads(&Arc::default()) }
     }
 
     /// Puts the answer to a request into the cache ahead of the watch, so that no decision rests on an older object.
@@ -154,6 +160,10 @@ impl Reads {
     /// Every object, without its key.
     pub(crate) async fn values<V: View>(&mut self, source: &Source) -> Result<Vec<Arc<V>>, Error> {
         Ok(self.all(source).await?.into_iter().map(|(_, view)| view).collect())
+    }
+
+    pub(crate) fn is_current(&self) -> bool {
+        self.is_current
     }
 
     /// Whether anything that was read has changed since.

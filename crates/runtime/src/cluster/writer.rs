@@ -84,6 +84,7 @@ impl Cluster {
             PatchPurpose::TakeOverFields => tracing::debug!("took over edited fields of {id}"),
             PatchPurpose::RestoreStrategy => tracing::info!("updated {id}, giving it its own update strategy back"),
             PatchPurpose::HandOver(successor) => tracing::info!("updated {id}, handing it to {successor}"),
+            PatchPurpose::DropOwner => tracing::info!("updated {id}, so that it outlasts its owner"),
             PatchPurpose::DropKeys => tracing::info!("updated {id}"),
             PatchPurpose::StoreAgain | PatchPurpose::RetireVersions => {}
         }

@@ -6,31 +6,49 @@ use std::path::Path;
 use std::time::Instant;
 
 use csikeeper_core::api::ProbeStep;
-use csikeeper_core::reconcile::probe::Exercise;
+use csikeeper_core::reconcile::probe::{Exercise, Task};
 use ring::rand::{SecureRandom, SystemRandom};
 use serde_json::json;
 
 const TERMINATION_LOG: &str = "/dev/termination-log";
 const BYTES: usize = 1 << 20;
+/// What is written under a canary's old plugin, and read under its new one.
+const LEFT_FILE: &str = ".csikeeper-probe";
+const LEFT_TEXT: &[u8] = b"written before the node plugin was replaced";
 
 /// Writes a file in `folder`, syncs it and reads it back, and leaves the result as the container's termination message.
 ///
-/// A fault of the volume is part of that result. An error means that the result could not be left.
+/// A fault of the volume is part of that result. An error means that the result could not be left. In the pod that
+/// keeps a volume mounted while a canary's plugin is replaced, this never returns.
 pub fn exercise(folder: &Path) -> io::Result<()> {
+    let task = Task::named(&std::env::var(Task::VARIABLE).unwrap_or_default());
+    if task == Task::Hold {
+        loop {
+            std::thread::park();
+        }
+    }
     let mut log = File::options().write(true).truncate(true).open(TERMINATION_LOG)?;
-    log.write_all(json!(try_volume(folder)?).to_string().as_bytes())
+    log.write_all(json!(try_volume(folder, task)?).to_string().as_bytes())
 }
 
-fn try_volume(folder: &Path) -> io::Result<Exercise> {
+fn try_volume(folder: &Path, task: Task) -> io::Result<Exercise> {
     // Random, so that neither an older file nor a storage that returns zeros can pass.
     let mut data = vec![0; BYTES];
     SystemRandom::new().fill(&mut data).map_err(|_| io::Error::other("the system gives no random bytes"))?;
     let path = folder.join(format!(".csikeeper-probe-{:02x}{:02x}{:02x}{:02x}", data[0], data[1], data[2], data[3]));
     let mut exercise = Exercise::default();
-    if let Some(file) = timed(&mut exercise, ProbeStep::Write, || write(&path, &data))
+    let left = folder.join(LEFT_FILE);
+    let write_all = || {
+        if task == Task::Leave {
+            write(&left, LEFT_TEXT)?.sync_all()?;
+        }
+        write(&path, &data)
+    };
+    if let Some(file) = timed(&mut exercise, ProbeStep::Write, write_all)
         && timed(&mut exercise, ProbeStep::Sync, || file.sync_all()).is_some()
     {
-        timed(&mut exercise, ProbeStep::Read, || read_back(file, &path, &data));
+        let read_left = || if task == Task::Resume { read_left_file(&left) } else { Ok(()) };
+        timed(&mut exercise, ProbeStep::Read, || read_left().and_then(|()| read_back(file, &path, &data)));
     }
     // Some drivers keep or archive the content of a deleted volume.
     let _ = fs::remove_file(&path);
@@ -52,6 +70,18 @@ fn timed<T>(exercise: &mut Exercise, step: ProbeStep, work: impl FnOnce() -> io:
         Err(error) => exercise.fail(step, format!("{error}; check the storage, and the node's kernel log")),
     }
     result.ok()
+}
+
+fn read_left_file(path: &Path) -> io::Result<()> {
+    let found = fs::read(path);
+    let _ = fs::remove_file(path);
+    match found {
+        Ok(text) if text == LEFT_TEXT => Ok(()),
+        Ok(_) => Err(io::Error::other("the file that was written under the old plugin has changed")),
+        Err(error) => {
+            Err(io::Error::other(format!("the file that was written under the old plugin cannot be read: {error}")))
+        }
+    }
 }
 
 fn write(path: &Path, data: &[u8]) -> io::Result<File> {

@@ -36,12 +36,15 @@ pub(super) async fn admit(
     spec: Spec<'_>,
 ) -> Result<Admission, Error> {
     let (orders, _) = run.decide(admit::obey).await?;
-    run.report.findings.problems.extend(orders.notice);
     let candidate = match orders.pinned {
+        Ok(Some(pinned)) if orders.is_edited => review_pin(run, spec, pinned).await,
         Ok(Some(pinned)) => Ok(pinned),
         Ok(None) => render(run, spec).await,
         Err(problem) => Err(problem.into()),
     };
+    if candidate.as_ref().is_ok_and(|candidate| candidate.is_pinned) {
+        run.report.findings.problems.extend(orders.notice);
+    }
     let mut admission = Admission { revision: None, checks: Checks::new(), promoted: orders.promoted };
     match candidate {
         Ok(candidate) => match judge(run, verdicts, &candidate).await? {
@@ -53,6 +56,21 @@ pub(super) async fn admit(
     }
     run.save().await?;
     Ok(admission)
+}
+
+/// The spec's revision if an edit has changed it, and otherwise the pinned one. An invalid edit changes nothing.
+async fn review_pin(run: &mut Reconcile<'_>, spec: Spec<'_>, pinned: Candidate) -> Result<Candidate, Failure> {
+    match render(run, spec).await {
+        Ok(rendered) => {
+            let (stays, _) = run.decide(|request, state, _| Ok(admit::review_pin(request, state, &rendered))).await?;
+            Ok(if stays { pinned } else { rendered })
+        }
+        Err(Failure::Problem(problem)) => {
+            run.report.findings.problems.push(problem);
+            Ok(pinned)
+        }
+        failure => failure,
+    }
 }
 
 /// Reads what the resource and its hooks have declared as their inputs, and renders it.
@@ -101,7 +119,7 @@ async fn judge(
     for revision in baseline.iter().chain([&*candidate.revision]) {
         run.journal.save_revision(revision).await?;
     }
-    run.decide(|request, state, _| Ok(admit::accept(request, state, candidate, baseline.as_ref()))).await?;
+    run.decide(|request, state, facts| admit::accept(request, state, (candidate, baseline.as_ref()), facts)).await?;
     Ok(Ok(checks))
 }
 

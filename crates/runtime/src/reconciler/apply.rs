@@ -31,7 +31,7 @@ pub(super) async fn wave(
 ) -> Result<(), Error> {
     let objects = progress.desired.objects(wave, run.state());
     if wave == Wave::Nodes {
-        progress.failures.extend(prune::redirect_handover(run, &objects).await?);
+        progress.failures.extend(prune::carry_on_handover(run, &objects).await?);
     }
     for object in &objects {
         match obstacle(run, object, &objects, progress).await? {
@@ -55,6 +55,13 @@ async fn obstacle(
     if awaited.is_some() || object.group() != "apps" {
         return Ok(awaited);
     }
+    if Wave::of(object) == Wave::Nodes {
+        let (wait, changes) =
+            run.decide(|request, state, facts| handover::advance(request, state, (object, wave), facts)).await?;
+        if let Some(problem) = changes.hold()?.or(wait) {
+            return Ok(Some(problem));
+        }
+    }
     let desired = &progress.desired;
     for entry in
         run.ask(|request, state, facts| replacement::displaced(request, state, (object, wave), desired, facts)).await?
@@ -63,9 +70,7 @@ async fn obstacle(
             return Ok(Some(problem));
         }
     }
-    let (wait, changes) =
-        run.decide(|request, state, facts| handover::advance(request, state, (object, wave), facts)).await?;
-    Ok(changes.hold()?.or(wait))
+    Ok(None)
 }
 
 async fn apply<'a>(

@@ -1,10 +1,11 @@
 //! Gathering what a decision needs, and carrying out what it has decided. Every stage goes through here.
 
-use csikeeper_core::Object;
+use csikeeper_core::reconcile::guard::Ruling;
 use csikeeper_core::reconcile::{
     ChangeSet, Decision, Need, ReconcileFacts, Rejection, Request, Step, Stop, Write, guard,
 };
 use csikeeper_core::state::State;
+use csikeeper_core::{Object, Problem};
 
 use super::report::Report;
 use crate::cluster::Cluster;
@@ -37,7 +38,7 @@ impl Reconcile<'_> {
         &mut self,
         question: impl Fn(&Request, &State, &ReconcileFacts) -> Step<T>,
     ) -> Result<T, Error> {
-        let mut facts = Box::<ReconcileFacts>::default();
+        let mut facts = Box::new(ReconcileFacts { is_current: self.reads.is_current(), ..ReconcileFacts::default() });
         loop {
             let stop = match question(self.request, self.journal.state(), &facts) {
                 Ok(answer) => return Ok(answer),
@@ -124,17 +125,32 @@ impl Reconcile<'_> {
         Ok(changes)
     }
 
-    /// Puts a write to the guard, with facts that are gathered now, and sends it if the guard clears it.
     async fn send(&mut self, write: &Write) -> Result<Result<Option<Object>, Rejection>, Error> {
-        let sent = match self.ask(|request, state, facts| guard::clear(request, state, write, facts)).await {
-            Ok(Ok(clearance)) => self.cluster.send(clearance).await,
-            Ok(Err(hold)) => return Ok(Err(Rejection::Held(hold))),
-            Err(error) => Err(error),
-        };
-        match sent {
-            Ok(written) => Ok(Ok(written)),
+        match self.send_if_cleared(write).await {
+            Ok(sent) => Ok(sent.map_err(Rejection::Held)),
             Err(Error::Refused(refusal)) => Ok(Err(Rejection::Refused(refusal))),
             Err(error) => Err(error),
+        }
+    }
+
+    /// Puts a write to the guard, with facts that are gathered now, and sends it if the guard clears it.
+    async fn send_if_cleared(&mut self, write: &Write) -> Result<Result<Option<Object>, Problem>, Error> {
+        let clear =
+            |request: &Request, state: &State, facts: &ReconcileFacts| guard::clear(request, state, write, facts);
+        let (mut ruling, mut _turn) = (self.ask(clear).await?, None);
+        if matches!(ruling, Ruling::Unconfirmed) {
+            let (turn, mut current) = self.cluster.turn_to_take_away().await;
+            _turn = Some(turn);
+            ruling = self.reading_into(&mut current).ask(clear).await?;
+            // What holds it is in no watch of ours yet, so none may show it going.
+            if matches!(ruling, Ruling::Held(_)) {
+                self.report.retry_later();
+            }
+        }
+        match ruling {
+            Ruling::Cleared(clearance) => self.cluster.send(clearance).await.map(Ok),
+            Ruling::Held(problem) => Ok(Err(problem)),
+            Ruling::Unconfirmed => Err(Error::NoAnswer(format!("the guard has not ruled on {}", write.id()))),
         }
     }
 }

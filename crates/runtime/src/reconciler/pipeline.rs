@@ -66,7 +66,15 @@ pub(super) async fn run(
             && run.ask(|request, _, facts| lifecycle::orphans(request, facts)).await?;
         return if orphans { Ok(release(run, false).await?) } else { Err(failure) };
     }
-    let course = run.ask(lifecycle::course).await?;
+    let mut course = run.ask(lifecycle::course).await?;
+    if lifecycle::must_confirm(&course.outcome, run.state()) {
+        let (_turn, mut current) = run.cluster.turn_to_take_away().await;
+        course = run.reading_into(&mut current).ask(lifecycle::course).await?;
+        // What holds it is in no watch of ours yet, so none may show it going.
+        if course.outcome != Course::Remove {
+            run.report.retry_later();
+        }
+    }
     Ok(match run.act(course).await?.0 {
         Course::Manage(held_removal) => {
             run.report.findings.removal_held = held_removal.is_some();
@@ -79,6 +87,10 @@ pub(super) async fn run(
         Course::Orphan => {
             for problem in let_go(run).await? {
                 tracing::warn!("{problem}");
+            }
+            for entry in run.state().inventory.clone() {
+                let decision = run.ask(|request, _, facts| lifecycle::cut_loose(request, &entry, facts)).await?;
+                run.act(decision).await?.1.result()?;
             }
             let (keeps_inventory, _) = run.decide(|_, state, _| Ok(lifecycle::keep_inventory(state))).await?;
             release(run, keeps_inventory).await?

@@ -2,7 +2,7 @@
 
 use csikeeper_core::Problem;
 use csikeeper_core::reconcile::RolloutPhase;
-use csikeeper_core::reconcile::probe::schedule::{self, Schedule};
+use csikeeper_core::reconcile::probe::schedule::{self, CanaryStage, Schedule};
 
 use super::driver::Reconcile;
 use crate::cluster::client::Error;
@@ -28,21 +28,20 @@ pub(super) async fn on_schedule(run: &mut Reconcile<'_>) -> Result<(), Error> {
     Ok(())
 }
 
-/// Probes on `node`, once for the templates that `key` names. `None` while the probe runs.
+/// Takes the canary's probe one step further. Returns its result once it has ended.
 pub(super) async fn on_canary(
     run: &mut Reconcile<'_>,
-    node: &str,
-    key: &str,
+    canary: (&str, CanaryStage),
 ) -> Result<Option<Result<(), Problem>>, Error> {
     let now = now();
     let (result, _) =
-        run.decide(|request, state, facts| schedule::start_canary(request, state, (node, key), now, facts)).await?;
+        run.decide(|request, state, facts| schedule::start_canary(request, state, canary, now, facts)).await?;
     if result.is_some() {
         return Ok(result);
     }
     // A refused request says nothing about the revision. The probe's component reports it, and it is sent again.
     let _refusal = advance(run).await?;
-    Ok(run.state().probe.canary(key))
+    Ok(schedule::canary_result(run.state()))
 }
 
 /// Deletes the objects of every probe, a command's too. Returns whether a removal must still wait for them.

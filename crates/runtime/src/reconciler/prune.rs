@@ -25,7 +25,7 @@ pub(super) async fn tear_down(run: &mut Reconcile<'_>) -> Result<Vec<Problem>, E
     if !obstacles.is_empty() {
         return Ok(obstacles);
     }
-    obstacles.extend(redirect_handover(run, &[]).await?);
+    obstacles.extend(carry_on_handover(run, &[]).await?);
     obstacles.extend(delete_waves(run, &[Wave::Controller, Wave::Nodes]).await?);
     if obstacles.is_empty() {
         obstacles = delete_waves(run, &[Wave::Supporting, Wave::Definitions]).await?;
@@ -47,7 +47,6 @@ pub(super) async fn delete(run: &mut Reconcile<'_>, entries: Vec<Entry>) -> Resu
             .0
         {
             None => {}
-            Some(Obstacle::Held(hold)) => run.report.findings.notes.push(hold),
             Some(Obstacle::Failed(problem)) => problems.push(problem),
             Some(Obstacle::BlocksTheRest(problem)) => return Ok(vec![problem]),
         }
@@ -55,10 +54,11 @@ pub(super) async fn delete(run: &mut Reconcile<'_>, entries: Vec<Entry>) -> Resu
     Ok(problems)
 }
 
-/// Gives the pods of an abandoned handover to one of the `wanted` node plugins, or deletes them.
-pub(super) async fn redirect_handover(run: &mut Reconcile<'_>, wanted: &[&Object]) -> Result<Option<Problem>, Error> {
-    let ((), changes) = run.decide(|request, state, facts| handover::redirect(request, state, wanted, facts)).await?;
-    Ok(changes.hold()?)
+/// Labels the pods of a handover for the `wanted` node plugins, and deletes those that none of them wants.
+pub(super) async fn carry_on_handover(run: &mut Reconcile<'_>, wanted: &[&Object]) -> Result<Option<Problem>, Error> {
+    let (problem, changes) =
+        run.decide(|request, state, facts| handover::carry_on(request, state, wanted, facts)).await?;
+    Ok(changes.hold()?.or(problem))
 }
 
 async fn delete_waves(run: &mut Reconcile<'_>, waves: &[Wave]) -> Result<Vec<Problem>, Error> {

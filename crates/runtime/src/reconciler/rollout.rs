@@ -43,10 +43,10 @@ pub(super) async fn replace_pods(
     progress.failures.extend(pod_failures(run, &changes).await?);
 
     let probe = match plugins::canary_to_probe(run.state(), &step) {
-        Some(node) => probe::on_canary(run, node, &plugins.key).await?,
+        Some(canary) => probe::on_canary(run, canary).await?,
         None => None,
     };
-    let (desired, found) = (&progress.desired, (&step, probe.as_ref()));
+    let (desired, found) = ((&progress.desired, &plugins), (&step, probe.as_ref()));
     Ok(run.decide(|request, state, facts| plugins::follow_up(request, state, desired, found, facts)).await?.0)
 }
 

@@ -3,8 +3,9 @@
 use csikeeper_core::api::ProbeSpec;
 use csikeeper_core::model::content::Content;
 use csikeeper_core::model::health::subjects;
+use csikeeper_core::model::live_workload::WorkloadView;
+use csikeeper_core::model::node::NodeSet;
 use csikeeper_core::model::ownership::Owner;
-use csikeeper_core::model::workload::WorkloadView;
 use csikeeper_core::object::Digest;
 use csikeeper_core::reconcile::apply::content::ContentHashes;
 use csikeeper_core::reconcile::apply::merge::merge_live_fields;
@@ -58,7 +59,7 @@ fn a_rollout_has_the_same_key() {
     let views = sets.each_ref().map(|object| WorkloadView::of(object.json()).unwrap());
     let plugins = [0, 1].map(|index| {
         let (object, live) = (&sets[index], &views[index]);
-        let subject = subjects("disk.example.com", &[object]).remove(0);
+        let subject = subjects("disk.example.com", &[object], &NodeSet::default()).remove(0);
         NodePlugin { object, subject, live, hash: None, pods: &[], when_idle: false }
     });
     assert_eq!([NodePlugin::key(&plugins[..1]), NodePlugin::key(&plugins)], ["fe91e4d9df80", "f16f53ce4444"]);

@@ -126,7 +126,7 @@ impl<'a> Scope<'a> {
             self.accounts.contains(&kind::SERVICE_ACCOUNT.id(namespace, subject["name"].as_str().unwrap_or_default()))
         };
         let admitted = binding.items("/subjects").iter().any(is_ours);
-        self.chosen.extend(admitted.then(|| super::rights::role_of(binding)));
+        self.chosen.extend(admitted.then(|| crate::model::rbac::role_of(binding)));
         admitted
     }
 

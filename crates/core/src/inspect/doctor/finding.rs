@@ -44,6 +44,7 @@ pub enum Check {
     NotRegistered,
     DriverGone,
     StuckAttachment,
+    OperatorNamespace,
     Stalled,
     Unreadable,
 }
@@ -84,6 +85,7 @@ impl fmt::Display for Check {
             Self::NotRegistered => "not-registered",
             Self::DriverGone => "driver-gone",
             Self::StuckAttachment => "stuck-attachment",
+            Self::OperatorNamespace => "operator-namespace",
             Self::Stalled => "stalled",
             Self::Unreadable => "unreadable",
         })

@@ -28,7 +28,7 @@ const NEEDED_BY: &[(&[Kind], &str)] = &[
     (WORKLOAD_KINDS, "every check of such workloads, and driver-gone and snapshot-controller"),
     (&[kind::STORAGE_CLASS, kind::VOLUME_SNAPSHOT_CLASS], "default-class and driver-gone"),
     (&[kind::VOLUME_ATTACHMENT], "stuck-attachment"),
-    (RBAC_KINDS, "sidecar-rights"),
+    (RBAC_KINDS, "sidecar-rights and operator-namespace"),
     (&[kind::LEASE], "snapshot-controller"),
     (&[kind::VALIDATING_WEBHOOK_CONFIGURATION, kind::MUTATING_WEBHOOK_CONFIGURATION], "certificate-expiry"),
     (OWN_KINDS, "stalled"),

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Check, CheckInput, ClusterFacts, Driver, Finding, Severity, kinds};
 use crate::model::kind;
+use crate::model::live_workload::WorkloadView;
 use crate::model::placement::runs_on;
 use crate::model::pod::{PodView, Verdict};
-use crate::model::workload::WorkloadView;
 use crate::object::names::listing;
 use crate::object::{Clock, redact};
 use crate::{Object, ObjectId};

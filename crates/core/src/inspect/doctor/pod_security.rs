@@ -4,7 +4,8 @@ use serde_json::Value;
 
 use super::{Check, CheckInput, Finding, Severity};
 use crate::model::kind;
-use crate::model::workload::{self, WorkloadView};
+use crate::model::live_workload::WorkloadView;
+use crate::model::workload;
 use crate::object::items;
 use crate::object::keys::ENFORCED_LEVEL;
 

@@ -2,9 +2,9 @@
 
 use super::{PlannedWrite, ResourcePlan, RestartInput};
 use crate::api::Status;
+use crate::model::live_workload::WorkloadView;
 use crate::model::ownership::Retention;
 use crate::model::storage::Mounts;
-use crate::model::workload::WorkloadView;
 use crate::object::keys::OWNER_KEY;
 use crate::reconcile::apply::definition;
 use crate::reconcile::status::Findings;

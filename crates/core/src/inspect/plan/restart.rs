@@ -7,11 +7,11 @@ use serde::Serialize;
 
 use super::PlannedWrite;
 use crate::api::{RolloutSpec, RolloutStrategy};
+use crate::model::live_workload::WorkloadView;
 use crate::model::pod::PodView;
 use crate::model::storage::Mounts;
-use crate::model::workload::WorkloadView;
 use crate::reconcile::apply::content;
-use crate::state::Handover;
+use crate::reconcile::rollout::handover;
 use crate::{Object, ObjectId};
 
 #[derive(Clone, Debug, Serialize)]
@@ -72,14 +72,14 @@ impl RestartInput<'_> {
             Some(_) => return None,
         };
         let nodes: BTreeSet<&str> = pods.iter().filter_map(|pod| pod.node.as_deref()).collect();
-        let pace = successor.map_or(Pace::Stop, |workload| self.pace(workload));
+        let pace = successor.map_or(Pace::Stop, |workload| self.pace(workload, live.has_ready_pods()));
         (!pods.is_empty()).then(|| Restart {
             workload: before.id(),
             cause,
             pace,
             batch_size: (pace == Pace::Staged).then(|| self.rollout.batch_size(nodes.len()).unwrap_or(1)),
             pods: pods.iter().map(|pod| pod.name.clone()).collect(),
-            volumes: if live.node_plugin { self.mounts.mounted_on(&nodes) } else { Vec::new() },
+            volumes: if live.is_node_plugin() { self.mounts.mounted_on(&nodes) } else { Vec::new() },
             nodes: nodes.into_iter().map(Into::into).collect(),
         })
     }
@@ -90,18 +90,17 @@ impl RestartInput<'_> {
         let old: Vec<_> = views.iter().map(|(id, view)| (id.clone(), view)).collect();
         let new: Vec<_> =
             self.writes.iter().filter(|write| write.before.is_none()).filter_map(PlannedWrite::object).collect();
-        let handover = Handover::pair(&old, &new).into_iter().find(|handover| handover.from == *id)?;
-        new.into_iter().find(|new| new.id() == handover.to)
+        handover::pair(&old, &new, &[]).into_iter().find(|(from, _)| from == id).map(|(_, heir)| heir)
     }
 
-    fn pace(&self, workload: &Object) -> Pace {
+    fn pace(&self, workload: &Object, works: bool) -> Pace {
         let on_delete = WorkloadView::of(workload.json()).is_some_and(|view| view.on_delete);
         match self.rollout.strategy {
             _ if !is_gated(workload) && on_delete => Pace::OnDelete,
             _ if !is_gated(workload) => Pace::Native,
             Some(RolloutStrategy::WhenIdle) => Pace::WhenIdle,
             None if on_delete => Pace::WhenIdle,
-            _ if self.protects => Pace::Staged,
+            _ if self.protects || works => Pace::Staged,
             _ => Pace::AtOnce,
         }
     }

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use super::*;
 use crate::ObjectId;
 use crate::api::{Phase, Status};
+use crate::model::live_workload::WorkloadView;
 use crate::model::node::{NodeSet, NodeView, Registrations};
 use crate::model::pod::PodView;
-use crate::model::workload::WorkloadView;
 use crate::object::Clock;
 use crate::reconcile::status::{Findings, Reporter};
 use crate::state::State;
@@ -93,6 +93,7 @@ fn subject(name: &str) -> Subject {
         id: ObjectId::new("apps", "DaemonSet", Some("ns"), name),
         component: name.into(),
         drivers: vec!["d".into()],
+        is_on_nodes: true,
     }
 }
 

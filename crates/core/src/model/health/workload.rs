@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use crate::api::{NodeProblem, Nodes};
 use crate::model::event::WarningView;
+use crate::model::live_workload::WorkloadView;
 use crate::model::node::{NodeSet, NodeView};
 use crate::model::pod::{PodView, Verdict};
 use crate::model::topology::DriverTopology;
-use crate::model::workload::WorkloadView;
+use crate::model::workload::{is_node_plugin, is_plugin_daemon_set};
 use crate::object::Clock;
 use crate::object::keys::OBJECTS;
 use crate::{Object, ObjectId, Problem, Reason};
@@ -23,9 +24,12 @@ pub struct Subject {
     pub component: String,
     /// For a node plugin, the drivers that it may register. One of them must be on each of its nodes.
     pub drivers: Vec<String>,
+    /// Whether it is a node plugin, or a DaemonSet that serves the mounts of one.
+    pub is_on_nodes: bool,
 }
 
 #[derive(Clone, Debug)]
+#[allow(clippy::struct_excessive_bools, reason = "independent facts about one workload")]
 pub struct Health {
     pub component: String,
     /// `None` until the workload's controller has reported.
@@ -38,8 +42,9 @@ pub struct Health {
     pub working: bool,
     pub fault: Option<Problem>,
     pub version: Option<String>,
-    /// For a node plugin.
+    /// For a node plugin, or a DaemonSet that serves the mounts of one.
     pub nodes: Option<Nodes>,
+    pub registers: bool,
     /// Whether events might explain more.
     pub wants_warnings: bool,
 }
@@ -72,11 +77,11 @@ impl Health {
     }
 
     /// Says what a node plugin's rollout waits for. A pause is about the pods that are left, and idle nodes matter only
-    /// while all pods work.
-    pub fn hold(&mut self, why: &Problem) {
+    /// while all pods work. `is_behind` says that the DaemonSet itself has not been updated.
+    pub fn hold(&mut self, why: &Problem, is_behind: bool) {
         let applies = match why.reason() {
             Reason::WaitingForIdleNodes => self.working && !self.updated,
-            Reason::RolloutPaused => !self.updated,
+            Reason::RolloutPaused => is_behind || !self.updated,
             _ => true,
         };
         if self.nodes.is_some() && applies {
@@ -86,7 +91,7 @@ impl Health {
 }
 
 /// The workloads among `objects`. `name` stands in for the driver's name if they hold no CSIDriver.
-pub fn subjects(name: &str, objects: &[&Object]) -> Vec<Subject> {
+pub fn subjects(name: &str, objects: &[&Object], nodes: &NodeSet) -> Vec<Subject> {
     let topology = DriverTopology::of(objects.iter().copied());
     let workloads = &topology.workloads;
     let subject = |object: &&Object| {
@@ -96,7 +101,8 @@ pub fn subjects(name: &str, objects: &[&Object]) -> Vec<Subject> {
         Subject {
             component: if taken { id.to_string().replace(' ', "/") } else { id.name.clone() },
             id,
-            drivers: topology.registered_by(object, name),
+            drivers: topology.registered_by(object, name, nodes),
+            is_on_nodes: is_node_plugin(object) || is_plugin_daemon_set(object),
         }
     };
     workloads.iter().map(subject).collect()
@@ -121,7 +127,8 @@ pub fn assess(
             working: false,
             fault: None,
             version: None,
-            nodes: (!subject.drivers.is_empty()).then(Nodes::default),
+            nodes: subject.is_on_nodes.then(Nodes::default),
+            registers: !subject.drivers.is_empty(),
             wants_warnings: false,
         };
     };
@@ -169,14 +176,15 @@ pub fn assess(
         working: all_work,
         fault,
         version: Some(workload.version.clone()),
-        nodes: (!subject.drivers.is_empty()).then_some(nodes),
+        nodes: subject.is_on_nodes.then_some(nodes),
+        registers: !subject.drivers.is_empty(),
         wants_warnings: missing > 0 || pods.iter().any(|pod| pod.is_stuck(clock)),
     }
 }
 
 /// The problem of a driver that runs on no node. One node plugin without nodes, as for Windows, is none.
 pub fn no_nodes(name: &str, workloads: &[Health], cluster: &NodeSet) -> Option<Problem> {
-    let plugins: Vec<&Health> = workloads.iter().filter(|health| health.nodes.is_some()).collect();
+    let plugins: Vec<&Health> = workloads.iter().filter(|health| health.registers).collect();
     let message = if plugins.is_empty() {
         let registered = cluster.registrations.values().any(|node| node.has(name));
         (!registered).then(|| {

@@ -85,13 +85,6 @@ pub(crate) const LIVENESS_PROBE: StandardSidecar = StandardSidecar {
     suffixes: &["livenessprobe", "liveness-probe"],
 };
 
-impl Role {
-    /// Whether volumes or snapshots can no longer be made, changed or deleted without it.
-    pub(super) fn serves_volumes(self) -> bool {
-        matches!(self, Self::Provisioner | Self::Attacher | Self::Resizer | Self::Snapshotter)
-    }
-}
-
 /// Every fragment, and that of kube-rbac-proxy, which runs beside many drivers and has no role in CSI.
 pub(super) fn fragments() -> impl Iterator<Item = &'static str> {
     ALL.into_iter().flat_map(|sidecar| sidecar.fragments).copied().chain(["rbac-proxy"])

@@ -46,13 +46,10 @@ fn every_pairing_of_name_and_image_is_judged_by_what_it_contains() {
         for (folder, last) in [("team", format!("x-{word}-y:v1")), (word, "plugin:v1".to_owned())] {
             let container = json!({"name": name, "image": format!("example.com/{folder}/{last}")});
             let sidecar = FRAGMENTS.iter().any(|fragment| name.contains(fragment) || last.contains(fragment));
-            let text = format!("{}{}", container["name"], container["image"]);
-            let serves = ["provisioner", "attacher", "resizer", "snapshotter"].iter().any(|role| text.contains(role));
-            assert_eq!(
-                (is_sidecar(&container), serves_volumes(&container)),
-                (sidecar, sidecar && serves),
-                "{container}"
-            );
+            assert_eq!(is_sidecar(&container), sidecar, "{container}");
+            let named = |(suffix, _): &(&str, Role)| name.contains(suffix) || last.contains(suffix);
+            let roles: Vec<Role> = SUFFIXES.into_iter().filter(named).map(|(_, role)| role).collect();
+            assert!(likely_role(&container).is_none_or(|role| sidecar && roles.contains(&role)), "{container}");
         }
     }
 }
@@ -82,5 +79,19 @@ fn both_rules_recognise_every_rendered_sidecar() {
     for standard in [PROVISIONER, ATTACHER, RESIZER, SNAPSHOTTER, HEALTH_MONITOR, REGISTRAR, LIVENESS_PROBE] {
         let json = json!({"name": standard.container, "image": standard.image});
         assert!(is_sidecar(&json) && Sidecar::of(Container { json: &json, namespace: "n" }).is_some(), "{json}");
+    }
+}
+
+#[test]
+fn a_likely_role_needs_only_the_name_of_a_sidecar() {
+    let cases = [
+        ("csi-attacher", "r/busybox:v1", Some(Role::Attacher)),
+        ("a", "r/csi-provisioner-fips:v6.3.0", Some(Role::Provisioner)),
+        ("external-snapshotter", "r/release@sha256:ab", Some(Role::Snapshotter)),
+        ("a", "r/nfs-provisioner:v4.0.0", None),
+        ("driver", "r/csi-attacher/plugin:v1", None),
+    ];
+    for (name, image, role) in cases {
+        assert_eq!(likely_role(&json!({"name": name, "image": image})), role, "{name} {image}");
     }
 }

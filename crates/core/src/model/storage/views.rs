@@ -6,6 +6,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::persistent_volume::{PersistentVolume, driver_of};
+use crate::ObjectId;
+use crate::model::workload::workload_of;
+use crate::object::clock::seconds;
 use crate::object::items;
 
 /// A PersistentVolume.
@@ -20,15 +23,20 @@ pub struct Volume {
     pub(crate) claim: Option<String>,
     /// Its required node affinity, as JSON.
     pub(crate) affinity: Option<Box<str>>,
+    /// Whether its reclaim policy is `Delete`, which the provisioner carries out.
+    pub(crate) is_deleted_with_claim: bool,
 }
 
-/// A VolumeAttachment, or the content of a snapshot or group snapshot.
+/// A VolumeAttachment, or a snapshot or group snapshot, or the content of one.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Dependent {
+    /// Empty for a snapshot, whose content names the driver.
     pub driver: String,
     pub(crate) kind: DependentKind,
     pub(crate) name: String,
     pub(crate) node: Option<String>,
+    /// The class of a content.
+    pub(crate) class: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -37,6 +45,8 @@ pub(crate) enum DependentKind {
     VolumeAttachment,
     VolumeSnapshotContent,
     VolumeGroupSnapshotContent,
+    VolumeSnapshot,
+    VolumeGroupSnapshot,
 }
 
 /// A pod that has not ended and has claims or inline CSI volumes. Other pods are not kept.
@@ -46,8 +56,23 @@ pub struct Consumer {
     pub(crate) node: Option<String>,
     /// Each as `namespace/name`.
     pub(crate) claims: Vec<String>,
-    /// The driver of each inline volume.
-    pub(crate) inline: Vec<String>,
+    /// The name and the driver of each inline volume.
+    pub(crate) inline: Vec<(String, String)>,
+    /// What it belongs to, as `Kind/name`.
+    pub(crate) workload: Option<Box<str>>,
+    pub(crate) stage: MountStage,
+}
+
+/// Where a pod is in the use of its volumes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum MountStage {
+    /// No container has been started, which the kubelet does once all volumes are mounted.
+    Mounting,
+    Mounted,
+    /// It has been deleted, and its containers are stopping or a finalizer holds it.
+    Stopping,
+    /// It has been deleted and its containers ended at this time, so only its volumes can hold it.
+    Unmounting(i64),
 }
 
 impl Volume {
@@ -66,18 +91,22 @@ impl Volume {
             bound_class: volume.class().filter(|_| volume.is_bound()).map(Into::into),
             claim: volume.claim(),
             affinity: volume.required_affinity().map(|required| required.to_string().into()),
+            is_deleted_with_claim: volume.is_deleted_with_claim(),
         })
     }
 }
 
 impl Dependent {
     pub fn of(object: &Value) -> Option<Self> {
-        let spec = &object["spec"];
+        let (metadata, spec) = (&object["metadata"], &object["spec"]);
+        let name = metadata["name"].as_str()?;
+        let class = spec["volumeSnapshotClassName"].as_str().or(spec["volumeGroupSnapshotClassName"].as_str());
         Some(Self {
-            driver: spec["attacher"].as_str().or(spec["driver"].as_str())?.to_owned(),
+            driver: spec["attacher"].as_str().or(spec["driver"].as_str()).unwrap_or_default().to_owned(),
             kind: DependentKind::deserialize(&object["kind"]).ok()?,
-            name: object["metadata"]["name"].as_str()?.to_owned(),
+            name: metadata["namespace"].as_str().map_or(name.to_owned(), |namespace| format!("{namespace}/{name}")),
             node: spec["nodeName"].as_str().map(Into::into),
+            class: class.map(Into::into),
         })
     }
 }
@@ -96,15 +125,58 @@ impl Consumer {
             Some(claim) => Some(format!("{namespace}/{claim}")),
             None => volume.get("ephemeral").and(volume["name"].as_str()).map(|own| format!("{namespace}/{name}-{own}")),
         };
+        let inline =
+            |volume: &Value| Some((volume["name"].as_str().unwrap_or_default().into(), driver_of(volume)?.into()));
         let consumer = Self {
             name: format!("{namespace}/{name}"),
             node: pod["spec"]["nodeName"].as_str().map(Into::into),
             claims: volumes.iter().filter_map(claim).collect(),
-            inline: volumes.iter().filter_map(driver_of).map(Into::into).collect(),
+            inline: volumes.iter().filter_map(inline).collect(),
+            workload: workload_of(pod).map(Into::into),
+            stage: MountStage::of(pod),
         };
         // A pod that is being deleted is Succeeded or Failed before its volumes are unmounted.
         let ended = matches!(pod["status"]["phase"].as_str(), Some("Succeeded" | "Failed"))
             && pod["metadata"]["deletionTimestamp"].is_null();
         (!(ended || consumer.claims.is_empty() && consumer.inline.is_empty())).then_some(consumer)
+    }
+
+    /// Whether it is this object, or one of this object's pods.
+    pub(crate) fn belongs_to(&self, id: &ObjectId) -> bool {
+        let Some((namespace, name)) = self.name.split_once('/') else { return false };
+        let owner = self.workload.as_deref().and_then(|workload| workload.split_once('/')).unwrap_or(("Pod", name));
+        id.namespace.as_deref() == Some(namespace) && owner == (&*id.kind, &*id.name)
+    }
+
+    pub(crate) fn is_going(&self) -> bool {
+        matches!(self.stage, MountStage::Stopping | MountStage::Unmounting(_))
+    }
+}
+
+impl MountStage {
+    fn of(pod: &Value) -> Self {
+        let (metadata, status) = (&pod["metadata"], &pod["status"]);
+        let containers = || items(&status["initContainerStatuses"]).iter().chain(items(&status["containerStatuses"]));
+        let Some(deadline) = seconds(&metadata["deletionTimestamp"]) else {
+            let is_early = |container: &Value| {
+                matches!(
+                    container["state"]["waiting"]["reason"].as_str(),
+                    Some("ContainerCreating" | "PodInitializing")
+                )
+            };
+            return if status["phase"] == "Pending" && containers().all(is_early) {
+                Self::Mounting
+            } else {
+                Self::Mounted
+            };
+        };
+        if !matches!(status["phase"].as_str(), Some("Succeeded" | "Failed"))
+            || !items(&metadata["finalizers"]).is_empty()
+        {
+            return Self::Stopping;
+        }
+        let deleted = deadline - metadata["deletionGracePeriodSeconds"].as_i64().unwrap_or(0);
+        let ended = containers().filter_map(|container| seconds(&container["state"]["terminated"]["finishedAt"]));
+        Self::Unmounting(ended.fold(deleted, i64::max))
     }
 }

@@ -3,6 +3,8 @@
 use super::DriverTopology;
 use crate::Object;
 use crate::model::container::containers;
+use crate::model::node::NodeSet;
+use crate::model::provider::Provider;
 use crate::model::sidecars::{self, Role};
 use crate::model::workload::{self, mentioned};
 use crate::object::keys::{OWNER_KEY, SNAPSHOT_GROUP, STORAGE_GROUP};
@@ -25,9 +27,17 @@ const HINTS: [Hint; 4] = [has_socket_of, mentions, shares_owner, is_named_like];
 impl<'a> DriverTopology<'a> {
     /// The drivers that a workload of one resource registers: those that its pod spec names, or all if it names none.
     /// Empty if it is no node plugin.
-    pub(crate) fn registered_by(&self, workload: &Object, resource_name: &'a str) -> Vec<String> {
+    pub(crate) fn registered_by(&self, workload: &Object, resource_name: &'a str, nodes: &NodeSet) -> Vec<String> {
         if !workload::is_node_plugin(workload) {
             return Vec::new();
+        }
+        // With no CSIDriver to go by, the kubelets know the driver's name, which need not be the resource's.
+        if let (true, Some(provider)) = (self.drivers.is_empty(), Provider::of(workload.json())) {
+            let named: Vec<String> =
+                nodes.drivers().into_iter().filter(|it| provider.names(it)).map(Into::into).collect();
+            if !named.is_empty() {
+                return named;
+            }
         }
         let drivers = self.drivers_or(resource_name);
         let all = || drivers.iter().map(ToString::to_string);

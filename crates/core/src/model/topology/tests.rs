@@ -3,6 +3,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::model::node::NodeView;
 
 fn driver(name: &str) -> Object {
     json!({"apiVersion": "storage.k8s.io/v1", "kind": "CSIDriver", "metadata": {"name": name}}).try_into().unwrap()
@@ -33,23 +34,19 @@ fn objects_are_sorted_by_the_part_that_they_play() {
     let topology = DriverTopology::of(&objects);
     assert_eq!(topology.drivers_or("resource"), ["d"]);
     assert_eq!(names(&topology.workloads), ["node", "both", "agent", "controller"]);
-    assert_eq!(names(&topology.controllers), ["both", "controller"]);
     assert_eq!(names(&topology.node_plugins), ["node", "both"]);
-    assert!(topology.serves_volumes());
 
     let without = DriverTopology::of(&objects[1..4]);
     assert_eq!(without.drivers_or("resource"), ["resource"]);
-    assert!(!without.serves_volumes());
 }
 
 #[test]
-fn a_no_schedule_taint_stops_new_pods_and_leaves_a_node_covered() {
+fn a_no_schedule_taint_leaves_a_node_covered() {
     let node = |effect: &str| Arc::new(NodeView::of(&json!({"spec": {"taints": [{"key": "k", "effect": effect}]}})));
     let nodes = [("a".into(), node("NoSchedule")), ("b".into(), node("NoExecute"))].into();
     let (nodes, objects) = (NodeSet { nodes, ..NodeSet::default() }, [plugin("DaemonSet", "node", "")]);
     let topology = DriverTopology::of(&objects);
     assert_eq!(Vec::from_iter(topology.uncovered(&nodes)), ["b"]);
-    assert_eq!(Vec::from_iter(topology.unschedulable(&nodes)), ["a", "b"]);
     assert_eq!(DriverTopology::default().uncovered(&nodes).len(), 2);
 }
 
@@ -57,7 +54,10 @@ fn a_no_schedule_taint_stops_new_pods_and_leaves_a_node_covered() {
 fn a_plugin_is_not_taken_for_that_of_a_driver_whose_name_is_part_of_its_own() {
     let objects = [driver("csi.example.com"), driver("rbd.csi.example.com")];
     let set = plugin("DaemonSet", "a", "--path=/plugins/rbd.csi.example.com/csi.sock");
-    assert_eq!(DriverTopology::of(&objects).registered_by(&set, "resource"), ["rbd.csi.example.com"]);
+    assert_eq!(
+        DriverTopology::of(&objects).registered_by(&set, "resource", &NodeSet::default()),
+        ["rbd.csi.example.com"]
+    );
 }
 
 #[test]

@@ -13,7 +13,7 @@ fn screening(scenario: &Scenario, candidate: &Candidate) -> Screening {
 }
 
 fn admit(scenario: &mut Scenario, candidate: &Candidate) {
-    drop(accept(&scenario.request, &mut scenario.state, candidate, None));
+    drop(scenario.decide(|request, state, facts| accept(request, state, (candidate, None), facts)));
     scenario.revisions.push(candidate.revision.clone());
 }
 
@@ -51,7 +51,7 @@ fn a_new_target_is_in_the_inventory_and_its_nodes_wait_only_if_a_revision_is_goo
         (Scenario::new(), Candidate::rendered(driver("v1")), Candidate::rendered(driver("v2")));
     admit(&mut scenario, &first);
     assert_eq!((scenario.state.inventory.len(), &scenario.state.nodes_held_at), (3, &None));
-    scenario.state.succeed(&RolloutSpec::default(), &scenario.request.clock);
+    scenario.state.succeed(&first.revision, None, &scenario.request);
     admit(&mut scenario, &second);
     assert_eq!(scenario.state.target.as_ref(), Some(&second.revision.id));
     assert_eq!(scenario.state.nodes_held_at.as_ref(), Some(&first.revision.id));
@@ -83,7 +83,7 @@ fn a_promotion_is_obeyed_once_for_each_value() {
 }
 
 #[test]
-fn a_pin_holds_until_the_spec_changes_and_never_takes_crds_back() {
+fn a_pin_holds_until_the_spec_renders_something_else_and_never_takes_crds_back() {
     let mut scenario = Scenario::installed(&[definition(), controller("v1")]);
     let first = scenario.revisions[0].id.clone();
     let latest = scenario.upgrade(&[definition(), controller("v2")]).id.clone();
@@ -95,8 +95,14 @@ fn a_pin_holds_until_the_spec_changes_and_never_takes_crds_back() {
     admit(&mut scenario, &pinned);
     assert_eq!((scenario.state.target.clone(), scenario.state.latest.clone()), (Some(first), Some(latest)));
 
-    scenario.edit_resource(&json!({"generation": 2}));
-    assert!(scenario.decide(obey).outcome.pinned.unwrap().is_none());
+    for (generation, version, stays) in [(2, "v2", true), (3, "v3", false)] {
+        scenario.edit_resource(&json!({"generation": generation}));
+        assert!(scenario.decide(obey).outcome.is_edited);
+        let rendered = Candidate::rendered(vec![definition(), controller(version)]);
+        assert_eq!(review_pin(&scenario.request, &mut scenario.state, &rendered).outcome, stays);
+        let orders = scenario.decide(obey).outcome;
+        assert_eq!((orders.pinned.unwrap().is_some(), orders.is_edited), (stays, false));
+    }
 }
 
 #[test]
@@ -181,6 +187,18 @@ fn a_working_driver_that_is_adopted_becomes_the_revision_to_roll_back_to() {
     let baseline = baseline_of(&scenario, 1).unwrap();
     assert_eq!(baseline.objects, [config_map("same"), node_plugin("node", "v1")]);
 
-    drop(accept(&scenario.request, &mut scenario.state, &candidate, Some(&baseline)));
+    drop(scenario.decide(|request, state, facts| accept(request, state, (&candidate, Some(&baseline)), facts)));
     assert_eq!([scenario.state.good, scenario.state.nodes_held_at], [Some(baseline.id.clone()), Some(baseline.id)]);
+}
+
+#[test]
+fn a_plugin_that_works_is_worth_returning_to_though_the_driver_has_never_been_ready() {
+    for works in [true, false] {
+        let mut scenario = Scenario::new();
+        let first = scenario.upgrade(&driver("v1")).id.clone();
+        scenario.make_live(&node_plugin("node", "v1"));
+        scenario.put(with(&pod_of(&node_plugin("node", "v1"), "a"), &if works { json!({}) } else { cannot_start() }));
+        admit(&mut scenario, &Candidate::rendered(driver("v2")));
+        assert_eq!((scenario.state.good, scenario.state.rollout.provisional), (works.then_some(first), works));
+    }
 }

@@ -11,6 +11,7 @@ use crate::model::managed::same_content;
 use crate::model::ownership::{Ownership, Retention, is_create_only};
 use crate::model::refusal::Cause;
 use crate::object::keys::OWNER_KEY;
+use crate::object::set;
 use crate::reconcile::{
     Decision, DryRun, PatchPurpose, Precondition, ReconcileFacts, Request, Step, Stop, Write, guard,
 };
@@ -78,9 +79,16 @@ pub fn claim(
         Ok(body) => body,
         Err(problem) => return Ok(decision.map(|()| Claim::Settled(problem.into()))),
     };
-    let patch = owner_references::fields_to_take(&request.resource, &body, live).map(|entries| {
-        let patch = json!({"metadata": {"resourceVersion": live.resource_version(), "managedFields": entries}});
-        Write::patch(live, patch, PatchPurpose::TakeOverFields)
+    let mut changes = json!({});
+    if let Some(entries) = owner_references::fields_to_take(&request.resource, &body, live) {
+        set(&mut changes, "managedFields", entries);
+    }
+    if let Some(owners) = owner_references::without_strangers(&body, live) {
+        set(&mut changes, "ownerReferences", owners);
+    }
+    let patch = (changes != json!({})).then(|| {
+        set(&mut changes, "resourceVersion", live.resource_version().into());
+        Write::patch(live, json!({"metadata": changes}), PatchPurpose::TakeOverFields)
     });
     Ok(decision.writing(patch).map(|()| Claim::Manage(body)))
 }
@@ -102,7 +110,7 @@ pub fn compare(request: &Request, [wanted, body, live]: [&Object; 3], facts: &Re
         Err(refusal) if refusal.calls_for_recreation(&live.id()) => {
             facts.dry_run(DryRun::Replacement, body)?;
             // The guard is asked here as well as at the write, so that a held change refuses its whole revision.
-            Ok(match guard::hold_attachment_change(live, body, facts)? {
+            Ok(match guard::hold_csi_driver_change(request, live, body, facts)? {
                 Some(problem) => Action::Settled(problem.into()),
                 None => Action::Write(Box::new(Write::Recreate { body: body.clone(), live: live.clone() }), None),
             })

@@ -17,6 +17,7 @@ const SPEC_REPLICAS: &str = "csikeeper.io/replicas";
 pub fn merge_live_fields(desired: &Object, live: Option<&Object>) -> Object {
     let mut body = desired.clone();
     default_class::keep_flag(&mut body, live);
+    super::takeover::shield_instance_label(&mut body);
     if let Some(live) = live {
         super::takeover::shield(&mut body, live);
         keep_job_template(&mut body, live);

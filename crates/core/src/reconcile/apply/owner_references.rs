@@ -67,6 +67,15 @@ pub(super) fn is_being_orphaned(request: &Request, live: &Object, facts: &Reconc
     Ok(facts.get(request.resource.api_version(), &request.resource.id())?.is_none_or(Object::is_terminating))
 }
 
+/// The owner references that `live` should have, if it has any that `body` does not ask for. Deleting such an owner,
+/// as a former operator's resource is deleted after a takeover, would delete the object past the guard.
+pub(super) fn without_strangers(body: &Object, live: &Object) -> Option<Value> {
+    let [wanted, present] = [body, live].map(|object| object.items("/metadata/ownerReferences"));
+    let kept: Vec<&Value> =
+        present.iter().filter(|owner| wanted.iter().any(|own| own["uid"] == owner["uid"])).collect();
+    (kept.len() < present.len()).then(|| json!(kept))
+}
+
 /// As [`fields::take_over`], with the fields of an earlier operator too.
 pub(super) fn fields_to_take(resource: &Object, body: &Object, live: &Object) -> Option<Value> {
     if controls(resource, live) {

@@ -1,15 +1,18 @@
 //! What a rendered object gets from the cluster before it is applied: content hashes, the gate's update strategy, live
-//! selectors and a trust bundle.
+//! selectors, the accounts of running pods and a trust bundle.
 
 use std::borrow::Cow;
+
+use serde_json::json;
 
 use super::content::ContentHashes;
 use super::{prerequisite, selectors, strategy};
 use crate::api::RolloutStrategy;
 use crate::model::content::{Content, references};
+use crate::model::live_workload::WorkloadView;
 use crate::model::ownership::is_create_only;
-use crate::model::workload::WorkloadView;
-use crate::reconcile::{ApplyProgress, ReconcileFacts, Request, Step, certificates};
+use crate::object::set;
+use crate::reconcile::{ApplyProgress, ReconcileFacts, Request, Step, certificates, guard};
 use crate::render::tls;
 use crate::state::State;
 use crate::{Object, ObjectId, Problem};
@@ -43,6 +46,11 @@ pub fn prepare<'a>(
                 *wanted = Cow::Owned(followed);
             }
         }
+    }
+    for account in guard::accounts_to_keep(request, state, object, facts)? {
+        let subject = json!({"kind": "ServiceAccount", "namespace": account.namespace, "name": account.name});
+        let subjects = wanted.items("/subjects").iter().cloned().chain([subject]).collect();
+        set(wanted.to_mut().json_mut(), "subjects", subjects);
     }
     if let Some(bundle) = certificates::bundle_for(state, object, facts)? {
         tls::inject_bundle(wanted.to_mut(), bundle);

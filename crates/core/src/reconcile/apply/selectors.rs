@@ -3,8 +3,8 @@
 use serde_json::{Map, Value, json};
 
 use crate::Object;
+use crate::model::live_workload::WorkloadView;
 use crate::model::selector::selects_map;
-use crate::model::workload::WorkloadView;
 
 /// Makes a Service, disruption budget or network policy that selects `workload`'s pods go on selecting them, where the
 /// live selector keeps a label at a value other than the spec's. Returns the changed object.

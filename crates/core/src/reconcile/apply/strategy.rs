@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::api::{RolloutSpec, RolloutStrategy};
+use crate::model::live_workload::WorkloadView;
 use crate::model::wave::Wave;
-use crate::model::workload::WorkloadView;
 use crate::object::keys::OWN_STRATEGY;
 use crate::object::{child, set};
 use crate::reconcile::{Decision, PatchPurpose, ReconcileFacts, Step, Write};

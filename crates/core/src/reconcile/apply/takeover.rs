@@ -73,8 +73,7 @@ pub(crate) fn shield(body: &mut Object, live: &Object) {
             body.set_annotation("kustomize.toolkit.fluxcd.io/reconcile", "disabled");
         }
         ARGO => {
-            add_options(body, "argocd.argoproj.io/sync-options", &["Prune=false", "Delete=false"]);
-            add_options(body, "argocd.argoproj.io/compare-options", &["IgnoreExtraneous"]);
+            keep_from_argo(body);
             // Nothing on an object stops Argo CD from applying it, and it would put these back each time they went.
             if let Some(id) = live.annotation(ARGO_TRACKING) {
                 body.set_annotation(ARGO_TRACKING, id);
@@ -88,6 +87,19 @@ pub(crate) fn shield(body: &mut Object, live: &Object) {
         _ => return,
     }
     body.set_annotation(ADOPTED_FROM, tool);
+}
+
+/// With label tracking, Argo CD takes every object with an Application's name in its instance label for its own, and
+/// prunes it. Charts set that label to the release's name, which an Application often has too.
+pub(crate) fn shield_instance_label(body: &mut Object) {
+    if ARGO_LABELS.iter().any(|key| body.label(key).is_some()) {
+        keep_from_argo(body);
+    }
+}
+
+fn keep_from_argo(body: &mut Object) {
+    add_options(body, "argocd.argoproj.io/sync-options", &["Prune=false", "Delete=false"]);
+    add_options(body, "argocd.argoproj.io/compare-options", &["IgnoreExtraneous"]);
 }
 
 /// Whether `manager` is the old source, which has applied the object again since it was adopted. Left as an owner, it

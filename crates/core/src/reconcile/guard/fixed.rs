@@ -1,5 +1,6 @@
 //! The values that a kind's conventions fix while its driver has volumes.
 
+use super::stranding::describe;
 use crate::model::ownership::Ownership;
 use crate::model::topology::DriverTopology;
 use crate::reconcile::{ReconcileFacts, Request, Step};
@@ -15,8 +16,9 @@ pub(crate) fn hold_unsafe_change<'a>(
     facts: &ReconcileFacts,
 ) -> Step<Option<Problem>> {
     let resource = &request.resource;
-    let is_overridden = resource.annotation(ALLOW_UNSAFE_CHANGE) == Some(&generation(resource));
-    let Some(read) = request.conventions.fixed.filter(|_| !is_overridden) else { return Ok(None) };
+    let Some(read) = request.conventions.fixed.filter(|_| !request.controls.allows_unsafe_change) else {
+        return Ok(None);
+    };
     let mut changes = Vec::new();
     for object in objects.clone() {
         let new = read(object);
@@ -30,10 +32,31 @@ pub(crate) fn hold_unsafe_change<'a>(
     }
     for driver in DriverTopology::of(objects).drivers_or(resource.name()) {
         if let Some(volume) = facts.storage.volumes_of(driver)?.first() {
-            return Ok(Some(refusal(resource, &changes, &volume.name)));
+            let message = format!(
+                "{}: cannot change {} while the driver has volumes, such as {}; {}",
+                resource.id(),
+                changes.join(" and "),
+                describe(volume, &[]),
+                remedy(request),
+            );
+            return Ok(Some(Problem::new(Reason::ImmutableField, message)));
         }
     }
     Ok(None)
+}
+
+/// Whether a person has accepted the risk of changing a CSIDriver, by either annotation.
+pub(super) fn is_overridden(request: &Request) -> bool {
+    request.controls.allows_unsafe_change || request.controls.forced
+}
+
+pub(super) fn remedy(request: &Request) -> String {
+    let (kind, name, generation) =
+        (request.owner.kind.to_lowercase(), &request.owner.name, request.controls.generation);
+    format!(
+        "undo the change, delete the volumes, or accept the risk with `kubectl annotate --overwrite {kind} {name} \
+         {ALLOW_UNSAFE_CHANGE}={generation}`"
+    )
 }
 
 /// The live object if it is ours, and then the stored one.
@@ -58,21 +81,4 @@ fn earlier_forms<'a>(
 fn describe_change(old: &[Fixed], new: &Fixed) -> Option<String> {
     let old = old.iter().find(|old| old.field == new.field).filter(|old| old.value != new.value)?;
     Some(format!("{} from {} to {}", new.field, old.value, new.value))
-}
-
-fn refusal(resource: &Object, changes: &[String], volume: &str) -> Problem {
-    let message = format!(
-        "{}: cannot change {} while the driver has volumes, such as PersistentVolume {volume}; undo the change, delete \
-         the volumes, or accept the risk with `kubectl annotate --overwrite {} {} {ALLOW_UNSAFE_CHANGE}={}`",
-        resource.id(),
-        changes.join(" and "),
-        resource.kind().to_lowercase(),
-        resource.name(),
-        generation(resource),
-    );
-    Problem::new(Reason::ImmutableField, message)
-}
-
-fn generation(resource: &Object) -> String {
-    resource.json()["metadata"]["generation"].to_string()
 }

@@ -1,3 +1,6 @@
+mod access;
+mod services;
+
 use serde_json::json;
 
 use super::*;
@@ -9,8 +12,7 @@ use crate::reconcile::{Need, Precondition, Query, Target};
 use crate::render::conventions::Fixed;
 
 fn hold_of(scenario: &Scenario, objects: &[Object]) -> Option<String> {
-    let topology = DriverTopology::of(objects);
-    let hold = scenario.ask(|request, state, facts| hold_revision(request, state, &topology, facts));
+    let hold = scenario.ask(|request, state, facts| hold_revision(request, state, objects, facts));
     hold.outcome.map(|problem| problem.message().to_owned())
 }
 
@@ -18,8 +20,16 @@ fn removal_hold(scenario: &Scenario) -> Option<String> {
     scenario.ask(hold_removal).outcome.map(|problem| problem.message().to_owned())
 }
 
-fn door(scenario: &Scenario, write: &Write) -> Option<Reason> {
-    scenario.ask(|request, state, facts| clear(request, state, write, facts)).err().map(|problem| problem.reason())
+fn door(scenario: &mut Scenario, write: &Write) -> Option<Reason> {
+    scenario.hold(write).map(|problem| problem.reason())
+}
+
+fn deletion(object: &Object) -> Write {
+    Write::Delete(Target::of(object))
+}
+
+fn update(live: &Object, body: &Object) -> Write {
+    Write::Update { body: body.clone(), live: live.clone(), precondition: Precondition::SameUid }
 }
 
 fn on_node(name: &str) -> Vec<Object> {
@@ -36,7 +46,7 @@ fn each_kind_of_dependent_holds_a_removal_and_is_named() {
     let snapshot = |group, kind| with(&cluster_scoped(group, kind, "kept"), &json!({"spec": {"driver": DRIVER}}));
     let inline = json!({"spec": {"volumes": [{"csi": {"driver": DRIVER}}]}});
     let cases = [
-        (volume("data"), "PersistentVolume data"),
+        (volume("data"), "PersistentVolume data (claim ns/data)"),
         (attachment("a"), "VolumeAttachment attached"),
         (snapshot("snapshot.storage.k8s.io/v1", "VolumeSnapshotContent"), "VolumeSnapshotContent kept"),
         (snapshot("groupsnapshot.storage.k8s.io/v1", "VolumeGroupSnapshotContent"), "VolumeGroupSnapshotContent kept"),
@@ -94,12 +104,12 @@ fn what_cannot_be_read_holds_and_is_asked_again() {
 #[test]
 fn a_revision_that_drops_a_part_is_held_only_while_there_are_volumes() {
     let elsewhere = with(&node_plugin("node", "v1"), &json!({"metadata": {"namespace": "other"}}));
-    let no_sidecar = with_pod(&controller("v1"), &json!({"containers": [{"name": "driver", "image": "disk:v1"}]}));
+    let no_sidecar = with_pod(&controller("v1"), &json!({"containers": [{"name": "driver", "image": "disk-csi:v1"}]}));
     let cases = [
         (vec![csi_driver(), controller("v1")], "dropping the last node plugin"),
         (vec![csi_driver(), controller("v1"), elsewhere], "dropping the last node plugin"),
         (vec![csi_driver(), node_plugin("node", "v1")], "dropping the last controller"),
-        (vec![csi_driver(), no_sidecar, node_plugin("node", "v1")], "dropping the last controller"),
+        (vec![csi_driver(), no_sidecar, node_plugin("node", "v1")], "dropping the last provisioner"),
         (vec![controller("v1"), node_plugin("node", "v1")], "dropping a CSIDriver"),
     ];
     for (objects, what) in cases {
@@ -116,7 +126,7 @@ fn an_upgrade_or_a_rename_loses_nothing_and_watches_no_pod() {
     scenario.put(volume("data"));
     for objects in [driver("v2"), vec![csi_driver(), controller("v1"), node_plugin("renamed", "v1")]] {
         assert_eq!(hold_of(&scenario, &objects), None);
-        assert_eq!(scenario.queries(), [Query::Nodes]);
+        assert!(!scenario.watched_all_pods());
     }
 }
 
@@ -127,7 +137,7 @@ fn a_narrower_plugin_is_held_only_by_what_is_on_the_lost_nodes() {
     let cases = [
         (consumer("data", "b"), "pod ns/app on b"),
         (attachment("b"), "VolumeAttachment attached"),
-        (local, "PersistentVolume local"),
+        (local, "PersistentVolume local (claim ns/local)"),
     ];
     for (dependent, name) in cases {
         let mut scenario = Scenario::installed(&driver("v1"));
@@ -146,16 +156,14 @@ fn a_narrower_plugin_is_held_only_by_what_is_on_the_lost_nodes() {
 fn a_plugin_that_stays_on_a_tainted_node_is_lost_by_narrowing() {
     let mut scenario = Scenario::installed(&driver("v1"));
     scenario.edit(&node("b").id(), &json!({"spec": {"taints": [{"key": "draining", "effect": "NoSchedule"}]}}));
-    let nodes = scenario.ask(|_, _, facts| facts.nodes().cloned());
-    let (wide, narrow) = (driver("v1"), on_node("a"));
-    let (wide, narrow) = (DriverTopology::of(&wide), DriverTopology::of(&narrow));
-    assert!(wide.uncovered(&nodes).is_empty());
-    assert_eq!(Loss::between(&wide, &narrow, &nodes), Some(Loss::Nodes(["b".to_owned()].into())));
-    assert_eq!(Loss::between(&narrow, &wide, &nodes), None);
+    scenario.put(volume("data"));
+    scenario.put(consumer("data", "b"));
+    assert!(hold_of(&scenario, &on_node("a")).unwrap().starts_with("taking the node plugin off b"));
+    assert_eq!(hold_of(&scenario, &driver("v2")), None);
 }
 
 #[test]
-fn the_good_revision_counts_while_its_pods_may_be_running() {
+fn what_is_live_counts_though_the_target_has_dropped_it() {
     let mut scenario = Scenario::installed(&driver("v1"));
     let without_controller = vec![csi_driver(), node_plugin("node", "v1")];
     scenario.upgrade(&without_controller);
@@ -164,14 +172,14 @@ fn the_good_revision_counts_while_its_pods_may_be_running() {
 }
 
 #[test]
-fn the_door_holds_a_class_with_a_bound_volume_unless_all_is_being_removed() {
+fn the_door_holds_a_class_with_a_bound_volume_unless_it_is_forced() {
     let mut scenario = Scenario::installed(&[class("fast"), class("slow")]);
     let [fast, slow] = ["fast", "slow"].map(|name| Write::Delete(Target::of(&class(name))));
-    assert_eq!(door(&scenario, &fast), None);
+    assert_eq!(door(&mut scenario, &fast), None);
     scenario.put(volume("data"));
-    assert_eq!([door(&scenario, &fast), door(&scenario, &slow)], [Some(Reason::VolumesInUse), None]);
-    scenario.state.removing = true;
-    assert_eq!(door(&scenario, &fast), None);
+    assert_eq!([door(&mut scenario, &fast), door(&mut scenario, &slow)], [Some(Reason::VolumesInUse), None]);
+    scenario.edit_resource(&json!({"annotations": {"csikeeper.io/force-remove": "1"}}));
+    assert_eq!(door(&mut scenario, &fast), None);
 }
 
 #[test]
@@ -179,18 +187,24 @@ fn the_door_holds_a_change_of_attachment_under_volumes() {
     let (live, mut scenario) = (csi_driver(), Scenario::new());
     let recreate = |patch| Write::Recreate { body: with(&live, &json!({"spec": patch})), live: live.clone() };
     let attaches = recreate(json!({"attachRequired": null}));
-    assert_eq!(door(&scenario, &attaches), None);
+    assert_eq!(door(&mut scenario, &attaches), None);
     scenario.put(volume("data"));
-    assert_eq!(door(&scenario, &attaches), Some(Reason::ImmutableField));
-    assert_eq!(door(&scenario, &recreate(json!({"volumeLifecycleModes": ["Ephemeral"]}))), None);
+    assert_eq!(door(&mut scenario, &attaches), Some(Reason::ImmutableField));
+    let modes = |modes: &[&str]| recreate(json!({"volumeLifecycleModes": modes}));
+    assert_eq!(door(&mut scenario, &modes(&["Ephemeral", "Persistent"])), None);
+    assert_eq!(door(&mut scenario, &modes(&["Ephemeral"])), Some(Reason::ImmutableField));
+    for annotation in ["allow-unsafe-change", "force-remove"] {
+        scenario.edit_resource(&json!({"annotations": null}));
+        scenario.edit_resource(&json!({"annotations": {format!("csikeeper.io/{annotation}"): "1"}}));
+        assert_eq!(door(&mut scenario, &attaches), None);
+    }
 }
 
 #[test]
 fn the_door_reads_nothing_for_an_ordinary_write() {
-    let (scenario, live) = (Scenario::new(), controller("v1"));
-    let update = Write::Update { body: controller("v2"), live: live.clone(), precondition: Precondition::SameUid };
-    for write in [update, Write::create(live.clone(), &[]), Write::Delete(Target::of(&live))] {
-        assert_eq!(door(&scenario, &write), None);
+    let (mut scenario, live) = (Scenario::new(), controller("v1"));
+    for write in [update(&live, &controller("v2")), Write::create(live.clone(), &[]), deletion(&config_map("old"))] {
+        assert_eq!(door(&mut scenario, &write), None);
         assert_eq!(scenario.queries(), []);
     }
 }
@@ -201,7 +215,7 @@ fn a_change_of_attachment_is_judged_against_the_target_though_the_live_driver_is
     scenario.remove(&csi_driver().id());
     scenario.put(volume("data"));
     let attaching = with(&csi_driver(), &json!({"spec": {"attachRequired": true}}));
-    let problems = scenario.ask(|_, state, facts| hold_attachment_changes(state, &[&attaching], facts));
+    let problems = scenario.ask(|request, state, facts| hold_csi_driver_changes(request, state, &[&attaching], facts));
     assert!(problems[0].message().contains("such as PersistentVolume data"), "{problems:?}");
 }
 

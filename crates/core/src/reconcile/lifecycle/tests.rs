@@ -50,12 +50,14 @@ fn deleting_the_crd_orphans_the_driver() {
 }
 
 #[test]
-fn a_held_removal_keeps_the_driver_and_one_that_has_begun_goes_on() {
+fn a_held_removal_keeps_the_driver_even_if_it_has_begun() {
     let mut scenario = deleted();
     scenario.put(volume("data"));
     assert!(matches!(course_of(&scenario), Course::Manage(Some(_))));
     assert!(scenario.decide(|request, state, _| Ok(begin_removal(request, state, true))).save_first);
     assert_eq!((&scenario.state.target, &scenario.state.good), (&None, &None));
+    assert!(matches!(course_of(&scenario), Course::Manage(Some(_))));
+    scenario.remove(&volume("data").id());
     assert_eq!(course_of(&scenario), Course::Remove);
 }
 

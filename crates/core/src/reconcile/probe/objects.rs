@@ -8,6 +8,7 @@ use crate::api::ProbeSpec;
 use crate::object::{names, set};
 use crate::reconcile::default_class;
 use crate::state::ProbeRun;
+use crate::state::probe::Crossing;
 
 /// The first argument of the probe's container. The second is the folder where the volume is.
 pub const SUBCOMMAND: &str = "probe-volume";
@@ -16,6 +17,40 @@ const GROUP: u32 = 65532;
 const OS: &str = "kubernetes.io/os";
 /// How long after its timeout a command gets to delete its probe's objects itself.
 const GRACE_SECONDS: u32 = 10;
+
+/// What a probe's container does with the volume.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Task {
+    /// Write a file, sync it, read it back and delete it.
+    Exercise,
+    /// The same, and leave a file for [`Resume`](Self::Resume).
+    Leave,
+    /// Nothing, until the pod is deleted.
+    Hold,
+    /// As `Exercise`, and also read the file that was left.
+    Resume,
+}
+
+impl Task {
+    /// Names the task. It is no argument, because a vendor's program parses those itself.
+    pub const VARIABLE: &str = "CSIKEEPER_PROBE_TASK";
+
+    pub fn named(name: &str) -> Self {
+        [Self::Leave, Self::Hold, Self::Resume]
+            .into_iter()
+            .find(|task| task.name() == Some(name))
+            .unwrap_or(Self::Exercise)
+    }
+
+    fn name(self) -> Option<&'static str> {
+        match self {
+            Self::Exercise => None,
+            Self::Leave => Some("leave"),
+            Self::Hold => Some("hold"),
+            Self::Resume => Some("resume"),
+        }
+    }
+}
 
 /// The inputs from which a probe's objects are rendered.
 pub struct Launch<'a> {
@@ -64,6 +99,9 @@ pub fn suits(spec: &ProbeSpec, node: &Object) -> bool {
 impl Launch<'_> {
     /// The probe's objects, in the order in which to create them.
     pub fn objects(&self) -> Vec<Value> {
+        if self.run.is_unmounting() {
+            return vec![self.pod()];
+        }
         let copy = self.needs_copy().then(|| self.class_copy());
         let class = if copy.is_some() { &self.run.name } else { self.class.name() };
         let claim = json!({
@@ -96,11 +134,12 @@ impl Launch<'_> {
         copy
     }
 
-    fn pod(&self) -> Value {
-        let container = json!({
-            "name": "probe",
+    fn container(&self, name: &str, task: Task) -> Value {
+        json!({
+            "name": name,
             "image": self.image,
             "args": [SUBCOMMAND, MOUNT_PATH],
+            "env": task.name().map(|value| json!([{"name": Task::VARIABLE, "value": value}])),
             "volumeMounts": [{"name": "volume", "mountPath": MOUNT_PATH}],
             "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}},
             "terminationMessagePolicy": "FallbackToLogsOnError",
@@ -109,7 +148,15 @@ impl Launch<'_> {
                 "capabilities": {"drop": ["ALL"]},
                 "readOnlyRootFilesystem": true,
             },
-        });
+        })
+    }
+
+    fn pod(&self) -> Value {
+        let task = match self.run.crossing {
+            None => Task::Exercise,
+            Some(Crossing::Writing | Crossing::Holding) => Task::Hold,
+            Some(Crossing::Unmounting | Crossing::Reading) => Task::Resume,
+        };
         // OpenShift assigns a group from the namespace's range, and refuses any other.
         let group = self.namespace.annotation("openshift.io/sa.scc.uid-range").is_none().then_some(GROUP);
         let mut selector = json!(self.spec.node_selector);
@@ -128,9 +175,12 @@ impl Launch<'_> {
                 "fsGroup": group,
                 "seccompProfile": {"type": "RuntimeDefault"},
             },
-            "containers": [container],
+            "containers": [self.container("probe", task)],
             "volumes": [{"name": "volume", "persistentVolumeClaim": {"claimName": self.run.name}}],
         });
+        if task == Task::Hold {
+            set(&mut spec, "initContainers", json!([self.container("write", Task::Leave)]));
+        }
         if let Some(node) = &self.run.canary {
             // `nodeName` would skip the scheduler, which is what starts provisioning for a waiting claim.
             let term = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]});

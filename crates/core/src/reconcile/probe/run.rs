@@ -12,6 +12,7 @@ use crate::api::{ProbeFailure, ProbeReport, ProbeSpec, ProbeStep, ProbeTiming};
 use crate::model::ownership::Owner;
 use crate::object::Clock;
 use crate::state::ProbeRun;
+use crate::state::probe::Crossing;
 
 /// The states of a container that the kubelet does not get past by itself soon.
 const CANNOT_START: [&str; 4] =
@@ -36,6 +37,7 @@ impl ProbeRun {
             since: now,
             deadline: now,
             timeout_seconds: spec.timeout_seconds,
+            crossing: None,
         };
         run.start_timer(now);
         run
@@ -44,10 +46,28 @@ impl ProbeRun {
     /// Whether its objects are to be created now. A schedule waits for its last volume to go, so that a driver which
     /// cannot delete does not gather them. A canary does not wait, since it may be the fix.
     pub fn wants_launch(&self, seen: &ProbeResources) -> bool {
-        self.class.is_none() && self.earlier(seen).is_none()
+        let is_unmounted = self.crossing == Some(Crossing::Unmounting)
+            && seen.object("Pod", &self.name).is_none_or(|pod| !pod.is_holder());
+        is_unmounted || (self.class.is_none() && self.earlier(seen).is_none())
+    }
+
+    /// Whether its first pod is to go, and leave the claim to a second.
+    pub fn is_unmounting(&self) -> bool {
+        self.crossing == Some(Crossing::Unmounting)
+    }
+
+    /// Goes on with a volume that was made under the old plugin, now that the new one runs.
+    pub(super) fn resume(&mut self, now: i64) {
+        if self.crossing == Some(Crossing::Holding) {
+            self.crossing = Some(Crossing::Unmounting);
+            self.start_timer(now);
+        }
     }
 
     pub fn launched(&mut self, class: String, now: i64) {
+        if self.is_unmounting() {
+            self.crossing = Some(Crossing::Reading);
+        }
         self.class = Some(class);
         self.start_timer(now);
     }
@@ -67,8 +87,18 @@ impl ProbeRun {
             let message = format!("{earlier} of an earlier probe still exists; see its events, or delete it");
             return Some(self.fail(ProbeStep::Delete, &message, now));
         }
+        if self.is_unmounting() {
+            let message = format!(
+                "after {} s, the new plugin has not unmounted the volume that the old one mounted; see its log",
+                self.timeout_seconds
+            );
+            return self.is_late(clock).then(|| self.fail(ProbeStep::Mount, &message, now));
+        }
         if let Err(ProbeFailure { step, message }) = self.follow(seen, now) {
             return Some(self.fail(step, &message, now));
+        }
+        if self.crossing == Some(Crossing::Holding) {
+            return None;
         }
         let remains = seen.remains(|name| name == self.name);
         if self.is_deleting() && remains.is_empty() {
@@ -98,7 +128,7 @@ impl ProbeRun {
     }
 
     fn follow(&mut self, seen: &ProbeResources, now: i64) -> Result<(), ProbeFailure> {
-        if self.is_deleting() {
+        if self.is_deleting() || self.crossing == Some(Crossing::Holding) {
             return Ok(());
         }
         let present = |kind| {
@@ -108,7 +138,10 @@ impl ProbeRun {
         };
         let (claim, pod) = (present("PersistentVolumeClaim")?, present("Pod")?);
         self.node.clone_from(&pod.node);
-        let state = &pod.status["containerStatuses"][0]["state"];
+        // The first pod of a crossing writes in an init container, and its main container only keeps it running.
+        let containers =
+            if self.crossing == Some(Crossing::Writing) { "initContainerStatuses" } else { "containerStatuses" };
+        let state = &pod.status[containers][0]["state"];
         let started = state["running"].is_object() || state["terminated"].is_object();
         if self.step() == ProbeStep::Provision && (started || claim.status["phase"] == "Bound") {
             self.complete(ProbeStep::Provision, now);
@@ -123,6 +156,12 @@ impl ProbeRun {
         let Some(Exercise { steps, failure }) = exercise else {
             return pod_fault(pod, state).map_or(Ok(()), |message| Err(ProbeFailure { step: self.step(), message }));
         };
+        if self.crossing == Some(Crossing::Writing) && failure.is_none() {
+            // The steps that count are those under the new plugin.
+            self.steps.truncate(1);
+            self.crossing = Some(Crossing::Holding);
+            return Ok(());
+        }
         self.steps.extend(steps);
         self.start_timer(now);
         failure.map_or(Ok(()), Err)

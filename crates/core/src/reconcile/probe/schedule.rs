@@ -7,6 +7,7 @@ use crate::model::refusal::Refusal;
 use crate::reconcile::events::Event;
 use crate::reconcile::status::Part;
 use crate::reconcile::{Decision, ReconcileFacts, Request, Step};
+use crate::state::probe::Crossing;
 use crate::state::{ProbeRun, State};
 use crate::{ObjectId, Problem};
 
@@ -22,6 +23,15 @@ pub enum Schedule {
     Abandon(Option<Problem>),
     /// A plan runs no probe.
     Skip,
+}
+
+/// Where a canary stands when the probe is asked to act on it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CanaryStage {
+    /// It still has its old plugin, under which the probe makes and mounts a volume.
+    Before,
+    /// Its new plugin has settled, and must now unmount, mount and read that volume.
+    After,
 }
 
 /// The probe's spec and the image of its pod, if a probe can run.
@@ -47,35 +57,66 @@ pub fn schedule(request: &Request, state: &mut State, is_steady: bool, now: i64)
     let basis = basis(spec, state.good.as_deref());
     // A plugin that restarts under a probe would fail it for no fault of the driver's.
     record.run.take_if(|run| run.canary.is_none() && (!has_settled || run.key != basis));
+    // A canary's probe waits for the gate, and would wait for ever once that has gone on to other templates.
+    let gate = &state.rollout.gate;
+    record.run.take_if(|run| {
+        run.canary.is_some() && !run.is_deleting() && (run.key != gate.trial() || run.canary != gate.canary)
+    });
     if has_settled && record.run.is_none() && record.is_due(spec, &basis, &request.clock) {
         record.run = Some(ProbeRun::new(&request.owner, Origin::Operator, spec, &basis, None, now));
     }
     Decision::new(Schedule::Advance)
 }
 
-/// Starts a probe on the canary `node`, once for the templates that `key` names. The outcome is the probe's result if
-/// that is known already. Where no probe can run, the node passes.
+/// Whether the canary's plugin may be replaced as far as the probe is concerned.
+pub(crate) fn is_prepared(request: &Request, state: &State) -> bool {
+    let (record, trial) = (&state.probe, state.rollout.gate.trial());
+    let is_holding = |run: &ProbeRun| {
+        run.key == trial && run.canary == state.rollout.gate.canary && run.crossing != Some(Crossing::Writing)
+    };
+    setup(request).is_none()
+        || record.run.as_ref().is_some_and(is_holding)
+        || record.unprepared.as_ref() == Some(&trial)
+        || record.canary(&trial).is_some()
+}
+
+/// Starts or resumes the probe on the canary `node`, once for each trial. The outcome is the probe's result if that is
+/// known already. Where no probe can run, the node passes.
 pub fn start_canary(
     request: &Request,
     state: &mut State,
-    (node, key): (&str, &str),
+    (node, stage): (&str, CanaryStage),
     now: i64,
     facts: &ReconcileFacts,
 ) -> Step<Decision<Option<Result<(), Problem>>>> {
     let Some((spec, _)) = setup(request) else { return Ok(Decision::new(Some(Ok(())))) };
-    let record = &mut state.probe;
-    let result = record.canary(key);
-    let is_running = record.run.as_ref().is_some_and(|run| run.key == key && run.canary.as_deref() == Some(node));
-    if result.is_some() || is_running {
-        return Ok(Decision::new(result));
+    let (record, key) = (&mut state.probe, &state.rollout.gate.trial());
+    if let Some(result) = record.canary(key) {
+        return Ok(Decision::new(Some(result)));
+    }
+    if let Some(run) = record.run.as_mut().filter(|run| run.key == *key && run.canary.as_deref() == Some(node)) {
+        // A plugin that was replaced while the first pod was starting leaves nothing to carry over.
+        if stage == CanaryStage::Before || run.crossing != Some(Crossing::Writing) {
+            if stage == CanaryStage::After {
+                run.resume(now);
+            }
+            return Ok(Decision::new(None));
+        }
     }
     if facts.get("v1", &ObjectId::new("", "Node", None, node))?.is_some_and(|live| !suits(spec, live)) {
         record.skip_canary(key);
         let message = format!("the canary {node} is not Linux, or is outside spec.probe.nodeSelector");
         return Ok(Decision::new(Some(Ok(()))).saved().announcing([Event::of(COMPONENT, "ProbeSkipped", message)]));
     }
-    record.run = Some(ProbeRun::new(&request.owner, Origin::Operator, spec, key, Some(node), now));
-    Ok(Decision::new(None))
+    let run = ProbeRun::new(&request.owner, Origin::Operator, spec, key, Some(node), now);
+    record.run = Some(ProbeRun { crossing: (stage == CanaryStage::Before).then_some(Crossing::Writing), ..run });
+    // It is saved before its objects are made, since after a crash nothing else would show which plugin made them.
+    Ok(Decision::new(None).saved())
+}
+
+/// The result of the present trial's probe, once it has ended.
+pub fn canary_result(state: &State) -> Option<Result<(), Problem>> {
+    state.probe.canary(&state.rollout.gate.trial())
 }
 
 /// Records how far the running probe has come, and its report if it has ended. That is saved before its objects are
@@ -117,7 +158,8 @@ pub fn await_clearing(request: &Request, state: &mut State, any_remain: bool, no
 
 /// Whether an object belongs to a probe that has ended, or to a command that has died.
 pub fn is_left_over(request: &Request, state: &State, object: &ProbeObject) -> bool {
-    let running = state.probe.run.as_ref().filter(|run| !run.is_deleting()).map(|run| &run.name);
+    let is_done = |run: &ProbeRun| run.is_deleting() || (run.is_unmounting() && object.is_holder());
+    let running = state.probe.run.as_ref().filter(|run| !is_done(run)).map(|run| &run.name);
     (object.is_the_operators() && running != Some(&object.id.name)) || object.is_abandoned(&request.clock)
 }
 
@@ -141,7 +183,9 @@ mod tests {
     }
 
     fn canary(scenario: &mut Scenario, node: &str, key: &str) -> Decision<Option<Result<(), Problem>>> {
-        scenario.decide(|request, state, facts| start_canary(request, state, (node, key), NOW * 1000, facts))
+        (scenario.state.rollout.gate.key, scenario.state.rollout.gate.canary) = (key.into(), Some(node.into()));
+        scenario
+            .decide(|request, state, facts| start_canary(request, state, (node, CanaryStage::After), NOW * 1000, facts))
     }
 
     #[test]

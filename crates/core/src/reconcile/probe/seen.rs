@@ -32,6 +32,7 @@ pub struct ProbeObject {
     expires: Option<i64>,
     pub(super) node: Option<String>,
     pub(super) status: Value,
+    is_holder: bool,
 }
 
 /// A PersistentVolume that is a probe's, or that any claim of its class could take.
@@ -98,11 +99,17 @@ impl ProbeObject {
             expires: seconds(&metadata["creationTimestamp"]).zip(lifetime).map(|(start, life)| start + i64::from(life)),
             node: object["spec"]["nodeName"].as_str().map(Into::into),
             status: object["status"].clone(),
+            is_holder: object["spec"]["initContainers"].is_array(),
         })
     }
 
     pub fn family(&self) -> &str {
         family_of(&self.id.name).unwrap_or_default()
+    }
+
+    /// Whether it is the pod that keeps a volume mounted while a canary's plugin is replaced.
+    pub(super) fn is_holder(&self) -> bool {
+        self.is_holder
     }
 
     pub fn is_the_operators(&self) -> bool {

@@ -120,12 +120,23 @@ fn an_entry_whose_deletion_fails_stays_and_is_retried() {
 }
 
 #[test]
-fn a_hold_at_the_door_is_a_note_in_a_prune_and_an_obstacle_in_a_removal() {
-    let problem = Problem::new(Reason::VolumesInUse, "held");
-    let (held, mut scenario) = (Err(Rejection::Held(problem.clone())), Scenario::installed(&[class("fast")]));
-    assert_eq!(conclusion(&mut scenario, &class("fast"), &held).outcome, Some(Obstacle::Held(problem.clone())));
-    scenario.state.removing = true;
-    assert_eq!(conclusion(&mut scenario, &class("fast"), &held).outcome, Some(Obstacle::Failed(problem)));
+fn a_hold_at_the_door_keeps_the_entry_and_is_only_a_wait_for_a_workload_in_a_removal() {
+    let held = Err(Rejection::Held(Problem::new(Reason::VolumesInUse, "held")));
+    let cases = [
+        (class("fast"), false, Reason::VolumesInUse),
+        (class("fast"), true, Reason::VolumesInUse),
+        (node_plugin("node", "v1"), false, Reason::VolumesInUse),
+        (node_plugin("node", "v1"), true, Reason::Removing),
+    ];
+    for (object, removing, reason) in cases {
+        let mut scenario = Scenario::installed(std::slice::from_ref(&object));
+        scenario.state.removing = removing;
+        assert_eq!(
+            conclusion(&mut scenario, &object, &held).outcome,
+            Some(Obstacle::Failed(Problem::new(reason, "held")))
+        );
+        assert_eq!(scenario.state.inventory.len(), 1);
+    }
 }
 
 #[test]

@@ -1,10 +1,17 @@
 //! The first wait of a rollout: the node plugins stay as they are until a changed controller has rolled out.
 
+use std::collections::BTreeSet;
+
 use super::failure::fail;
-use crate::Problem;
 use crate::api::RolloutStrategy;
+use crate::model::live_workload::WorkloadView;
+use crate::model::placement::runs_on;
+use crate::model::wave::Wave;
+use crate::model::workload;
 use crate::reconcile::{ApplyProgress, Decision, ReconcileFacts, Request, Step, Target, Write, guard, health};
 use crate::state::State;
+use crate::state::rollout::BatchEntry;
+use crate::{Object, Problem};
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct ControllerWait {
@@ -43,14 +50,15 @@ pub fn await_controller(
         return Ok(Decision::new(ControllerWait { releases_nodes: request.is_plan(), unsafe_change: None }));
     }
     let desired = &progress.desired;
-    let watched = if desired.controller_is_new() { &progress.applied[..] } else { &[] };
-    let health = health::assess(request, state, watched, progress, facts)?;
+    let health = health::assess(request, state, &awaited(state, progress, facts)?, progress, facts)?;
     let pending = health
         .iter()
         .find_map(|health| health.pending.as_ref().map(|pending| health.fault.as_ref().unwrap_or(pending)));
     // Volumes may have appeared since the revision was admitted.
     let unsafe_change = guard::hold_unsafe_change(request, state, &desired.target.objects, facts)?;
-    if pending.is_none() && progress.failures.is_empty() && unsafe_change.is_none() {
+    let keeps_templates =
+        desired.holds_nodes() && (request.controls.paused || is_batch_in_flight(request, state, progress, facts)?);
+    if pending.is_none() && progress.failures.is_empty() && unsafe_change.is_none() && !keeps_templates {
         state.release_nodes();
         // The release is saved before any node plugin is applied, so that a crash cannot send updated nodes back.
         return Ok(Decision::new(ControllerWait { releases_nodes: true, unsafe_change }).saved());
@@ -69,4 +77,55 @@ pub fn await_controller(
         None => Decision::new(()),
     };
     Ok(decision.map(|()| ControllerWait { releases_nodes: !desired.holds_nodes(), unsafe_change }))
+}
+
+/// The objects that must roll out before the node plugins may change.
+///
+/// A driver that has never been Ready may have a replica that never will be, which must not keep the node plugin from
+/// a fix. So there a changed workload needs only one ready pod and no hopeless one, and only if a controller works now.
+fn awaited<'a>(state: &State, progress: &ApplyProgress<'a>, facts: &ReconcileFacts) -> Step<Vec<&'a Object>> {
+    let Some(good) = progress.desired.good.filter(|_| progress.desired.controller_is_new()) else {
+        return Ok(Vec::new());
+    };
+    if !state.rollout.provisional {
+        return Ok(progress.applied.clone());
+    }
+    let is_controller = |object: &&Object| Wave::of(object) == Wave::Controller;
+    let mut works = state.rollout.controller_since.is_some();
+    for object in good.objects.iter().filter(is_controller) {
+        works |= facts.workload(state, &object.id())?.is_some_and(WorkloadView::has_ready_pods);
+    }
+    let mut awaited = Vec::new();
+    for object in progress.applied.iter().copied().filter(|it| works && is_controller(it) && !good.objects.contains(it))
+    {
+        let id = object.id();
+        let serves = facts.workload(state, &id)?.is_some_and(|live| live.observed && live.has_ready_pods());
+        awaited.extend((!serves || facts.pods_of(&id)?.iter().any(|pod| pod.hopeless)).then_some(object));
+    }
+    Ok(awaited)
+}
+
+/// Whether several nodes are waiting for their new pods. If the templates changed now, they would all get an untried one.
+fn is_batch_in_flight(
+    request: &Request,
+    state: &State,
+    progress: &ApplyProgress<'_>,
+    facts: &ReconcileFacts,
+) -> Step<bool> {
+    let batch = &state.rollout.gate.batch;
+    let Some(held) = progress.desired.nodes_held_at.filter(|_| batch.len() > 1) else { return Ok(false) };
+    for set in held.objects.iter().filter(|object| workload::is_plugin_daemon_set(object)) {
+        let pods = facts.pods_of(&set.id())?.iter().filter(|pod| pod.deadline.is_none());
+        let served: BTreeSet<&String> = pods.filter_map(|pod| pod.node.as_ref()).collect();
+        let is_waiting = |entry: &BatchEntry| {
+            let node = progress.nodes.nodes.get(&entry.node).filter(|node| node.up && runs_on(set, &entry.node, node));
+            node.is_some()
+                && !served.contains(&entry.node)
+                && request.clock.within(entry.since, request.settings.rollout.timeout())
+        };
+        if batch.iter().any(is_waiting) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

@@ -1,10 +1,10 @@
 //! What follows when a rollout fails, or a pod cannot be deleted.
 
+use super::evidence;
 use crate::Problem;
-use crate::model::topology::DriverTopology;
 use crate::reconcile::desired::Desired;
 use crate::reconcile::{ChangeSet, Decision, ReconcileFacts, Request, Step, guard};
-use crate::state::{Fault, State};
+use crate::state::{Fault, Revision, State};
 
 /// Rolls back to the good revision if that is safe and may help, and otherwise stops the rollout where it is.
 pub(super) fn fail(
@@ -16,14 +16,29 @@ pub(super) fn fail(
 ) -> Step<Decision> {
     // With the good revision's node plugins, a node's fault came from something else, such as a Secret.
     let is_reversible = match desired.good.filter(|_| fault.node.is_none() || desired.nodes_are_new()) {
-        // Going back is a change like any other, and must not be one that strands volumes.
-        Some(good) if guard::hold_unsafe_change(request, state, &good.objects, facts)?.is_none() => {
-            guard::hold_revision(request, state, &DriverTopology::of(&good.objects), facts)?.map(|hold| hold.is_none())
-        }
-        _ => Decision::new(false),
+        Some(good) => is_safe_return(request, state, good, facts)?,
+        None => Decision::new(false),
     };
+    let fault = Fault { log: evidence::log(&fault, desired, facts)?, ..fault };
+    if let Some(good) = desired.good.filter(|_| is_reversible.outcome) {
+        // A provisional revision's objects may have been pruned since.
+        state.record(good);
+    }
     state.fail(fault, &request.settings.rollout, is_reversible.outcome);
     Ok(is_reversible.map(drop).saved().again_at_once_if(true))
+}
+
+/// Whether the good revision can be applied again. Going back is a change like any other, and must strand nothing.
+pub(super) fn is_safe_return(
+    request: &Request,
+    state: &State,
+    good: &Revision,
+    facts: &ReconcileFacts,
+) -> Step<Decision<bool>> {
+    if guard::hold_unsafe_change(request, state, &good.objects, facts)?.is_some() {
+        return Ok(Decision::new(false));
+    }
+    Ok(guard::hold_revision(request, state, &good.objects, facts)?.map(|hold| hold.is_none()))
 }
 
 /// The problems of the pods that could not be deleted.

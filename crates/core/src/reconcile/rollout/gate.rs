@@ -1,25 +1,35 @@
 //! Which node plugin pods to delete now: a pure function of the nodes, the policy and the gate's own small record.
 //!
+//! Whatever the sequence of specs, at most `maxUnavailable` nodes are without a working plugin because of us, and the
+//! gate gives a template that has not been proven to one node only.
+//!
 //! The DaemonSet's strategy is `OnDelete`, so a pod is replaced only when it is deleted, and only after it has gone.
 
-use std::collections::{HashMap, HashSet};
+mod batch;
 
-use super::{Condition, NodeRollout, Plugin};
+use std::collections::HashMap;
+
+use self::batch::Outcome;
+use super::{NodeRollout, Plugin};
 use crate::api::RolloutSpec;
 use crate::object::Clock;
-use crate::state::rollout::BatchEntry;
+use crate::object::names::listing;
+use crate::state::rollout::{BatchEntry, Turn};
 use crate::state::{Fault, Gate};
 
 #[derive(Clone, Copy, Debug)]
+#[allow(clippy::struct_excessive_bools, reason = "independent settings")]
 pub(crate) struct Policy {
     pub(crate) batch_size: usize,
     pub(crate) settle: i64,
     pub(crate) timeout: i64,
     pub(crate) paused: bool,
-    /// Whether there is a good revision to protect. If not, every pod is replaced at once.
+    /// Whether there is a good revision or a working pod to protect. If not, every pod is replaced at once.
     pub(crate) protects: bool,
-    /// Whether broken pods are replaced. A pause stops that too, except to undo a failed rollout.
-    pub mends: bool,
+    /// Whether the templates are those that a failed rollout returns to. Broken pods are then replaced even in a pause.
+    pub(crate) is_rollback: bool,
+    /// Whether the canary keeps its pod until the probe has made a volume under it.
+    pub(crate) awaits_probe: bool,
 }
 
 #[derive(Debug)]
@@ -33,6 +43,8 @@ pub enum Progress {
     Done,
     /// With a word on where it stands.
     Rolling(String),
+    /// This node is to be the canary, once the probe has made a volume under its old plugin.
+    Preparing(String),
     /// The canary on this node has settled, and is to be probed. [`Gate::prove`] lets the rollout go on.
     Proving(String),
     /// With the pods that it waits for.
@@ -44,7 +56,15 @@ pub enum Progress {
 impl Policy {
     pub(crate) fn new(spec: &RolloutSpec, nodes: usize, paused: bool, protects: bool) -> Self {
         let batch_size = spec.batch_size(nodes).unwrap_or(1);
-        Self { batch_size, settle: spec.settle(), timeout: spec.timeout(), paused, protects, mends: !paused }
+        Self {
+            batch_size,
+            settle: spec.settle(),
+            timeout: spec.timeout(),
+            paused,
+            protects,
+            is_rollback: false,
+            awaits_probe: false,
+        }
     }
 }
 
@@ -53,30 +73,52 @@ impl Gate {
         &self.key
     }
 
-    /// Starts over if the templates have changed. Nodes whose pod is on its way get the new ones, and go first.
-    pub(crate) fn follow(&mut self, key: &str, rollouts: &[NodeRollout]) {
-        if self.key != key {
-            let mut batch = std::mem::take(&mut self.batch);
-            let nodes = by_node(rollouts);
-            batch.retain(|step| nodes.get(step.node.as_str()).is_some_and(|rollout| rollout.incomplete));
-            let broken = rollouts.iter().filter(|rollout| rollout.plugins.iter().any(Plugin::is_broken));
-            let excused = broken.map(|rollout| rollout.node.clone()).collect();
-            *self = Self { key: key.to_owned(), canary: None, proven: false, batch, excused };
+    /// Identifies one canary's trial, of which there is one for each DaemonSet that no earlier canary ran.
+    pub(crate) fn trial(&self) -> String {
+        match self.proven_templates.len() {
+            0 => self.key.clone(),
+            earlier => format!("{}-{earlier}", self.key),
         }
     }
 
-    /// Whether [`step`](Self::step) would look at which pods use the driver.
-    pub(crate) fn needs_consumers(&self, rollouts: &[NodeRollout], protects: bool) -> bool {
-        let choosing = protects && !self.proven && self.batch.is_empty();
-        rollouts
-            .iter()
-            .flat_map(|rollout| &rollout.plugins)
-            .any(|plugin| !plugin.current && (choosing || plugin.when_idle))
+    /// Starts over if the templates have changed. The nodes that we have left without a working plugin are remembered,
+    /// so that the new templates are tried there and not on a node that works.
+    pub(crate) fn follow(&mut self, key: &str, rollouts: &[NodeRollout], clock: &Clock) {
+        let nodes = by_node(rollouts);
+        if self.key != key {
+            let (mut batch, mut lost) = (Vec::new(), std::mem::take(&mut self.lost));
+            for (entry, node) in self.batch.iter().filter_map(|entry| Some((entry, nodes.get(&*entry.node)?))) {
+                if entry.turn != Turn::Observation || self.has_updated(node) {
+                    lost.insert(entry.node.clone());
+                }
+                // Its next pod has the new template, or has come with that already, whether or not it is its turn.
+                let gets_it = if node.incomplete { !node.is_down } else { !node.is_outdated() };
+                if entry.turn != Turn::Observation && gets_it {
+                    batch.push(BatchEntry::new(&entry.node, Turn::Replacement, clock));
+                }
+            }
+            let has_own_fault = |node: &&NodeRollout| {
+                let is_broken = node.plugins.iter().any(|plugin| plugin.is_broken() && plugin.works_elsewhere);
+                is_broken && !node.is_down && !lost.contains(&node.node)
+            };
+            let excused = rollouts.iter().filter(has_own_fault).map(|node| node.node.clone()).collect();
+            *self = Self { key: key.to_owned(), batch, excused, lost, ..Self::default() };
+        }
+        self.lost.retain(|node| nodes.get(&**node).is_some_and(|it| !it.is_serving()));
+    }
+
+    /// Whether any pod is being replaced or is yet to be.
+    pub(crate) fn is_under_way(&self, rollouts: &[NodeRollout]) -> bool {
+        !self.batch.is_empty() || rollouts.iter().any(|node| !node.is_down && node.is_outdated())
     }
 
     pub(crate) fn step(&mut self, rollouts: &[NodeRollout], policy: Policy, clock: &Clock) -> GateDecision {
         let mut delete = Vec::new();
-        let progress = self.advance(rollouts, policy, clock, &mut delete);
+        let progress = if policy.protects {
+            self.advance(rollouts, policy, clock, &mut delete)
+        } else {
+            self.replace_all(rollouts, policy, &mut delete)
+        };
         if matches!(progress, Progress::Failed(_)) {
             delete.clear();
         }
@@ -85,26 +127,63 @@ impl Gate {
 
     /// Whether a canary has passed, and this node's failure says nothing of the new template.
     pub(crate) fn excuses(&self, node: &str) -> bool {
-        self.proven && self.excused.contains(node)
+        (self.proven || !self.proven_templates.is_empty()) && self.excused.contains(node)
     }
 
-    /// Records that the canary has passed.
-    pub(crate) fn prove(&mut self) {
-        (self.proven, self.canary) = (true, None);
+    /// Records that the canary has passed, and with it the template of each DaemonSet that runs there.
+    pub(crate) fn prove(&mut self, rollouts: &[NodeRollout]) {
+        let canary = self.canary.take();
+        let plugins =
+            rollouts.iter().filter(|node| Some(&node.node) == canary.as_ref()).flat_map(NodeRollout::new_plugins);
+        self.proven_templates.extend(plugins.map(|plugin| plugin.template.clone()));
+        if rollouts.iter().all(|node| !self.needs_canary(node)) {
+            self.proven = true;
+            self.proven_templates.clear();
+        }
     }
 
-    /// Goes on as if the present batch had passed.
+    /// Goes on as if the present batch had passed, and as if the nodes that are down had nothing to do with us.
     pub(super) fn promote(&mut self, failed: Option<&String>) {
-        self.proven |= !self.batch.is_empty();
-        self.canary = None;
-        self.excused.extend(self.batch.drain(..).map(|step| step.node).chain(failed.cloned()));
+        self.proven |= self.canary.take().is_some();
+        self.lost.clear();
+        self.excused.extend(self.batch.drain(..).map(|entry| entry.node).chain(failed.cloned()));
     }
 
     /// Gives the batch its time again, and the failed node a new pod.
-    pub(super) fn retry(&mut self, failed: Option<&String>, now: i64) {
-        self.batch.retain(|step| Some(&step.node) != failed);
-        self.batch.iter_mut().for_each(|step| step.since = now);
-        self.batch.extend(failed.map(|node| BatchEntry { node: node.clone(), since: now, again: true }));
+    pub(super) fn retry(&mut self, failed: Option<&String>, clock: &Clock) {
+        self.batch.retain(|entry| Some(&entry.node) != failed);
+        self.batch.iter_mut().for_each(|entry| entry.since = clock.now());
+        self.batch
+            .extend(failed.map(|node| BatchEntry { again: true, ..BatchEntry::new(node, Turn::Replacement, clock) }));
+    }
+
+    /// Whether the node is up and has no working plugin, and that may well be our doing.
+    fn is_suspect(&self, node: &NodeRollout) -> bool {
+        node.is_suspect() || (!node.is_down && self.lost.contains(&node.node))
+    }
+
+    fn is_proven(&self, plugin: &Plugin) -> bool {
+        self.proven || self.proven_templates.contains(&plugin.template)
+    }
+
+    /// Whether the node would get a template that has not been proven.
+    fn needs_canary(&self, node: &NodeRollout) -> bool {
+        node.old_plugins().any(|plugin| !self.is_proven(plugin))
+    }
+
+    /// With nothing to protect, every pod goes at once, but for those under a mount that would die.
+    fn replace_all(&mut self, rollouts: &[NodeRollout], policy: Policy, delete: &mut Vec<Plugin>) -> Progress {
+        self.batch.clear();
+        let (busy, free): (Vec<_>, Vec<_>) =
+            rollouts.iter().filter(|node| !node.is_down && node.is_outdated()).partition(|node| node.is_busy());
+        if busy.is_empty() && free.is_empty() {
+            return Progress::Done;
+        }
+        if policy.paused {
+            return Progress::Paused;
+        }
+        delete.extend(free.iter().flat_map(|node| node.old_plugins()).cloned());
+        if busy.is_empty() { Progress::Rolling("replacing pods".into()) } else { waiting_for_idle(&busy) }
     }
 
     fn advance(
@@ -114,144 +193,113 @@ impl Gate {
         clock: &Clock,
         delete: &mut Vec<Plugin>,
     ) -> Progress {
-        // A pod that is broken serves nobody, so it goes first, busy or not, and outside the budget.
-        for rollout in rollouts.iter().filter(|_| policy.mends) {
-            let free = !policy.protects && !rollout.is_busy();
-            let doomed = rollout.plugins.iter().filter(|plugin| !plugin.current && (free || plugin.is_broken()));
-            let before = delete.len();
-            delete.extend(doomed.cloned());
-            if delete.len() > before {
-                self.excused.insert(rollout.node.clone());
-            }
+        if !self.is_under_way(rollouts) {
+            return Progress::Done;
         }
-        let going: HashSet<(&str, &str)> = delete.iter().map(|plugin| (&*plugin.name, &*plugin.uid)).collect();
-        let stays = |plugin: &Plugin| !going.contains(&(&*plugin.name, &*plugin.uid));
-        let waiting = |rollout: &&NodeRollout| rollout.plugins.iter().any(|plugin| !plugin.current && stays(plugin));
-        let outdated: Vec<&NodeRollout> = rollouts.iter().filter(waiting).collect();
-
-        if !policy.protects {
-            self.batch.clear();
+        self.mend(rollouts, policy, clock, delete);
+        self.take_in_unsettled(rollouts, policy, clock);
+        match self.judge_batch(rollouts, policy, clock, delete) {
+            Outcome::Passed => self.batch.clear(),
+            Outcome::Open(progress) => return progress,
         }
-        if let Some(progress) = self.judge_batch(rollouts, policy, clock, delete) {
-            return progress;
-        }
+        let is_left = |node: &&NodeRollout| !node.is_down && node.old_plugins().any(|plugin| !delete.contains(plugin));
+        let outdated: Vec<&NodeRollout> = rollouts.iter().filter(is_left).collect();
         if outdated.is_empty() {
             return if delete.is_empty() { Progress::Done } else { Progress::Rolling("replacing pods".into()) };
-        }
-        if let Some(fault) = self.late_fault(rollouts).filter(|_| policy.protects) {
-            return Progress::Failed(fault);
         }
         if policy.paused {
             return Progress::Paused;
         }
-        self.start_batch(outdated, policy, clock, delete)
-    }
-
-    /// `None` once the whole batch has passed.
-    fn judge_batch(
-        &mut self,
-        rollouts: &[NodeRollout],
-        policy: Policy,
-        clock: &Clock,
-        delete: &mut Vec<Plugin>,
-    ) -> Option<Progress> {
-        let nodes = by_node(rollouts);
-        let find = |node: &str| nodes.get(node).copied();
-        // A node that has gone or is down leaves the batch. So does one whose pod may no longer be deleted.
-        self.batch.retain(|step| {
-            find(&step.node).is_some_and(|rollout| !(rollout.is_outdated() && (policy.paused || rollout.is_busy())))
-        });
-        if !self.proven && !self.batch.iter().any(|step| Some(&step.node) == self.canary.as_ref()) {
-            self.canary = self.batch.first().map(|step| step.node.clone());
-        }
-
-        let mut unsettled = Vec::new();
-        for step in &mut self.batch {
-            let Some(rollout) = find(&step.node) else { continue };
-            let again =
-                std::mem::take(&mut step.again) && !rollout.plugins.iter().any(|p| p.when_idle && !p.is_broken());
-            if again || rollout.is_outdated() {
-                let due =
-                    rollout.plugins.iter().filter(|plugin| (again || !plugin.current) && !delete.contains(plugin));
-                delete.extend(due.cloned().collect::<Vec<_>>());
-                step.since = clock.now();
-            } else if let Some(cause) = rollout.fault(true) {
-                return Some(Progress::Failed(Fault::on(&step.node, cause)));
-            } else if rollout.is_serving() {
-                let settling = |plugin: &Plugin| match plugin.condition {
-                    // A node's clock may be behind, but the pod cannot be older than the old one's deletion.
-                    Condition::Working { since } => clock.within(since.max(step.since), policy.settle),
-                    _ => true,
-                };
-                if !rollout.plugins.iter().any(settling) {
-                    continue;
-                }
-                // One that restarts more often than it takes to settle must not keep the rollout waiting for ever.
-                if !clock.within(step.since, policy.timeout + policy.settle) {
-                    return Some(Progress::Failed(Fault::on(&step.node, "its new pod keeps restarting")));
-                }
-            } else if !clock.within(step.since, policy.timeout) {
-                let lack = if rollout.incomplete { "its pod was not replaced" } else { "its new pod is not ready" };
-                let cause = format!("after {} seconds, {}", policy.timeout, rollout.fault(false).unwrap_or(lack));
-                return Some(Progress::Failed(Fault::on(&step.node, &cause)));
-            }
-            unsettled.push(step.node.as_str());
-        }
-
-        let progress = match (unsettled.as_slice(), &self.canary) {
-            ([], None) => {
-                self.batch.clear();
-                return None;
-            }
-            ([], Some(canary)) => Progress::Proving(canary.clone()),
-            (_, Some(canary)) => Progress::Rolling(format!("waiting for the canary, {canary}")),
-            (_, None) => Progress::Rolling(format!("waiting for a batch of {} nodes", self.batch.len())),
+        let chosen = match self.choose(outdated, rollouts, policy) {
+            Ok(chosen) => chosen,
+            Err(wait) => return wait,
         };
-        Some(self.late_fault(rollouts).map_or(progress, Progress::Failed))
-    }
-
-    /// A node that has passed, or got the new template by itself, and fails while the rollout goes on.
-    fn late_fault(&self, rollouts: &[NodeRollout]) -> Option<Fault> {
-        let batch: HashSet<&String> = self.batch.iter().map(|step| &step.node).collect();
-        let mut watched = rollouts.iter().filter(|rollout| {
-            !rollout.joining && !self.excused.contains(&rollout.node) && !batch.contains(&rollout.node)
-        });
-        watched.find_map(|rollout| Some(Fault::on(&rollout.node, rollout.fault(true)?)))
-    }
-
-    fn start_batch(
-        &mut self,
-        outdated: Vec<&NodeRollout>,
-        policy: Policy,
-        clock: &Clock,
-        delete: &mut Vec<Plugin>,
-    ) -> Progress {
-        let (busy, mut free): (Vec<&NodeRollout>, Vec<&NodeRollout>) =
-            outdated.into_iter().partition(|rollout| rollout.is_busy());
-        if free.is_empty() {
-            let consumers = busy
-                .iter()
-                .flat_map(|rollout| rollout.consumers.iter().map(|pod| format!("{pod} on {}", rollout.node)));
-            return Progress::WaitingForIdle(consumers.collect());
+        self.batch = chosen.iter().map(|node| BatchEntry::new(&node.node, Turn::Replacement, clock)).collect();
+        match self.judge_batch(rollouts, policy, clock, delete) {
+            Outcome::Passed => Progress::Rolling("replacing pods".into()),
+            Outcome::Open(progress) => progress,
         }
-        // Nodes that are not serving go first, as they count against the budget and cost nothing more.
-        free.sort_by_key(|rollout| {
-            (
-                rollout.is_serving(),
-                !rollout.preferred,
-                !rollout.representative,
-                !rollout.long_lived,
-                rollout.consumers.len(),
-            )
-        });
-        free.truncate(if self.proven { policy.batch_size } else { 1 });
-        self.batch = free
-            .iter()
-            .map(|rollout| BatchEntry { node: rollout.node.clone(), since: clock.now(), again: false })
-            .collect();
-        self.judge_batch(&free.into_iter().cloned().collect::<Vec<_>>(), policy, clock, delete)
-            .unwrap_or(Progress::Done)
     }
+
+    /// Replaces broken pods with a template that is known to work. They serve nobody, so they go at once, busy or not.
+    fn mend(&mut self, rollouts: &[NodeRollout], policy: Policy, clock: &Clock, delete: &mut Vec<Plugin>) {
+        // The revision to roll back to may have been taken from live objects, and so may be the bad one itself.
+        let is_restorable = |template: &String| {
+            let plugins = rollouts.iter().filter(|node| !node.is_down).flat_map(|node| &node.plugins);
+            let mut working = plugins.filter(|plugin| plugin.template == *template && plugin.is_working()).peekable();
+            policy.is_rollback && (working.peek().is_none() || working.any(|plugin| plugin.current))
+        };
+        for node in rollouts.iter().filter(|node| !node.is_down && (policy.is_rollback || !policy.paused)) {
+            let doomed =
+                node.old_plugins().filter(|it| it.is_broken() && (self.is_proven(it) || is_restorable(&it.template)));
+            let doomed: Vec<Plugin> = doomed.cloned().collect();
+            if doomed.is_empty()
+                || self.batch.iter().any(|entry| entry.node == node.node && entry.turn == Turn::Replacement)
+            {
+                continue;
+            }
+            self.batch.retain(|entry| entry.node != node.node);
+            if self.is_suspect(node) {
+                let turn = if policy.is_rollback { Turn::Repair } else { Turn::Observation };
+                self.batch.push(BatchEntry::new(&node.node, turn, clock));
+            } else {
+                self.excused.insert(node.node.clone());
+            }
+            delete.extend(doomed);
+        }
+    }
+
+    /// The nodes that go next, or what they wait for.
+    fn choose<'a>(
+        &self,
+        outdated: Vec<&'a NodeRollout>,
+        all: &[NodeRollout],
+        policy: Policy,
+    ) -> Result<Vec<&'a NodeRollout>, Progress> {
+        let (busy, mut free): (Vec<&NodeRollout>, Vec<&NodeRollout>) =
+            outdated.into_iter().partition(|node| node.is_busy());
+        if free.is_empty() {
+            return Err(waiting_for_idle(&busy));
+        }
+        let is_unavailable = |node: &&NodeRollout| {
+            // A rollback does not wait for a node that is down while others run what may have brought it down.
+            let is_urgent = policy.is_rollback && node.is_down && node.old_plugins().any(|it| it.works_elsewhere);
+            (self.lost.contains(&node.node) && !is_urgent) || (node.is_suspect() && !self.excused.contains(&node.node))
+        };
+        let unavailable: Vec<&String> = all.iter().filter(is_unavailable).map(|node| &node.node).collect();
+
+        let is_trial = free.iter().any(|node| self.needs_canary(node));
+        free.retain(|node| !is_trial || self.needs_canary(node));
+        // A node that we may have broken costs nothing more. One with a fault of its own would fail any trial.
+        free.sort_by_key(|node| {
+            let health = if self.is_suspect(node) {
+                0
+            } else if node.is_serving() == is_trial {
+                1
+            } else {
+                2
+            };
+            (health, !node.preferred, !node.representative, !node.long_lived, node.consumers.len())
+        });
+        let mut room = policy.batch_size.saturating_sub(unavailable.len());
+        free.retain(|node| {
+            unavailable.contains(&&node.node) || room.checked_sub(1).inspect(|left| room = *left).is_some()
+        });
+        free.truncate(if is_trial { 1 } else { policy.batch_size });
+        if free.is_empty() {
+            return Err(Progress::Rolling(format!(
+                "no other node is touched while {} has no working plugin; if that has nothing to do with the driver, \
+                 run `csikeeper rollout promote`",
+                listing(&unavailable)
+            )));
+        }
+        Ok(free)
+    }
+}
+
+fn waiting_for_idle(busy: &[&NodeRollout]) -> Progress {
+    let consumers = busy.iter().flat_map(|node| node.consumers.iter().map(|pod| format!("{pod} on {}", node.node)));
+    Progress::WaitingForIdle(consumers.collect())
 }
 
 fn by_node(rollouts: &[NodeRollout]) -> HashMap<&str, &NodeRollout> {

@@ -52,7 +52,15 @@ struct World {
 impl World {
     fn new(nodes: usize, version: Version, when_idle: bool, batch_size: usize) -> Self {
         let node = Node { up: true, busy: false, pod: Pod::Old { broken: false }, taken: false };
-        let policy = Policy { batch_size, settle: 3, timeout: 20, paused: false, protects: true, mends: true };
+        let policy = Policy {
+            batch_size,
+            settle: 3,
+            timeout: 20,
+            paused: false,
+            protects: true,
+            is_rollback: false,
+            awaits_probe: false,
+        };
         Self { nodes: vec![node; nodes], version, when_idle, gate: Gate::default(), policy, now: 0 }
     }
 
@@ -72,19 +80,28 @@ impl World {
                 namespace: String::new(),
                 name: name.clone(),
                 uid: name.clone(),
+                created: if let Pod::New(at) = node.pod { at } else { -100 },
+                template: "template".into(),
                 current,
+                works_elsewhere: self.nodes.iter().any(|other| match other.pod {
+                    Pod::Old { broken } => other.up && !current && !broken,
+                    Pod::New(at) => other.up && current && self.version == Version::Good && self.now >= at + 2,
+                    Pod::Deleted(_) => false,
+                }),
                 when_idle: self.when_idle,
                 condition,
             };
             NodeRollout {
                 node: name.clone(),
+                is_down: !node.up,
+                created: -100,
                 consumers: node.busy.then(|| format!("user{index}")).into_iter().collect(),
                 incomplete: condition.is_none(),
                 plugins: condition.map(plugin).into_iter().collect(),
                 ..NodeRollout::default()
             }
         };
-        self.nodes.iter().enumerate().filter(|(_, node)| node.up).map(rollout).collect()
+        self.nodes.iter().enumerate().map(rollout).collect()
     }
 
     /// One second, and one reconcile by an operator that remembers only what is stored.
@@ -110,14 +127,14 @@ impl World {
 
         self.gate = serde_json::from_value(serde_json::json!(self.gate)).unwrap();
         let rollouts = self.rollouts();
-        self.gate.follow(&format!("{:?}", self.version), &rollouts);
+        self.gate.follow(&format!("{:?}", self.version), &rollouts, &Clock::new(self.now));
         let decision = self.gate.step(&rollouts, self.policy, &Clock::new(self.now));
         if matches!(decision.progress, Progress::Proving(_)) {
-            self.gate.prove();
+            self.gate.prove(&rollouts);
         }
         for plugin in decision.delete.iter().filter(|_| !matches!(happening, Happening::Crash)) {
             let node = &mut self.nodes[plugin.name.parse::<usize>().unwrap()];
-            assert!(matches!(node.pod, Pod::Old { .. }) && node.up && self.policy.mends);
+            assert!(matches!(node.pod, Pod::Old { .. }) && node.up && (self.policy.is_rollback || !self.policy.paused));
             node.taken = node.pod == Pod::Old { broken: false };
             assert!(!(node.taken && node.busy && self.when_idle), "a busy node was restarted");
             node.pod = Pod::Deleted(self.now);
@@ -136,7 +153,7 @@ impl World {
 
     /// Returns to the template that the old pods have. The new ones are now outdated, and broken.
     fn roll_back(&mut self) {
-        (self.version, self.policy.mends) = (Version::Good, true);
+        (self.version, self.policy.is_rollback) = (Version::Good, true);
         for node in &mut self.nodes {
             node.pod = match node.pod {
                 Pod::Old { .. } => Pod::New(-10),
@@ -177,7 +194,7 @@ proptest! {
         let mut world = World::new(nodes, version, when_idle, batch_size);
         let mut failed = false;
         for (index, happening) in happenings.iter().enumerate() {
-            (world.policy.paused, world.policy.mends) = (index >= pause_at, index < pause_at);
+            world.policy.paused = index >= pause_at;
             failed = matches!(world.tick(happening), Progress::Failed(_));
             let allowed = if version == Version::Good { batch_size } else { 1 };
             prop_assert!(world.down() <= allowed);
@@ -192,7 +209,12 @@ proptest! {
             Progress::WaitingForIdle(_) => prop_assert!(when_idle && outdated.iter().all(|node| node.busy)),
             Progress::Paused => prop_assert!(world.policy.paused),
             _ => {
-                prop_assert_ne!(version, Version::Good);
+                // A good version fails only on a node that has gone down with it.
+                let is_any_down = happenings.iter().any(|happening| matches!(happening, Happening::ToggleUp(_)));
+                prop_assert!(version != Version::Good || is_any_down);
+                if version == Version::Good {
+                    return Ok(());
+                }
                 world.roll_back();
                 prop_assert_eq!(world.run(), Progress::Done);
                 let restored = world.nodes.iter().all(|node| !node.up || !matches!(node.pod, Pod::Old { .. }));
@@ -241,7 +263,7 @@ fn retry_replaces_the_failed_pod_and_promote_goes_past_it() {
         decision.delete.into_iter().map(|plugin| plugin.name).collect::<Vec<_>>()
     };
     assert!(matches!(world.run(), Progress::Failed(_)));
-    world.gate.retry(Some(&"0".into()), world.now);
+    world.gate.retry(Some(&"0".into()), &Clock::new(world.now));
     assert_eq!(deleted(&mut world), ["0"]);
     world.gate.promote(Some(&"0".into()));
     assert_eq!(deleted(&mut world), ["1"]);

@@ -1,20 +1,90 @@
-//! A node plugin DaemonSet giving its pods to one of another name.
+//! Nodes that move from one node plugin DaemonSet to another, because one is renamed, split or merged.
 //!
-//! The pods run on throughout: the old DaemonSet is deleted without them, they get the new one's labels, and the gate
-//! then replaces them node by node.
+//! The pods run on throughout. The DaemonSets are deleted without them, each pod gets the labels of the DaemonSet that
+//! is wanted on its node, and that one adopts it. The gate then replaces the pods node by node.
 
-mod pairing;
+mod heirs;
+mod labels;
 
-use super::replacement::{missing, unwanted};
-use crate::model::kind::{DAEMON_SET, POD};
+use self::heirs::Moves;
+pub(crate) use self::heirs::{is_possible, pair};
+use crate::model::kind::DAEMON_SET;
 use crate::model::ownership::Ownership;
-use crate::model::wave::Wave;
-use crate::reconcile::{Decision, PatchPurpose, ReconcileFacts, Request, Step, Target, Write};
+use crate::reconcile::{Decision, PatchPurpose, ReconcileFacts, Request, Step, Target, Write, orphans};
 use crate::state::{Handover, State};
 use crate::{Object, Problem, Reason};
 
-/// Takes the next step of a handover to `object`, or starts one. `wave` is every object that is applied with it. With
-/// no problem as the outcome, `object` can be applied, and adopts the pods if there are any.
+/// Takes a handover that is under way one step further. Each pod is labelled for one of the `wanted` node plugins, or
+/// is deleted if none wants it. Left alone, it would run for ever with no owner.
+pub fn carry_on(
+    request: &Request,
+    state: &mut State,
+    wanted: &[&Object],
+    facts: &ReconcileFacts,
+) -> Step<Decision<Option<Problem>>> {
+    let Some(mut handover) = state.handover.clone().filter(|_| !request.is_plan()) else {
+        return Ok(Decision::new(None));
+    };
+    let givers = live_givers(&handover, facts)?;
+    let has_begun = givers.len() < handover.givers().count() || givers.iter().any(|giver| giver.is_terminating());
+    if wanted.iter().all(|object| object.id() != handover.to) {
+        if !has_begun {
+            state.handover = None;
+            return Ok(Decision::new(None));
+        }
+        handover.to = wanted.first().map_or(handover.to, |heir| heir.id());
+        state.handover = Some(handover.clone());
+    }
+    if !givers.is_empty() && !state.removing {
+        return Ok(Decision::new(None).saved().writing(orphaning(&givers)));
+    }
+    for (id, _) in handover.givers().filter(|(id, uid)| state.uid(id) == Some(uid)).collect::<Vec<_>>() {
+        state.set_uid(id, None);
+    }
+
+    let pods = orphans::of(&handover, facts)?;
+    let sets = facts.list(&DAEMON_SET, handover.from.namespace.as_deref(), "")?;
+    let ours = sets.iter().filter(|set| request.owner.claim(set, None) == Ownership::Ours && !set.is_terminating());
+    let ours: Vec<&Object> = ours.collect();
+    for set in &ours {
+        // A crash may have come before a successor's UID was stored.
+        state.set_uid(&set.id(), set.uid());
+    }
+    if pods.is_empty() {
+        state.handover = None;
+        return Ok(Decision::new(None).saved());
+    }
+    let moves = Moves::of(state, wanted, &pods, facts)?;
+    let (mut writes, mut is_adopting) = (Vec::new(), false);
+    for pod in pods {
+        // Once a DaemonSet has adopted the pod, it can hand it on, or take it along when it is deleted.
+        if ours.iter().any(|set| labels::selects(set, pod)) {
+            is_adopting = true;
+        } else if let Some(heir) = moves.heir_of(pod.name()) {
+            if let Some(problem) = labels::rival(&handover, &[(pod, heir)], sets).filter(|_| state.good.is_some()) {
+                return Ok(Decision::new(Some(problem)).retried_if(true));
+            }
+            // A DaemonSet that does not cover the node yet would delete the pod. It gives up its own pods first.
+            if !moves.must_be_recreated(heir) {
+                handover.look_for(heir);
+                writes.extend(
+                    labels::relabel(pod, heir).map(|it| Write::patch(pod, it, PatchPurpose::HandOver(heir.id()))),
+                );
+            }
+        } else {
+            writes.push(Write::Delete(Target::of(pod)));
+        }
+    }
+    let wait = (is_adopting && state.removing).then(|| in_progress(&handover));
+    state.handover = Some(handover);
+    Ok(Decision::new(wait).saved().writing(writes).retried_if(is_adopting))
+}
+
+/// Starts a handover if `object` would take nodes from another DaemonSet or give any up. `wave` is every node plugin
+/// that is wanted. With no problem as the outcome, `object` can be applied, and adopts its pods if there are any.
+///
+/// The handover is saved before the pods are orphaned. They lose their owner reference, so after a crash only this
+/// record shows that they are ours.
 pub fn advance(
     request: &Request,
     state: &mut State,
@@ -22,113 +92,73 @@ pub fn advance(
     facts: &ReconcileFacts,
 ) -> Step<Decision<Option<Problem>>> {
     let running = state.handover.clone().filter(|_| !request.is_plan());
-    if let Some(handover) = running.as_ref().filter(|handover| handover.to == object.id()) {
-        return hand_over(state, &handover.clone().towards(object), object, facts);
-    }
-    if Wave::of(object) != Wave::Nodes || facts.workload(state, &object.id())?.is_some() {
-        return Ok(Decision::new(None));
-    }
-    // One handover is stored at a time, and a new DaemonSet might adopt its pods.
-    if let Some(handover) = running {
-        return Ok(Decision::new(Some(in_progress(&handover))));
-    }
-    let old = unwanted(state, wave, facts)?;
-    let heirs = if old.is_empty() { Vec::new() } else { missing(state, wave, facts)? };
-    let Some(handover) = Handover::pair(&old, &heirs).into_iter().find(|pair| pair.to == object.id()) else {
-        return Ok(Decision::new(None));
-    };
-    let rival = rival(state, &handover, &pods_in(&handover, facts)?, object, facts)?;
-    if rival.outcome.is_some() || request.is_plan() { Ok(rival) } else { hand_over(state, &handover, object, facts) }
-}
-
-/// Deals with a handover whose successor is not among the `wanted` node plugins: its pods go to another, or else are
-/// deleted. Left alone, they would run for ever with no owner.
-pub fn redirect(request: &Request, state: &mut State, wanted: &[&Object], facts: &ReconcileFacts) -> Step<Decision> {
-    let is_abandoned =
-        |handover: &Handover| !request.is_plan() && wanted.iter().all(|object| object.id() != handover.to);
-    let Some(handover) = state.handover.clone().filter(is_abandoned) else { return Ok(Decision::new(())) };
-    let has_begun = giver(&handover, facts)?.is_none_or(Object::is_terminating);
-    let pods = if has_begun { pods_in(&handover, facts)? } else { Vec::new() };
-
-    let is_ours = |live: &&Object| request.owner.claim(live, None) == Ownership::Ours && !live.is_terminating();
-    if let Some(successor) = facts.get("apps/v1", &handover.to)?.filter(is_ours) {
-        // A crash may have come before the successor's UID was stored. Once it has adopted the pods, it can hand them
-        // on.
-        state.set_uid(&handover.to, successor.uid());
-        if !pods.is_empty() && !state.removing {
-            return Ok(Decision::new(()).retried_if(true));
+    let pods = running.as_ref().map(|running| orphans::of(running, facts)).transpose()?.unwrap_or_default();
+    let moves = Moves::of(state, wave, &pods, facts)?;
+    let givers = moves.givers_for(object);
+    if let Some(running) = &running {
+        let is_own = |pod: &&Object| moves.heir_of(pod.name()).is_some_and(|heir| heir.id() == object.id());
+        let is_giver = live_givers(running, facts)?.iter().any(|giver| giver.id() == object.id());
+        // It must adopt exactly its own pods. It would delete another's, and put a second pod beside one that it missed.
+        let misadopts = facts.get("apps/v1", &object.id())?.is_none()
+            && (!live_givers(running, facts)?.is_empty()
+                || pods.iter().any(|pod| {
+                    if is_own(pod) { labels::relabel(pod, object).is_some() } else { labels::selects(object, pod) }
+                }));
+        let joins = !givers.is_empty() && pods.iter().any(is_own) && live_givers(running, facts)?.is_empty();
+        if !joins && (is_giver || misadopts || !givers.is_empty()) {
+            return Ok(Decision::new(Some(in_progress(running))));
         }
     }
+    let Some(((from, first), others)) = givers.split_first() else { return Ok(Decision::new(None)) };
 
-    let (others, mut heirs) = (unwanted(state, wanted, facts)?, missing(state, wanted, facts)?);
-    heirs.extend(wanted.iter().filter(|object| object.id() == handover.from));
-    state.handover = pods.first().and_then(|pod| handover.redirected(pod, &others, &heirs));
-    let ownerless = pods.iter().filter(|_| state.handover.is_none());
-    Ok(Decision::new(()).writing(ownerless.map(|pod| Write::Delete(Target::of(pod)))))
-}
+    let heirs = moves.heirs_with(object);
+    let new = || Handover {
+        from: from.clone(),
+        uid: first.uid.clone(),
+        to: heirs.iter().map(|heir| heir.id()).find(|id| id != from).unwrap_or_else(|| object.id()),
+        others: Vec::new(),
+        selectors: Vec::new(),
+    };
+    let mut handover = running.unwrap_or_else(new);
+    for (id, live) in [(from, first)].into_iter().chain(others.iter().map(|(id, live)| (id, live))) {
+        if handover.givers().all(|(_, uid)| uid != live.uid) {
+            handover.others.push((id.clone(), live.uid.clone()));
+        }
+        handover.add_selector(live.label_selector());
+    }
+    for heir in &heirs {
+        handover.look_for(heir);
+    }
 
-/// The handover is saved before the pods are orphaned. They lose their owner reference, so after a crash only this
-/// record shows that they are ours.
-fn hand_over(
-    state: &mut State,
-    handover: &Handover,
-    new: &Object,
-    facts: &ReconcileFacts,
-) -> Step<Decision<Option<Problem>>> {
-    state.handover = Some(handover.clone());
-    if let Some(old) = giver(handover, facts)? {
-        let orphan = (!old.is_terminating()).then(|| Write::Orphan(Target::of(old)));
-        return Ok(Decision::new(Some(in_progress(handover))).saved().writing(orphan));
+    let pods = orphans::of(&handover, facts)?;
+    // With no good revision there is nothing to protect.
+    if state.good.is_some() && !pods.is_empty() {
+        let sets = facts.list(&DAEMON_SET, object.namespace(), "")?;
+        let moving: Vec<_> = pods.iter().filter_map(|pod| Some((*pod, moves.heir_of(pod.name())?))).collect();
+        if let Some(problem) = labels::rival(&handover, &moving, sets).or_else(|| labels::twins(&heirs)) {
+            return Ok(Decision::new(Some(problem)).retried_if(true));
+        }
     }
-    if state.uid(&handover.from) == Some(&handover.uid) {
-        state.set_uid(&handover.from, None);
-    }
-    let pods = pods_in(handover, facts)?;
-    if facts.workload(state, &handover.to)?.is_some() {
-        // The successor is adopting the pods, and each adoption starts another reconcile.
-        state.handover.take_if(|_| pods.is_empty());
-        return Ok(Decision::new(None).saved());
-    }
-    let rival = rival(state, handover, &pods, new, facts)?.saved();
-    if rival.outcome.is_some() {
-        return Ok(rival);
-    }
-    let relabel =
-        |pod: &&Object| Some(Write::patch(pod, Handover::relabel(pod, new)?, PatchPurpose::HandOver(new.id())));
-    Ok(rival.writing(pods.iter().filter_map(relabel)))
-}
-
-/// The problem of another DaemonSet that would adopt the pods. With no good revision there is nothing to protect.
-fn rival(
-    state: &State,
-    handover: &Handover,
-    pods: &[&Object],
-    new: &Object,
-    facts: &ReconcileFacts,
-) -> Step<Decision<Option<Problem>>> {
-    if state.good.is_none() || pods.is_empty() {
+    if request.is_plan() {
         return Ok(Decision::new(None));
     }
-    let rival = handover.rival(pods, new, facts.list(&DAEMON_SET, new.namespace(), "")?);
-    let is_blocked = rival.is_some();
-    Ok(Decision::new(rival).retried_if(is_blocked))
+    let decision = Decision::new(Some(in_progress(&handover))).saved();
+    let writes = orphaning(&live_givers(&handover, facts)?);
+    state.handover = Some(handover);
+    Ok(decision.writing(writes))
 }
 
-/// The old DaemonSet, while it exists.
-fn giver<'a>(handover: &Handover, facts: &'a ReconcileFacts) -> Step<Option<&'a Object>> {
-    Ok(facts.get("apps/v1", &handover.from)?.filter(|live| live.uid() == Some(&handover.uid)))
-}
-
-/// The pods that the successor has yet to adopt.
-fn pods_in<'a>(handover: &Handover, facts: &'a ReconcileFacts) -> Step<Vec<&'a Object>> {
-    let mut pods = Vec::new();
-    for selector in &handover.selectors {
-        pods.extend(facts.list(&POD, handover.from.namespace.as_deref(), selector)?);
+/// The old DaemonSets that still exist.
+fn live_givers<'a>(handover: &Handover, facts: &'a ReconcileFacts) -> Step<Vec<&'a Object>> {
+    let mut givers = Vec::new();
+    for (id, uid) in handover.givers() {
+        givers.extend(facts.get("apps/v1", id)?.filter(|live| live.uid() == Some(uid)));
     }
-    pods.retain(|pod| handover.carries(pod) && !pod.is_terminating());
-    pods.sort_by_key(|pod| pod.name());
-    pods.dedup_by_key(|pod| pod.name());
-    Ok(pods)
+    Ok(givers)
+}
+
+fn orphaning(givers: &[&Object]) -> Vec<Write> {
+    givers.iter().filter(|giver| !giver.is_terminating()).map(|giver| Write::Orphan(Target::of(giver))).collect()
 }
 
 fn in_progress(handover: &Handover) -> Problem {

@@ -1,15 +1,15 @@
 //! Each node as the gate sees it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::{Object, Reason, Settings};
 
 use crate::model::health::Subject;
+use crate::model::live_workload::WorkloadView;
 use crate::model::node::NodeSet;
 use crate::model::placement::runs_on;
 use crate::model::pod::{PodState, PodView, Verdict};
-use crate::model::workload::WorkloadView;
 use crate::object::{Clock, Digest};
 
 /// Labels that mark a node which its cloud may take away at any time.
@@ -34,11 +34,14 @@ pub struct NodePlugin<'a> {
     pub when_idle: bool,
 }
 
-/// A node that is up and should run a node plugin. Nodes that are down have none, so they neither block nor fail.
+/// A node that should run a node plugin.
 #[derive(Clone, Debug, Default)]
 #[allow(clippy::struct_excessive_bools, reason = "independent facts about one node")]
 pub(crate) struct NodeRollout {
     pub node: String,
+    pub is_down: bool,
+    /// When it joined the cluster.
+    pub created: i64,
     /// Whether it has the labels that the canary should have.
     pub preferred: bool,
     /// Whether a canary here says much about the rest: it is not Windows, and the probe can run on it.
@@ -49,6 +52,8 @@ pub(crate) struct NodeRollout {
     pub joining: bool,
     /// The pods on it that use the driver.
     pub consumers: Vec<String>,
+    /// What has gone wrong with the driver's volumes on it since its plugin was replaced.
+    pub trouble: Option<Trouble>,
     pub plugins: Vec<Plugin>,
     /// Whether a plugin's pod is lacking, or an old one has yet to go.
     pub incomplete: bool,
@@ -60,7 +65,12 @@ pub(crate) struct Plugin {
     pub namespace: String,
     pub name: String,
     pub uid: String,
+    pub created: i64,
+    /// Identifies its DaemonSet's current template.
+    pub template: String,
     pub current: bool,
+    /// Whether the template that it has works on another node, so that a fault here is the node's own.
+    pub works_elsewhere: bool,
     pub when_idle: bool,
     pub condition: Condition,
 }
@@ -77,6 +87,14 @@ pub(crate) enum Condition {
         cause: String,
         hopeless: bool,
     },
+}
+
+/// Mounts or unmounts that fail under a new plugin.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Trouble {
+    /// They may yet succeed.
+    Suspected,
+    Confirmed(String),
 }
 
 impl NodePlugin<'_> {
@@ -113,7 +131,10 @@ impl NodePlugin<'_> {
             namespace: self.object.namespace().unwrap_or_default().to_owned(),
             name: pod.name.clone(),
             uid: pod.uid.clone(),
+            created: pod.created,
+            template: self.live.template.short(12),
             current,
+            works_elsewhere: false,
             when_idle: self.when_idle,
             condition,
         }
@@ -133,13 +154,21 @@ pub(super) fn of(
         for pod in plugin.own_pods() {
             pods.entry(pod.node.as_deref().unwrap_or_default()).or_default().push(pod);
         }
+        let is_up =
+            |pod: &&PodView| pod.node.as_ref().and_then(|node| node_set.nodes.get(node)).is_some_and(|node| node.up);
+        let running = plugin.own_pods().filter(|pod| pod.deadline.is_none() && is_up(pod));
+        let working =
+            running.filter(|pod| matches!(plugin.plugin(pod, node_set, clock).condition, Condition::Working { .. }));
+        let working: BTreeSet<&Option<String>> = working.map(|pod| &pod.template_hash).collect();
         // A pod on a node that was tainted since would not come back, so it is left alone.
-        for (name, node) in node_set.nodes.iter().filter(|(name, node)| node.up && runs_on(plugin.object, name, node)) {
+        for (name, node) in node_set.nodes.iter().filter(|(name, node)| runs_on(plugin.object, name, node)) {
             let mut probed = settings.probe.iter().flat_map(|probe| &probe.node_selector);
             let mut selector = settings.rollout.canary.iter().flat_map(|canary| &canary.node_selector);
             let spot = SPOT_LABELS.iter().any(|(key, value)| node.label(key) == Some(value));
             let rollout = rollouts.entry(name).or_insert_with(|| NodeRollout {
                 node: name.clone(),
+                is_down: !node.up,
+                created: node.created,
                 preferred: selector.all(|(key, value)| node.label(key) == Some(value)),
                 representative: node.label("kubernetes.io/os") != Some("windows")
                     && probed.all(|(key, value)| node.label(key) == Some(value)),
@@ -150,7 +179,10 @@ pub(super) fn of(
             let here = pods.get(name.as_str()).map_or(&[][..], Vec::as_slice);
             rollout.incomplete |= here.is_empty() || here.iter().any(|pod| pod.deadline.is_some());
             let remaining = here.iter().filter(|pod| pod.deadline.is_none());
-            rollout.plugins.extend(remaining.map(|pod| plugin.plugin(pod, node_set, clock)));
+            rollout.plugins.extend(remaining.map(|pod| Plugin {
+                works_elsewhere: working.contains(&pod.template_hash),
+                ..plugin.plugin(pod, node_set, clock)
+            }));
         }
     }
     rollouts.into_values().collect()
@@ -163,23 +195,50 @@ impl NodeRollout {
 
     /// Whether replacing a working pod here would break mounts that are in use.
     pub(super) fn is_busy(&self) -> bool {
-        !self.consumers.is_empty() && self.plugins.iter().any(|plugin| !plugin.current && plugin.when_idle)
+        !self.consumers.is_empty()
+            && self.plugins.iter().any(|plugin| !plugin.current && plugin.when_idle && !plugin.is_broken())
     }
 
     pub(super) fn is_serving(&self) -> bool {
-        !self.incomplete && self.plugins.iter().all(|plugin| matches!(plugin.condition, Condition::Working { .. }))
+        !self.is_down && !self.incomplete && self.plugins.iter().all(Plugin::is_working)
     }
 
-    /// The cause of the first broken pod; with `only_hopeless`, of one for which waiting is of no use.
+    /// Whether a pod here does not work, and the fault may well be ours. That is so if its template works nowhere, and
+    /// also while it starts, as nothing may be left to show who deleted the one before it.
+    pub(super) fn is_suspect(&self) -> bool {
+        let is_suspect = |plugin: &Plugin| match plugin.condition {
+            Condition::Working { .. } => false,
+            Condition::Starting => !plugin.works_elsewhere || !self.joining,
+            Condition::Broken { .. } => !plugin.works_elsewhere,
+        };
+        !self.is_down && self.plugins.iter().any(is_suspect)
+    }
+
+    pub(super) fn new_plugins(&self) -> impl Iterator<Item = &Plugin> {
+        self.plugins.iter().filter(|plugin| plugin.current)
+    }
+
+    pub(super) fn old_plugins(&self) -> impl Iterator<Item = &Plugin> {
+        self.plugins.iter().filter(|plugin| !plugin.current)
+    }
+
+    /// What is wrong with the first broken new pod, or with the volumes. With `only_hopeless`, a pod counts only
+    /// if waiting is of no use.
     pub(super) fn fault(&self, only_hopeless: bool) -> Option<&str> {
-        self.plugins.iter().find_map(|plugin| match &plugin.condition {
-            Condition::Broken { cause, hopeless } if plugin.current && (*hopeless || !only_hopeless) => Some(&**cause),
+        let broken = self.new_plugins().find_map(|plugin| match &plugin.condition {
+            Condition::Broken { cause, hopeless } if *hopeless || !only_hopeless => Some(&**cause),
             _ => None,
-        })
+        });
+        let trouble = if let Some(Trouble::Confirmed(cause)) = &self.trouble { Some(&**cause) } else { None };
+        broken.or(trouble).filter(|_| !self.is_down)
     }
 }
 
 impl Plugin {
+    pub(super) fn is_working(&self) -> bool {
+        matches!(self.condition, Condition::Working { .. })
+    }
+
     pub(super) fn is_broken(&self) -> bool {
         matches!(self.condition, Condition::Broken { .. })
     }

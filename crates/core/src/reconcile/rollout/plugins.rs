@@ -2,8 +2,10 @@
 //!
 //! A reconcile calls [`observe`], [`step`] and [`follow_up`] in turn, and probes the canary between the last two.
 
-use super::failure::fail;
-use super::{NodePlugin, NodeRollout, Policy, Progress, nodes};
+use std::borrow::Cow;
+
+use super::failure::{fail, is_safe_return};
+use super::{NodePlugin, NodeRollout, Plugin, Policy, Progress, nodes, volumes};
 use crate::api::RolloutStrategy;
 use crate::model::health;
 use crate::object::Digest;
@@ -11,6 +13,7 @@ use crate::object::names::listing;
 use crate::reconcile::apply::strategy;
 use crate::reconcile::desired::Desired;
 use crate::reconcile::events::Event;
+use crate::reconcile::probe::schedule::{self, CanaryStage};
 use crate::reconcile::{ApplyProgress, Decision, ReconcileFacts, Request, RolloutPhase, Step, Target, Write, guard};
 use crate::state::{Fault, State};
 use crate::{Object, Problem, Reason};
@@ -30,11 +33,11 @@ pub enum Observation {
 }
 
 /// The node plugins that are behind the gate, node by node.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct GatedPlugins {
     /// Identifies their templates.
-    pub key: String,
-    nodes: Vec<NodeRollout>,
+    pub(crate) key: String,
+    pub(crate) nodes: Vec<NodeRollout>,
     /// Whether a new pod could start. It could not without its Secret, nor perhaps without an object that could not be
     /// written.
     can_start: bool,
@@ -57,8 +60,11 @@ pub fn observe(
         return idle(None);
     }
     if progress.desired.nodes_held_at.is_some() {
-        let waiting = || Some(Wait::rolling("is updated once the controller has rolled out"));
-        return idle(if state.is_halted(None) { halted() } else { waiting() });
+        return idle(match () {
+            () if state.is_halted(None) => halted(),
+            () if request.controls.paused => Some(Wait::paused(request)),
+            () => Some(Wait::rolling("is updated once the controller has rolled out")),
+        });
     }
     let Some(plugins) = node_plugins(request, state, progress, as_wanted, facts)? else {
         return idle(Some(Wait::rolling("has a change that Kubernetes has yet to see")));
@@ -84,33 +90,58 @@ pub fn step(
     plugins: &GatedPlugins,
     facts: &ReconcileFacts,
 ) -> Step<Decision<Progress>> {
-    state.rollout.gate.follow(&plugins.key, &plugins.nodes);
-    let protects = state.good.is_some();
-    let with_consumers = if state.rollout.gate.needs_consumers(&plugins.nodes, protects) {
-        let mut consumers = guard::mounts(request, state, facts)?.pods_by_node();
-        let filled = |node: &NodeRollout| NodeRollout {
-            consumers: consumers.remove(node.node.as_str()).into_iter().flatten().map(Into::into).collect(),
-            ..node.clone()
-        };
-        Some(plugins.nodes.iter().map(filled).collect::<Vec<_>>())
-    } else {
-        None
-    };
-    let nodes = with_consumers.as_ref().unwrap_or(&plugins.nodes);
+    let (gate, clock) = (&mut state.rollout.gate, &request.clock);
+    gate.follow(&plugins.key, &plugins.nodes, clock);
+    let mut nodes = Cow::Borrowed(&plugins.nodes[..]);
+    if gate.is_under_way(&nodes) {
+        let trial = (&state.rollout.gate, !state.is_rolled_back());
+        volumes::fill_in(nodes.to_mut(), &guard::mounts(request, state, facts)?, trial, clock, facts)?;
+    }
 
+    let up = || nodes.iter().filter(|node| !node.is_down);
+    let protects = state.good.is_some() || up().flat_map(|node| &node.plugins).any(Plugin::is_working);
     let is_paused = request.controls.paused || !plugins.can_start;
-    let mut policy = Policy::new(&request.settings.rollout, nodes.len(), is_paused, protects);
-    policy.mends |= state.is_rolled_back();
-    let decision = state.rollout.gate.step(nodes, policy, &request.clock);
+    let mut policy = Policy::new(&request.settings.rollout, up().count(), is_paused, protects);
+    policy.is_rollback = state.is_rolled_back();
+    policy.awaits_probe = !policy.is_rollback && !schedule::is_prepared(request, state);
+    let decision = loop {
+        let mut gate = state.rollout.gate.clone();
+        let decision = gate.step(&nodes, policy, clock);
+        // A watch may lag behind a pod whose mount would die with the plugin, so the node is asked about once more.
+        let is_at_risk = |node: &NodeRollout| {
+            node.consumers.is_empty()
+                && node.plugins.iter().any(|it| it.when_idle && !it.is_broken() && decision.delete.contains(it))
+        };
+        let mut busy = Vec::new();
+        for (index, node) in nodes.iter().enumerate().filter(|(_, node)| is_at_risk(node)) {
+            let pods = facts.consumers_on(&node.node)?;
+            let mut users: Vec<String> =
+                guard::mounts(request, state, facts)?.among(pods).pods().map(|pod| pod.name.clone()).collect();
+            for pod in pods {
+                if !users.contains(&pod.name) && facts.storage.has_unknown_mount(pod)? {
+                    users.push(pod.name.clone());
+                }
+            }
+            busy.extend((!users.is_empty()).then_some((index, users)));
+        }
+        if busy.is_empty() {
+            state.rollout.gate = gate;
+            break decision;
+        }
+        for (index, consumers) in busy {
+            nodes.to_mut()[index].consumers = consumers;
+        }
+    };
     let pods = decision.delete.iter().map(|pod| Target::pod(Some(&pod.namespace), &pod.name, &pod.uid));
     Ok(Decision::new(decision.progress).saved().writing(pods.map(Write::ReplacePod)))
 }
 
-/// The canary's node, if it is to be probed now. A return to the good revision is not put to the test, since there is
-/// nothing better to go to.
-pub fn canary_to_probe<'a>(state: &State, progress: &'a Progress) -> Option<&'a str> {
+/// The canary's node, if the probe has something to do there now. A return to the good revision is not put to the
+/// test, since there is nothing better to go to.
+pub fn canary_to_probe<'a>(state: &State, progress: &'a Progress) -> Option<(&'a str, CanaryStage)> {
     match progress {
-        Progress::Proving(node) if !state.is_rolled_back() => Some(node),
+        Progress::Preparing(node) => Some((node, CanaryStage::Before)),
+        Progress::Proving(node) if !state.is_rolled_back() => Some((node, CanaryStage::After)),
         _ => None,
     }
 }
@@ -120,7 +151,7 @@ pub fn canary_to_probe<'a>(state: &State, progress: &'a Progress) -> Option<&'a 
 pub fn follow_up(
     request: &Request,
     state: &mut State,
-    desired: &Desired<'_>,
+    (desired, plugins): (&Desired<'_>, &GatedPlugins),
     (progress, probe): (&Progress, Option<&Result<(), Problem>>),
     facts: &ReconcileFacts,
 ) -> Step<Decision<Option<Wait>>> {
@@ -128,9 +159,13 @@ pub fn follow_up(
     let wait = match progress {
         Progress::Done => return Ok(Decision::new(None)),
         Progress::Rolling(what) => Wait::rolling(&format!("is rolling out: {what}")),
+        Progress::Preparing(node) => {
+            decision = decision.again_at_once_if(schedule::is_prepared(request, state));
+            Wait::rolling(&format!("is rolling out: the probe is making a volume on the canary, {node}"))
+        }
         Progress::Proving(node) => {
             if state.is_rolled_back() || probe.is_some_and(Result::is_ok) {
-                state.rollout.gate.prove();
+                state.rollout.gate.prove(&plugins.nodes);
                 let event = Event::of("rollout", "CanaryPassed", format!("the canary, {node}, has passed"));
                 decision = decision.announcing([event]).again_at_once_if(true);
             } else if let Some(Err(problem)) = probe {
@@ -143,8 +178,17 @@ pub fn follow_up(
             Wait::new(RolloutPhase::WaitingForIdle, Reason::WaitingForIdleNodes, &what)
         }
         Progress::Paused if request.controls.paused => {
-            let what = format!("is paused; to go on, run `csikeeper rollout resume {}`", request.owner.name);
-            Wait::new(RolloutPhase::Paused, Reason::RolloutPaused, &what)
+            // A pod that is deleted meanwhile must not come back with a template that no canary has tried.
+            let good = desired.good.filter(|_| desired.nodes_are_new() && !state.rollout.gate.proven);
+            if good
+                .map(|good| is_safe_return(request, state, good, facts))
+                .transpose()?
+                .is_some_and(|safe| safe.outcome)
+            {
+                state.nodes_held_at.clone_from(&state.good);
+                decision = decision.saved().again_at_once_if(true);
+            }
+            Wait::paused(request)
         }
         Progress::Paused => Wait::rolling("is updated once its pods could start"),
         Progress::Failed(fault) => {
@@ -166,6 +210,11 @@ impl Wait {
         Self { phase, problem: Problem::new(reason, format!("the node plugin {what}")) }
     }
 
+    fn paused(request: &Request) -> Self {
+        let what = format!("is paused; to go on, run `csikeeper rollout resume {}`", request.owner.name);
+        Self::new(RolloutPhase::Paused, Reason::RolloutPaused, &what)
+    }
+
     fn rolling(what: &str) -> Self {
         Self::new(RolloutPhase::Rolling, Reason::Deploying, what)
     }
@@ -180,7 +229,7 @@ fn node_plugins<'a>(
     facts: &'a ReconcileFacts,
 ) -> Step<Option<Vec<NodePlugin<'a>>>> {
     let mut plugins = Vec::new();
-    for subject in health::subjects(&request.owner.name, &progress.applied) {
+    for subject in health::subjects(&request.owner.name, &progress.applied, &progress.nodes) {
         let id = &subject.id;
         let Some(&object) = progress.applied.iter().find(|object| object.name() == id.name && object.id() == *id)
         else {

@@ -1,12 +1,16 @@
 //! How a rollout changes the stored state: failures, the history, and what people have asked for.
 
-use crate::api::{OnFailure, PastRevision, RolloutSpec, RolloutState};
+use super::history;
+use crate::api::{OnFailure, RolloutSpec, RolloutState};
 use crate::model::pod::PodView;
 use crate::object::Clock;
-use crate::reconcile::{Controls, RolloutPhase};
+use crate::reconcile::{Controls, Request, RolloutPhase};
 use crate::state::rollout::Failure;
-use crate::state::{Fault, State};
+use crate::state::{Fault, Revision, State};
 use crate::{Problem, Reason};
+
+/// The generation of a pin that a change of the spec has ended.
+const PIN_ENDED: i64 = -1;
 
 impl State {
     /// Acts once on each new value of `promote` and `retry`. Returns whether a promotion was asked for.
@@ -23,22 +27,35 @@ impl State {
             record.gate.promote(failed);
             self.release_nodes();
         } else if retry {
-            record.gate.retry(failed, clock.now());
+            record.gate.retry(failed, clock);
             self.probe.forget_canary();
             (record.rejected, record.controller_since) = (None, None);
         }
         promote
     }
 
-    /// The revision that stands in for the spec's. A pin ends with the generation at which it was set.
-    pub(crate) fn pinned(&mut self, controls: &Controls) -> Option<String> {
+    /// The revision that stands in for the spec's, and whether the spec has been edited since that was last confirmed.
+    pub(crate) fn pinned(&mut self, controls: &Controls) -> Option<(String, bool)> {
+        let is_rolled_back = self.is_rolled_back();
         let pin = &mut self.rollout.pin;
         let Some(asked) = &controls.pin else { return pin.take().and(None) };
         let (revision, generation) = asked.split_once('@').map_or((&**asked, None), |(id, at)| (id, at.parse().ok()));
         if pin.as_ref().is_none_or(|(known, _)| known != asked) {
             *pin = Some((asked.clone(), generation.unwrap_or(controls.generation)));
         }
-        pin.as_ref().filter(|(_, generation)| *generation == controls.generation).map(|_| revision.to_owned())
+        let (_, generation) = pin.as_ref()?;
+        let is_in_effect = self.target.as_deref() == Some(revision) && self.target != self.latest && !is_rolled_back;
+        let is_edited = *generation != controls.generation;
+        (!is_edited || (is_in_effect && *generation != PIN_ENDED)).then(|| (revision.to_owned(), is_edited))
+    }
+
+    /// Keeps the pin through an edit that renders the same objects, and ends it otherwise. Returns whether it stays.
+    pub(crate) fn review_pin(&mut self, rendered: &str, controls: &Controls) -> bool {
+        let stays = self.latest.as_deref() == Some(rendered);
+        if let Some((_, generation)) = &mut self.rollout.pin {
+            *generation = if stays { controls.generation } else { PIN_ENDED };
+        }
+        stays
     }
 
     /// Whether this revision was rolled back. Any other is tried, so a fix always gets through.
@@ -66,7 +83,8 @@ impl State {
         let failure = Failure { revision: self.target.clone().unwrap_or_default(), fault };
 
         self.rollout.controller_since = None;
-        if reversible && spec.on_failure != Some(OnFailure::Pause) {
+        // A rollback that fails in its turn must not hide why there was one.
+        if reversible && !self.is_rolled_back() && spec.on_failure != Some(OnFailure::Pause) {
             (self.rollout.rejected, self.nodes_held_at) = (Some(failure), None);
             self.target.clone_from(&self.good);
         } else {
@@ -94,7 +112,7 @@ impl State {
             None if clock.within(since, spec.timeout()) => return None,
             None => format!("after {} seconds, {pending}", spec.timeout()),
         };
-        Some(Fault { node: None, cause })
+        Some(Fault { node: None, cause, log: Vec::new() })
     }
 
     /// Ends the wait for the controller.
@@ -102,21 +120,22 @@ impl State {
         (self.nodes_held_at, self.rollout.controller_since) = (None, None);
     }
 
-    /// Makes the target the good revision.
-    pub(crate) fn succeed(&mut self, spec: &RolloutSpec, clock: &Clock) {
-        self.good.clone_from(&self.target);
+    /// Makes the target the good revision, in the place of `previous`.
+    pub(crate) fn succeed(&mut self, target: &Revision, previous: Option<&Revision>, request: &Request) {
         self.was_ready = true;
-        self.remember_good(spec, clock);
+        self.make_good(target, previous, request);
     }
 
-    /// Puts the good revision at the end of the history, and drops what is beyond the limit.
-    pub(crate) fn remember_good(&mut self, spec: &RolloutSpec, clock: &Clock) {
+    /// Puts a revision at the end of the history as the good one, and drops what is beyond the limit.
+    pub(crate) fn make_good(&mut self, revision: &Revision, previous: Option<&Revision>, request: &Request) {
+        (self.good, self.rollout.provisional) = (Some(revision.id.clone()), false);
         let history = &mut self.rollout.history;
-        if let Some(good) = self.good.clone().filter(|good| history.last().is_none_or(|last| last.revision != *good)) {
-            history.retain(|past| past.revision != good);
-            history.push(PastRevision { revision: good, time: clock.time() });
+        if history.last().is_none_or(|last| last.revision != revision.id) {
+            history.retain(|past| past.revision != revision.id);
+            history.push(history::entry(revision, previous, &request.clock));
         }
-        history.drain(..history.len().saturating_sub(usize::from(spec.revision_history_limit.unwrap_or(5)) + 1));
+        let limit = request.settings.rollout.revision_history_limit.unwrap_or(5);
+        history.drain(..history.len().saturating_sub(usize::from(limit) + 1));
     }
 
     /// The failures, for status.
@@ -144,7 +163,7 @@ impl State {
             _ if self.is_rolled_back() => RolloutState::RolledBack,
             RolloutPhase::Paused => RolloutState::Paused,
             RolloutPhase::WaitingForIdle => RolloutState::WaitingForIdleNodes,
-            RolloutPhase::Settled if self.good == self.target => RolloutState::Complete,
+            RolloutPhase::Settled if self.good == self.target && !self.rollout.provisional => RolloutState::Complete,
             RolloutPhase::Settled | RolloutPhase::Rolling => RolloutState::Progressing,
         }
     }

@@ -1,10 +1,13 @@
 //! A workload that takes the place of one which the spec has dropped.
 
+use super::handover;
+use crate::model::live_workload::WorkloadView;
+use crate::model::provider::Provider;
 use crate::model::wave::Wave;
-use crate::model::workload::{self, WorkloadView};
+use crate::model::workload;
 use crate::reconcile::desired::Desired;
 use crate::reconcile::{ReconcileFacts, Request, Step};
-use crate::state::{Entry, Handover, State};
+use crate::state::{Entry, State};
 use crate::{Object, ObjectId};
 
 /// The dropped workloads that must be deleted before `object` can become ready. `wave` is every object that is applied
@@ -23,8 +26,9 @@ pub fn displaced(
     }
     let is_new = facts.workload(state, &object.id())?.is_none();
     let heirs = if Wave::of(object) == Wave::Nodes { missing(state, wave, facts)? } else { Vec::new() };
+    let drivers = state.drivers().collect::<Vec<_>>();
     let must_go = |(id, old): &(ObjectId, &WorkloadView)| {
-        !heirs.iter().any(|heir| Handover::is_possible(id, old, heir))
+        !heirs.iter().any(|heir| handover::is_possible(id, old, heir, &drivers))
             && is_in_the_way(old, object, is_new)
             && desired.may_displace(old, object)
     };
@@ -33,7 +37,7 @@ pub fn displaced(
 }
 
 /// The live workloads of the inventory that are not `wanted`. While the nodes are held, the target's are among them.
-pub(super) fn unwanted<'a>(
+fn unwanted<'a>(
     state: &State,
     wanted: &[&Object],
     facts: &'a ReconcileFacts,
@@ -48,7 +52,7 @@ pub(super) fn unwanted<'a>(
 }
 
 /// Those of the workloads that do not exist.
-pub(super) fn missing<'a>(state: &State, workloads: &[&'a Object], facts: &ReconcileFacts) -> Step<Vec<&'a Object>> {
+fn missing<'a>(state: &State, workloads: &[&'a Object], facts: &ReconcileFacts) -> Step<Vec<&'a Object>> {
     let mut missing = Vec::new();
     for workload in workloads {
         missing.extend(facts.workload(state, &workload.id())?.is_none().then_some(*workload));
@@ -60,7 +64,8 @@ pub(super) fn missing<'a>(state: &State, workloads: &[&'a Object], facts: &Recon
 /// exist yet.
 fn is_in_the_way(old: &WorkloadView, new: &Object, is_new: bool) -> bool {
     let Some(template) = new.pod_template().filter(|it| workload::is_windows(it) == old.windows) else { return false };
-    let same_role = is_new && old.node_plugin == workload::is_node_plugin(new);
+    let same_role =
+        is_new && old.provider.node_service() == Provider::of(new.json()).and_then(|new| new.node_service());
     // On the host's network a port can be taken without being declared. Two node plugins would share a socket.
     workload::host_ports(template).any(|port| old.host_ports.contains(&port))
         || (same_role && (old.node_plugin || (old.host_network && template["spec"]["hostNetwork"] == true)))

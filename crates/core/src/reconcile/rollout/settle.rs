@@ -39,7 +39,7 @@ pub fn settle(
     let mut workloads = health::assess(request, state, &progress.applied, progress, facts)?;
     if let Some(wait) = wait {
         for health in &mut workloads {
-            health.hold(&wait.problem);
+            health.hold(&wait.problem, wait.phase == RolloutPhase::Paused && state.nodes_held_at.is_some());
         }
     }
     let no_nodes = no_nodes(&request.owner.name, &workloads, &progress.nodes).filter(|_| request.is_driver);
@@ -52,11 +52,12 @@ pub fn settle(
         |health: &Health| health.pending.is_none() || (health.updated && (promoted || is_excused(health)));
     let succeeds = is_through && workloads.iter().all(has_arrived) && no_nodes.is_none();
     if succeeds {
-        state.succeed(&request.settings.rollout, &request.clock);
+        state.succeed(progress.desired.target, progress.desired.good, request);
     }
 
     // What the target dropped may be needed until it has rolled out. With no good revision, nothing can need it.
-    let prunes = (state.good.is_none() && is_applied) || (is_through && state.good == state.target);
+    let prunes = (state.good.is_none() && is_applied)
+        || (is_through && (state.good == state.target || state.rollout.provisional));
     let phase = match wait {
         Some(wait) => wait.phase,
         None if is_through => RolloutPhase::Settled,

@@ -4,9 +4,15 @@ use serde_json::{Value, json};
 
 use super::DRIVER;
 use crate::Object;
+use crate::object::Clock;
 
 /// When everything in a scenario was created, started or deleted.
 pub(crate) const LONG_AGO: &str = "1970-01-01T00:00:00Z";
+
+/// A time as objects hold it.
+pub(crate) fn at(seconds: i64) -> Value {
+    json!(Clock::new(seconds).time())
+}
 
 pub(crate) fn object(json: Value) -> Object {
     json.try_into().unwrap()
@@ -113,8 +119,8 @@ pub(crate) fn cannot_start() -> Value {
 
 /// A volume of the driver and of the class `fast`, bound to the claim of the same name.
 pub(crate) fn volume(name: &str) -> Object {
-    let spec =
-        json!({"csi": {"driver": DRIVER}, "storageClassName": "fast", "claimRef": {"namespace": "ns", "name": name}});
+    let spec = json!({"csi": {"driver": DRIVER}, "storageClassName": "fast", "persistentVolumeReclaimPolicy": "Delete",
+        "claimRef": {"namespace": "ns", "name": name}});
     with(&cluster_scoped("v1", "PersistentVolume", name), &json!({"spec": spec, "status": {"phase": "Bound"}}))
 }
 

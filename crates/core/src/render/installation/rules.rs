@@ -26,6 +26,8 @@ const CLUSTER: &[Rule] = &[
     // Rollouts replace pods one by one, and hand them to a renamed DaemonSet.
     ("", &["pods"], &["patch", "delete"]),
     ("apps", &["controllerrevisions"], &["list"]),
+    // The end of a failed container's log is kept in status.
+    ("", &["pods/log"], &["get"]),
     // What the cluster's settings are observed from.
     (OWN_GROUP, &["storageconfigs"], READ),
     ("config.openshift.io", &["apiservers", "featuregates", "infrastructures", "proxies"], READ),

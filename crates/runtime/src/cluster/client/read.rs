@@ -41,7 +41,9 @@ impl<'a> Query<'a> {
         Self { fields, ..Self::default() }
     }
 
-    pub(crate) fn within(self, namespace: Option<&'a str>) -> Self {
+    /// The same query, in one namespace or in all.
+    #[must_use]
+    pub fn within(self, namespace: Option<&'a str>) -> Self {
         Self { namespace, ..self }
     }
 }

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use csikeeper_core::model::content::{Content, HashKey, TlsSecret};
-use csikeeper_core::model::event::WarningView;
+use csikeeper_core::model::event::{MountFailure, WarningView};
 use csikeeper_core::model::kind::{CONFIG_MAP, CRD, CSI_NODE, EVENT, NODE, PERSISTENT_VOLUME, POD, SECRET};
+use csikeeper_core::model::live_workload::WorkloadView;
 use csikeeper_core::model::managed::{ControlledObject, ManagedObject};
 use csikeeper_core::model::node::{NodeView, Registrations};
 use csikeeper_core::model::pod::PodView;
@@ -84,6 +85,10 @@ pub(crate) fn pods(namespace: Option<&str>) -> Source {
 
 pub(crate) fn warnings(namespace: Option<&str>) -> Source {
     Source { fields: Some("type=Warning".into()), ..Source::within(EVENT, namespace) }
+}
+
+pub(crate) fn mount_failures() -> Source {
+    Source { fields: Some("reason=FailedMount".into()), ..Source::all(EVENT) }
 }
 
 /// A watch of its own for each Secret or ConfigMap in use, so that no other is ever received.
@@ -217,6 +222,15 @@ impl View for PodView {
     }
 }
 
+impl View for WorkloadView {
+    const PAGE_SIZE: u32 = LARGE_PAGE_SIZE;
+    const ONLY_PROGRESS: bool = true;
+
+    fn of(object: &Value) -> Option<Self> {
+        Self::of(object)
+    }
+}
+
 impl View for WarningView {
     const ONLY_PROGRESS: bool = true;
 
@@ -226,6 +240,18 @@ impl View for WarningView {
 
     fn topic(&self) -> &str {
         &self.subject
+    }
+}
+
+impl View for MountFailure {
+    const ONLY_PROGRESS: bool = true;
+
+    fn of(event: &Value) -> Option<Self> {
+        Self::of(event)
+    }
+
+    fn topic(&self) -> &str {
+        &self.volume
     }
 }
 

@@ -86,3 +86,19 @@ fn a_snapshot_controller_in_the_control_plane_shows_by_its_lease() {
         assert_finds(&examine(&facts), expected.as_slice());
     }
 }
+
+#[test]
+fn a_driver_in_the_operators_namespace_is_named_unless_that_cannot_be_deleted() {
+    let found = |operators: &str, drivers: &str, owner: &str| {
+        let mut driver = plugin("node", "csi-node-driver-registrar:v2.17.0");
+        driver["metadata"]["namespace"] = json!(drivers);
+        driver["metadata"]["annotations"] = json!({"csikeeper.io/owner": owner});
+        let binding = object(&kind::CLUSTER_ROLE_BINDING, "csikeeper", json!({"subjects": [{"namespace": operators}]}));
+        examine(&facts(&[driver, binding]))
+    };
+    let words = "StorageDriver/a runs in the operator's namespace, and deleting that would delete DaemonSet ops/node";
+    assert_finds(&found("ops", "ops", "StorageDriver/a"), &[(Warning, Check::OperatorNamespace, words)]);
+    assert_finds(&found("ops", "ops", "SnapshotStack/cluster"), &[(Severity::Info, Check::OperatorNamespace, "")]);
+    assert_finds(&found("ops", "other", "StorageDriver/a"), &[]);
+    assert_finds(&found("kube-system", "kube-system", "StorageDriver/a"), &[]);
+}

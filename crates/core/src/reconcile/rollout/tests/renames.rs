@@ -2,7 +2,7 @@ use serde_json::json;
 
 use crate::reconcile::rollout::{handover, replacement};
 use crate::reconcile::scenario::*;
-use crate::reconcile::{Decision, Mode};
+use crate::reconcile::{Decision, Mode, Write};
 use crate::{Object, Problem, Reason};
 
 /// A driver whose node plugin `old` has a pod on `a`, and whose target calls that plugin `new`.
@@ -32,8 +32,21 @@ fn advance(scenario: &mut Scenario, name: &str) -> Decision<Option<Problem>> {
     scenario.decide(|request, state, facts| handover::advance(request, state, (&object, &[&object]), facts))
 }
 
-fn redirect(scenario: &mut Scenario, wanted: &[&Object]) -> Decision {
-    scenario.decide(|request, state, facts| handover::redirect(request, state, wanted, facts))
+fn carry_on(scenario: &mut Scenario, wanted: &[&Object]) -> Decision<Option<Problem>> {
+    scenario.decide(|request, state, facts| handover::carry_on(request, state, wanted, facts))
+}
+
+/// Carries out a decision's patches of pods.
+fn relabel(scenario: &mut Scenario, decision: &Decision<Option<Problem>>) {
+    for write in &decision.writes {
+        if let Write::Patch { target, patch, .. } = write {
+            scenario.edit(&target.id, patch);
+        }
+    }
+}
+
+fn on(name: &str, node: &str) -> Object {
+    with_pod(&plugin(name), &json!({"nodeSelector": {"name": node}}))
 }
 
 fn displaced(scenario: &Scenario, object: &Object) -> Vec<String> {
@@ -54,15 +67,18 @@ fn a_renamed_plugin_is_saved_then_orphaned_then_relabelled_and_then_adopted() {
     assert_eq!(advance(&mut scenario, "new").writes, []);
 
     let mut scenario = orphaned();
-    let second = advance(&mut scenario, "new");
-    assert_eq!((writes(&second), second.outcome), (vec!["patch old-a".into()], None));
+    assert!(advance(&mut scenario, "new").outcome.is_some(), "its pod has not been relabelled yet");
+    let second = carry_on(&mut scenario, &[&plugin("new")]);
+    assert_eq!(writes(&second), ["patch old-a"]);
+    relabel(&mut scenario, &second);
+    assert_eq!(advance(&mut scenario, "new").outcome, None);
     assert_eq!(scenario.state.uid(&plugin("old").id()), None);
 
     scenario.make_live(&plugin("new"));
-    drop(advance(&mut scenario, "new"));
+    drop(carry_on(&mut scenario, &[&plugin("new")]));
     assert!(scenario.state.handover.is_some(), "the pod has not been adopted yet");
     scenario.edit(&pod_of(&plugin("old"), "a").id(), &json!({"metadata": {"ownerReferences": [{"uid": "uid-new"}]}}));
-    drop(advance(&mut scenario, "new"));
+    drop(carry_on(&mut scenario, &[&plugin("new")]));
     assert_eq!(scenario.state.handover, None);
 }
 
@@ -101,20 +117,57 @@ fn a_second_new_plugin_waits_for_the_handover_in_progress() {
 fn orphaned_pods_follow_a_changed_spec_or_are_deleted() {
     for name in ["new", "third", "old"] {
         let mut scenario = orphaned();
-        assert_eq!(redirect(&mut scenario, &[&plugin(name)]).writes, []);
-        assert_eq!(scenario.state.handover.unwrap().to.name, name);
+        let decision = carry_on(&mut scenario, &[&on("elsewhere", "b"), &plugin(name)]);
+        relabel(&mut scenario, &decision);
+        assert_eq!(scenario.edit(&pod_of(&plugin("old"), "a").id(), &json!({})).label("app"), Some(name));
+        assert!(scenario.state.handover.unwrap().selectors.contains(&format!("app={name}")));
     }
-    let mut scenario = orphaned();
-    assert_eq!(writes(&redirect(&mut scenario, &[])), ["delete old-a"]);
-    assert_eq!(scenario.state.handover, None);
+    let windows = with_pod(&plugin("windows"), &json!({"os": {"name": "windows"}}));
+    for wanted in [&[][..], &[&on("elsewhere", "b")], &[&windows]] {
+        assert_eq!(writes(&carry_on(&mut orphaned(), wanted)), ["delete old-a"]);
+    }
+}
+
+#[test]
+fn a_split_or_a_merge_orphans_every_daemon_set_whose_nodes_change() {
+    let (whole, halves) = (vec![plugin("old")], vec![on("old", "a"), on("new", "b")]);
+    for (from, to, orphaned) in
+        [(&whole, &halves, vec!["orphan old"]), (&halves, &whole, vec!["orphan new", "orphan old"])]
+    {
+        let mut scenario = Scenario::installed(from);
+        scenario.put(pod_of(&from[0], "a"));
+        scenario.put(pod_of(from.last().unwrap(), "b"));
+        scenario.upgrade(to);
+        let wave = Vec::from_iter(to);
+        let decision =
+            scenario.decide(|request, state, facts| handover::advance(request, state, (&to[0], &wave), facts));
+        assert_eq!(writes(&decision), orphaned);
+    }
+}
+
+#[test]
+fn halves_that_select_each_others_pods_are_a_conflict_and_a_plain_narrowing_is_no_handover() {
+    let twin = with(&on("old", "b"), &json!({"metadata": {"name": "twin"}}));
+    for (wanted, reason) in [(vec![on("old", "a"), twin], Some(Reason::Conflict)), (vec![on("old", "a")], None)] {
+        let mut scenario = Scenario::installed(&[plugin("old")]);
+        for node in ["a", "b"] {
+            scenario.put(pod_of(&plugin("old"), node));
+        }
+        let wave = Vec::from_iter(&wanted);
+        let decision =
+            scenario.decide(|request, state, facts| handover::advance(request, state, (wave[0], &wave), facts));
+        assert_eq!((decision.outcome.map(|problem| problem.reason()), decision.writes), (reason, vec![]));
+    }
 }
 
 #[test]
 fn a_successor_that_a_crash_left_unrecorded_first_adopts_the_pods() {
     let mut scenario = orphaned();
+    let relabelling = carry_on(&mut scenario, &[&plugin("new")]);
+    relabel(&mut scenario, &relabelling);
     scenario.make_live(&plugin("new"));
     scenario.state.set_uid(&plugin("new").id(), None);
-    let decision = redirect(&mut scenario, &[&plugin("third")]);
+    let decision = carry_on(&mut scenario, &[&plugin("third")]);
     assert!(decision.writes.is_empty() && decision.requeue.with_backoff);
     assert_eq!(scenario.state.uid(&plugin("new").id()), Some("uid-new"));
 }

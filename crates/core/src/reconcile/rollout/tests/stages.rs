@@ -6,11 +6,12 @@ use crate::model::refusal::Cause;
 use crate::object::Clock;
 use crate::reconcile::RolloutPhase;
 use crate::reconcile::apply::strategy;
+use crate::reconcile::probe::schedule::CanaryStage;
 use crate::reconcile::rollout::controller::{ControllerWait, await_controller, unblock_stateful_sets};
-use crate::reconcile::rollout::plugins::{self, Observation, Wait};
+use crate::reconcile::rollout::plugins::{self, GatedPlugins, Observation, Wait};
 use crate::reconcile::rollout::{Progress, Settlement, assume_success, pod_failures, settle};
 use crate::reconcile::scenario::*;
-use crate::reconcile::{ChangeSet, Decision, Mode, Rejection, Target, Write};
+use crate::reconcile::{ChangeSet, Decision, Mode, Need, Query, Rejection, Target, Write};
 use crate::state::Fault;
 use crate::{Object, Problem, Reason};
 
@@ -65,7 +66,10 @@ fn follow_up(
 ) -> Decision<Option<Wait>> {
     let revisions = scenario.revisions.clone();
     let desired = scenario.progress(&revisions).desired;
-    scenario.decide(|request, state, facts| plugins::follow_up(request, state, &desired, (progress, probe), facts))
+    let gated = GatedPlugins::default();
+    scenario.decide(|request, state, facts| {
+        plugins::follow_up(request, state, (&desired, &gated), (progress, probe), facts)
+    })
 }
 
 fn settlement(scenario: &mut Scenario, failures: &[Problem], promoted: bool) -> Decision<Settlement> {
@@ -99,6 +103,19 @@ fn a_controller_that_does_not_roll_out_in_time_is_rolled_back() {
     let failed = controller_wait(&mut scenario);
     assert!(failed.save_first && failed.requeue.at_once && !failed.outcome.releases_nodes);
     assert!(scenario.state.is_rolled_back() && scenario.state.target == scenario.state.good);
+}
+
+#[test]
+fn a_driver_that_was_never_ready_waits_for_a_new_controller_only_if_the_old_one_works() {
+    let renamed = with(&controller("v2"), &json!({"metadata": {"name": "renamed"}}));
+    for (old_ready, new_ready, releases) in [(1, 0, false), (1, 1, true), (0, 0, true)] {
+        let mut scenario = upgrading(&[csi_driver(), renamed.clone(), node_plugin("node", "v2")]);
+        scenario.state.rollout.provisional = true;
+        scenario.make_live(&renamed);
+        scenario.edit(&controller("v1").id(), &json!({"status": {"readyReplicas": old_ready}}));
+        scenario.edit(&renamed.id(), &json!({"status": {"readyReplicas": new_ready}}));
+        assert_eq!(controller_wait(&mut scenario).outcome.releases_nodes, releases, "{old_ready} {new_ready}");
+    }
 }
 
 #[test]
@@ -150,6 +167,12 @@ fn the_canary_is_the_node_with_the_fewest_consumers_and_is_saved_before_its_pod_
 
     scenario.remove(&pod_of(&node_plugin("node", ""), "b").id());
     assert_eq!(step(&mut scenario).writes, []);
+    scenario.remove(&node("b").id());
+    scenario.edit(
+        &pod_of(&node_plugin("node", ""), "a").id(),
+        &json!({"metadata": {"labels": {"pod-template-generation": "2"}}}),
+    );
+    assert_eq!([step(&mut scenario).outcome, step(&mut scenario).outcome], [Progress::Done, Progress::Done]);
     assert!(!scenario.watched_all_pods());
 }
 
@@ -176,7 +199,7 @@ fn no_pod_goes_during_a_pause_or_from_under_a_mount_that_would_die() {
 fn a_canary_passes_or_fails_by_its_probe() {
     let (proving, failure) = (Progress::Proving("a".into()), Err(Problem::new(Reason::ProbeFailed, "no mount")));
     let mut scenario = at_the_gate();
-    assert_eq!(plugins::canary_to_probe(&scenario.state, &proving), Some("a"));
+    assert_eq!(plugins::canary_to_probe(&scenario.state, &proving), Some(("a", CanaryStage::After)));
     assert_eq!(follow_up(&mut scenario, &proving, None).events, []);
     assert_eq!(events(&follow_up(&mut scenario, &proving, Some(&Ok(())))), ["CanaryPassed"]);
 
@@ -252,4 +275,156 @@ fn with_no_good_revision_pruning_waits_for_no_pod() {
     scenario.upgrade(&driver("v1"));
     let decision = settlement(&mut scenario, &[], false);
     assert!(decision.outcome.prunes && !decision.save_first && scenario.state.good.is_none());
+}
+
+/// As [`at_the_gate`], once the canary `a` has a new pod that has been ready for a minute.
+fn canary_replaced() -> Scenario {
+    let mut scenario = at_the_gate();
+    scenario.request.clock = Clock::new(NOW - 70);
+    assert_eq!(writes(&step(&mut scenario)), ["replace node-a"]);
+    scenario.request.clock = Clock::new(NOW);
+    let labels = json!({"pod-template-generation": "2", "controller-revision-hash": "new"});
+    let running = json!([{"name": "driver", "ready": true, "state": {"running": {"startedAt": at(NOW - 60)}}}]);
+    let new = json!({"metadata": {"labels": labels, "creationTimestamp": at(NOW - 65)}, "status": {"containerStatuses": running}});
+    scenario.edit(&pod_of(&node_plugin("node", ""), "a").id(), &new);
+    scenario
+}
+
+#[test]
+fn a_mount_that_the_new_plugin_keeps_refusing_fails_the_rollout() {
+    let refusal = |volume: &str, code: &str, [first, last]: [i64; 2]| {
+        let message = format!("MountVolume.SetUp failed for volume \"{volume}\" : rpc error: code = {code} desc = no");
+        let event = json!({"reason": "FailedMount", "message": message, "involvedObject": {"namespace": "ns", "name": "app"},
+            "firstTimestamp": at(NOW - first), "lastTimestamp": at(NOW - last)});
+        with(&namespaced("v1", "Event", "refusal"), &event)
+    };
+    let cases = [
+        (refusal("data", "NotFound", [20, 5]), "Failed"),
+        (refusal("data", "NotFound", [6, 5]), "Rolling"),
+        // It has ended, or is older than the rollout, or is another driver's, or never reached the driver.
+        (refusal("data", "NotFound", [45, 40]), "Proving"),
+        (refusal("data", "NotFound", [500, 5]), "Proving"),
+        (refusal("other", "NotFound", [20, 5]), "Proving"),
+        (refusal("data", "Unavailable", [20, 5]), "Proving"),
+    ];
+    for (event, expected) in cases {
+        let mut scenario = canary_replaced();
+        scenario.put(volume("data"));
+        scenario.put(with(&consumer("data", "a"), &json!({"status": {"phase": "Pending"}})));
+        scenario.put(event.clone());
+        let progress = format!("{:?}", step(&mut scenario).outcome);
+        assert!(progress.starts_with(expected), "{progress} for {}", event.json());
+
+        // The volume did not mount for another pod under the old plugin either.
+        let earlier = json!({"metadata": {"name": "earlier"}, "involvedObject": {"name": "gone"}});
+        scenario.put(with(&refusal("data", "NotFound", [500, 400]), &earlier));
+        assert!(matches!(step(&mut scenario).outcome, Progress::Proving(_)));
+    }
+}
+
+#[test]
+fn an_unmount_that_hangs_under_the_new_plugin_fails_the_rollout() {
+    let cases = [
+        (40, json!([]), "Failed"),
+        (10, json!([]), "Rolling"),
+        (40, json!(["a/b"]), "Proving"),
+        (500, json!([]), "Proving"),
+    ];
+    for (deleted, finalizers, expected) in cases {
+        let mut scenario = canary_replaced();
+        let metadata = json!({"deletionTimestamp": at(NOW - deleted), "finalizers": finalizers});
+        scenario.put(volume("data"));
+        scenario.put(with(&consumer("data", "a"), &json!({"metadata": metadata, "status": {"phase": "Failed"}})));
+        let progress = format!("{:?}", step(&mut scenario).outcome);
+        assert!(progress.starts_with(expected), "{progress} after {deleted} seconds");
+
+        let volumes =
+            json!([{"persistentVolumeClaim": {"claimName": "data"}}, {"name": "b", "csi": {"driver": "other"}}]);
+        scenario.edit(&consumer("data", "a").id(), &json!({"spec": {"volumes": volumes}}));
+        assert!(matches!(step(&mut scenario).outcome, Progress::Proving(_)), "it may be the other driver's fault");
+    }
+}
+
+#[test]
+fn a_node_that_goes_down_with_its_new_plugin_stops_the_rollout_and_fails_it_at_the_timeout() {
+    let mut scenario = canary_replaced();
+    scenario.edit(&node("a").id(), &json!({"status": {"conditions": []}}));
+    let waiting = step(&mut scenario);
+    assert!(
+        waiting.writes.is_empty() && matches!(waiting.outcome, Progress::Rolling(what) if what.contains("went down"))
+    );
+    scenario.request.clock = Clock::new(NOW + scenario.request.settings.rollout.timeout());
+    assert!(matches!(step(&mut scenario).outcome, Progress::Failed(fault) if fault.cause.contains("still not Ready")));
+}
+
+#[test]
+fn a_pause_puts_the_daemon_set_back_on_the_good_template_until_a_canary_has_passed() {
+    for is_proven in [false, true] {
+        let mut scenario = at_the_gate();
+        scenario.edit_resource(&json!({"annotations": {"csikeeper.io/paused": "true"}}));
+        let progress = step(&mut scenario).outcome;
+        scenario.state.rollout.gate.proven = is_proven;
+        drop(follow_up(&mut scenario, &progress, None));
+        assert_eq!(scenario.state.nodes_held_at == scenario.state.good, !is_proven);
+    }
+    let mut paused_first = upgrading(&driver("v2"));
+    paused_first.edit_resource(&json!({"annotations": {"csikeeper.io/paused": "true"}}));
+    assert!(!controller_wait(&mut paused_first).outcome.releases_nodes);
+}
+
+#[test]
+fn a_busy_node_that_no_watch_has_shown_yet_is_spared() {
+    let mut scenario = at_the_gate();
+    scenario.request.settings.rollout.strategy = Some(RolloutStrategy::WhenIdle);
+    scenario.put(volume("data"));
+    scenario.put(consumer("data", "a"));
+    scenario.unseen.push("app".into());
+    assert_eq!(writes(&step(&mut scenario)), ["replace node-b"]);
+}
+
+#[test]
+fn a_failure_keeps_the_end_of_the_drivers_log_without_its_secrets() {
+    let uses_secret =
+        json!({"containers": [{"name": "driver", "image": "disk:v2", "envFrom": [{"secretRef": {"name": "login"}}]}]});
+    let plugin = with_pod(&node_plugin("node", "v2"), &uses_secret);
+    let log = (0..30).map(|line| format!("line {line}\n")).collect::<Vec<_>>().concat()
+        + "login as opensesame\u{1b}[0m failed";
+    let crashed = |name| json!({"name": name, "state": {"terminated": {"exitCode": 1}}});
+    let status = json!({"conditions": [], "containerStatuses": [crashed("csi-registrar"), crashed("driver")]});
+    for may_read_secret in [true, false] {
+        let mut scenario = upgrading(&[csi_driver(), controller("v1"), plugin.clone()]);
+        scenario.put(with(&namespaced("v1", "Secret", "login"), &json!({"data": {"key": "b3BlbnNlc2FtZQ=="}})));
+        scenario.edit(
+            &pod_of(&plugin, "a").id(),
+            &json!({"metadata": {"annotations": {"log-of-driver": log}}, "status": status}),
+        );
+        let is_secret = |need: &Need| matches!(need, Need::Cluster(Query::Get { id, .. }) if id.kind == "Secret");
+        scenario.refuse =
+            Box::new(move |need| (is_secret(need) && !may_read_secret).then(|| refusal(403, Cause::MissingRights)));
+        drop(follow_up(&mut scenario, &Progress::Failed(Fault::on("a", "it crashed")), None));
+        let kept = scenario.state.rollout.rejected.unwrap().fault.log;
+        assert_eq!(kept.len(), if may_read_secret { 15 } else { 0 });
+        assert!(
+            kept.last().is_none_or(|last| last.starts_with("login as <redacted>") && !last.contains('\u{1b}')),
+            "{kept:?}"
+        );
+    }
+}
+
+#[test]
+fn the_history_says_what_each_revision_runs_and_changed() {
+    let mut scenario = upgrading(&[config_map("new"), controller("v1"), node_plugin("node", "v2")]);
+    scenario.state.release_nodes();
+    drop(settlement(&mut scenario, &[], false));
+    let last = scenario.state.rollout.history.last().unwrap();
+    assert_eq!(
+        (last.version.as_deref(), &last.images[1..]),
+        (Some("v2"), &["disk:v1".to_owned(), "disk:v2".to_owned()][..])
+    );
+    let changes = [
+        "DaemonSet ns/node updated driver to v2",
+        "ConfigMap ns/new was added",
+        "CSIDriver disk.example.com was removed",
+    ];
+    assert_eq!(last.changes, changes);
 }

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{host_ports, image_version, is_windows, main_container, registers};
-use crate::model::event::without_pod_name;
-use crate::model::placement::PodPlacement;
+use super::event::without_pod_name;
+use super::placement::PodPlacement;
+use super::provider::Provider;
+use super::workload::{account, host_ports, image_version, is_windows, main_container, registers};
 use crate::object::clock::seconds;
 use crate::object::keys::OWN_STRATEGY;
 use crate::object::{Digest, items};
@@ -32,6 +33,9 @@ pub struct WorkloadView {
     pub template: Digest,
     pub(crate) selector: BTreeMap<String, String>,
     pub(crate) node_plugin: bool,
+    pub(crate) provider: Provider,
+    /// The ServiceAccount of its pod template.
+    pub(crate) account: String,
     pub(crate) windows: bool,
     pub(crate) pod_placement: PodPlacement,
     pub(crate) host_network: bool,
@@ -47,8 +51,9 @@ impl WorkloadView {
         self.selector.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",")
     }
 
+    /// Whether it registers a driver, or serves the mounts of one.
     pub fn is_node_plugin(&self) -> bool {
-        self.node_plugin
+        self.node_plugin || self.provider.node_service().is_some()
     }
 
     pub fn has_ready_pods(&self) -> bool {
@@ -89,6 +94,8 @@ impl WorkloadView {
             template: Digest::of(&spec["template"]),
             selector: BTreeMap::deserialize(&spec["selector"]["matchLabels"]).unwrap_or_default(),
             node_plugin: registers(&spec["template"]),
+            provider: Provider::of(object).unwrap_or_default(),
+            account: account(&spec["template"]["spec"]).to_owned(),
             windows: is_windows(&spec["template"]),
             pod_placement: PodPlacement::of(&spec["template"]),
             host_network: spec["template"]["spec"]["hostNetwork"] == true,
