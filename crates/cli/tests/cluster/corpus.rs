@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use csikeeper_testkit::corpus;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::world::{World, condition, list};
+use crate::driver::mounted_volume;
+use crate::world::{World, assert_says, condition, list, until};
 
 fn folders(corpus: &Path) -> Vec<PathBuf> {
     let mut folders: Vec<_> =
@@ -90,4 +91,37 @@ fn an_upgrade_and_a_downgrade_each_end_as_a_fresh_install() {
         }
         world.kubectl("delete sd --all");
     }
+}
+
+/// No pod can start here, but the guard goes by the objects: a pod on a node, its bound volume, and what names them.
+#[test]
+fn no_upgrade_or_downgrade_is_held_by_volumes_in_use() {
+    let Some(corpus) = corpus() else { return };
+    let world = world!(ControlPlane);
+    let labels = json!({"kubernetes.io/os": "linux"});
+    world.apply(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "busy", "labels": labels}}));
+    for (new, old) in upgrade_pairs(&corpus) {
+        let fresh = [&new, &old].map(|folder| {
+            let contents = world.contents(&install(&world, folder).1);
+            world.kubectl("delete sd --all");
+            contents
+        });
+        let driver = install(&world, &old).0["metadata"]["name"].take();
+        let in_use = mounted_volume(driver.as_str().unwrap()).to_string();
+        world.pipe("create -f -", &in_use);
+        for (folder, fresh) in [&new, &old].into_iter().zip(fresh) {
+            world.apply(&import(&world, folder));
+            // A downgrade may drop a workload's last binding, which stays with its role while there are volumes.
+            let is_kept = |object: &Value| folder == &old && object["apiVersion"] == "rbac.authorization.k8s.io/v1";
+            let is_done = |now: &Vec<Value>| now.iter().filter(|it| fresh.contains(it) || !is_kept(it)).eq(&fresh);
+            let status = || world.status(driver.as_str().unwrap(), |_| true);
+            until(|| world.contents(&status()), is_done);
+            assert_ne!(condition(&status(), "Ready")["reason"], "VolumesInUse", "{folder:?}");
+        }
+        world.kubectl("delete sd --all --wait=false");
+        assert_says(&world.reason(driver.as_str().unwrap(), "VolumesInUse"), &["claim default/used, pod default/used"]);
+        world.pipe("delete --force --grace-period=0 -f -", &in_use);
+        world.kubectl("delete sd --all");
+    }
+    world.kubectl("delete node busy");
 }

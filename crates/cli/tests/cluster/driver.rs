@@ -2,10 +2,13 @@
 
 use std::process::Command;
 
+use csikeeper_core::manifest;
 use csikeeper_testkit::{command, sample};
 use serde_json::{Value, json};
 
 use crate::world::World;
+
+pub(crate) const HOSTNAME: &str = "kubernetes.io/hostname";
 
 #[derive(Clone)]
 pub(crate) struct Driver {
@@ -63,6 +66,60 @@ impl Driver {
         &mut self.object(kind)["spec"]["template"]["spec"]
     }
 
+    pub(crate) fn without(&self, kind: &str) -> Self {
+        let mut driver = self.clone();
+        driver.manifests().retain(|object| object["kind"] != kind);
+        driver
+    }
+
+    /// With one more argument for the node plugin's driver container.
+    pub(crate) fn with_flag(&self, flag: &str) -> Self {
+        let mut driver = self.clone();
+        driver.pod("DaemonSet")["containers"][0]["args"].as_array_mut().unwrap().push(flag.into());
+        driver
+    }
+
+    /// With a copy of its DaemonSet for each name, in the place of that one. Each runs on these nodes, or on all.
+    pub(crate) fn with_plugins(&self, plugins: &[(&str, &[&str])]) -> Self {
+        let mut driver = self.without("DaemonSet");
+        for (name, nodes) in plugins {
+            let mut set = self.clone().object("DaemonSet").take();
+            set["metadata"]["name"] = json!(name);
+            set["spec"]["selector"]["matchLabels"] = json!({"app": name});
+            set["spec"]["template"]["metadata"]["labels"] = json!({"app": name});
+            if !nodes.is_empty() {
+                let terms = json!([{"matchExpressions": [{"key": HOSTNAME, "operator": "In", "values": nodes}]}]);
+                let required = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}});
+                set["spec"]["template"]["spec"]["affinity"] = json!({"nodeAffinity": required});
+            }
+            driver.manifests().push(set);
+        }
+        driver
+    }
+
+    /// With another name for one of its accounts, wherever that is named.
+    pub(crate) fn with_account_renamed(&self, old: &str, new: &str) -> Self {
+        let mut driver = self.clone();
+        for object in driver.manifests() {
+            let is_account = object["kind"] == "ServiceAccount";
+            let places = ["/spec/template/spec/serviceAccountName", "/subjects/0/name"];
+            for pointer in places.into_iter().chain(is_account.then_some("/metadata/name")) {
+                if let Some(name) = object.pointer_mut(pointer).filter(|name| *name == old) {
+                    *name = json!(new);
+                }
+            }
+        }
+        driver
+    }
+
+    /// A claim, and a pod on this node that keeps writing to it, as a List for kubectl.
+    pub(crate) fn writer(&self, name: &str, node: &str) -> Value {
+        let documents = manifest::read("writer", sample::writer_pod(&self.options, name, "hello").as_bytes()).unwrap();
+        let mut items: Vec<Value> = documents.into_iter().map(|document| document.object.into()).collect();
+        items[1]["spec"]["nodeSelector"] = json!({HOSTNAME: node});
+        json!({"apiVersion": "v1", "kind": "List", "items": items})
+    }
+
     /// Its DaemonSet, for kubectl.
     pub(crate) fn node(&self) -> String {
         format!("daemonset {0}-node -n {0}", self.options.namespace)
@@ -76,6 +133,31 @@ impl Driver {
 
 pub(crate) fn config_map(name: &str, value: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"key": value}})
+}
+
+/// A PersistentVolume of a driver, which is deleted with its claim.
+pub(crate) fn volume_of(driver: &str, name: &str) -> Value {
+    let spec = json!({
+        "capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "persistentVolumeReclaimPolicy": "Delete",
+        "csi": {"driver": driver, "volumeHandle": name},
+    });
+    json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": spec})
+}
+
+/// A List of a volume, its claim, and a pod on the node `busy` that uses it. All are called `used`.
+pub(crate) fn mounted_volume(driver: &str) -> Value {
+    let metadata = json!({"name": "used"});
+    let mut volume = volume_of(driver, "used");
+    volume["spec"]["claimRef"] = json!({"namespace": "default", "name": "used"});
+    let resources = json!({"requests": {"storage": "1Gi"}});
+    let claim = json!({"storageClassName": "", "accessModes": ["ReadWriteOnce"], "resources": resources});
+    let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "used"}}]);
+    let pod = json!({"nodeName": "busy", "containers": [{"name": "app", "image": "app"}], "volumes": volumes});
+    json!({"apiVersion": "v1", "kind": "List", "items": [
+        {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod},
+        {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": claim},
+        volume,
+    ]})
 }
 
 /// A cluster-scoped CRD with one version, `v1`, that accepts any `spec`.

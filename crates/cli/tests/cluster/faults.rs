@@ -8,7 +8,10 @@ mod order;
 mod record;
 mod run;
 mod snapshot;
+mod stories;
 mod trouble;
+mod walk;
+mod witness;
 
 use std::sync::OnceLock;
 
@@ -19,6 +22,7 @@ use serde_json::{Value, json};
 use self::life::{CONTROLLER, NAME, Phase};
 use self::run::{Outcome, Run};
 use self::trouble::Trouble;
+pub(crate) use self::witness::Witness;
 use crate::driver::config_map;
 use crate::world::{World, assert_says, list};
 
@@ -89,6 +93,12 @@ fn errors_lost_replies_and_broken_watches_change_nothing() {
         // The operator waits half a minute for an answer, so only one phase has a request that gets none.
         Trouble::Noise { after: 1 + random.below(writes), hang: seed % 6 == phase as u64 }
     });
+}
+
+#[test]
+#[ignore = "long: cargo xtask faults"]
+fn watches_that_lag_change_nothing() {
+    live("lag", rounds(), |seed, _, _| Trouble::Lag(seed));
 }
 
 /// Six seeds in a row bring each outage to each phase.

@@ -1,4 +1,6 @@
-//! The removal guard, with each kind of thing that can hold a driver.
+//! The guard, with each kind of thing that can hold a driver.
+
+mod live;
 
 use serde_json::{Value, json};
 
@@ -84,7 +86,7 @@ fn only_the_current_generation_forces_and_not_being_able_to_tell_holds() {
     let message = driver.expect(&world, "VolumesInUse");
     assert_says(&message, &["cannot tell", "volumeattachments"]);
     assert_eq!(world.live(&status).len(), 10);
-    world.kubectl(message.split("`kubectl ").nth(1).unwrap().split('`').next().unwrap());
+    world.run_remedy(&message);
     world.reason(&driver.name, "Removed");
     assert_eq!(world.live(&status).len(), 0);
     world.succeed(&["install"]);
@@ -105,14 +107,9 @@ fn a_change_that_drops_what_volumes_need_is_held_and_a_bound_class_stays() {
     }));
     world.wait("pv data", |volume| volume["status"]["phase"] == "Bound");
 
-    let without = |kind: &str| {
-        let mut driver = driver.clone();
-        driver.manifests().retain(|object| object["kind"] != kind);
-        driver
-    };
-    let message = without("DaemonSet").expect(&world, "VolumesInUse");
+    let message = driver.without("DaemonSet").expect(&world, "VolumesInUse");
     assert_says(&message, &["dropping the last node plugin is held by PersistentVolume data"]);
-    let status = without("StorageClass").install(&world);
+    let status = driver.without("StorageClass").install(&world);
     assert_says(&status["components"][0].to_string(), &["NoNodes"]);
     assert!(world.get("storageclass needed").is_object());
     world.kubectl("delete pvc data -n needed");

@@ -1,6 +1,6 @@
 //! `csikeeper plan`: what it shows is what the operator then does, and it writes nothing.
 
-mod oracle;
+pub(crate) mod oracle;
 
 use std::collections::BTreeSet;
 

@@ -9,7 +9,7 @@ use csikeeper_testkit::AuditEvent;
 use serde_json::{Value, json};
 
 use self::deployment::{CRD, Deployment, as_list, clear, fetch};
-use crate::driver::{containers, uid};
+use crate::driver::{containers, uid, volume_of};
 use crate::operator::Operator;
 use crate::world::{World, assert_says, condition, list, until};
 
@@ -24,14 +24,6 @@ fn full_spec() -> Value {
         "controllReplicas": 2, "deviceMode": "direct", "pmemPercentage": 50, "logLevel": 5, "logFormat": "json",
         "nodeSelector": {"pmem": "yes"}, "labels": {"team": "storage"}, "kubeletDir": "/k", "maxUnavailable": "50%",
     })
-}
-
-fn volume(driver: &str) -> Value {
-    let spec = json!({
-        "capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"],
-        "csi": {"driver": driver, "volumeHandle": "1"},
-    });
-    json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": driver}, "spec": spec})
 }
 
 #[track_caller]
@@ -186,7 +178,7 @@ fn a_change_of_mode_or_percentage_is_held_while_there_are_volumes() {
     world.succeed(&["install", "--pmem"]);
     let mut deployment = Deployment::new("held.example.com");
     let node = deployment.object("daemonset", "node");
-    world.apply(&volume(deployment.name));
+    world.apply(&volume_of(deployment.name, deployment.name));
     // With nothing to judge against, the spec is used.
     deployment.apply(&world);
     deployment.valid(&world);
@@ -254,7 +246,7 @@ fn with_a_volume_an_orphaning_delete_lets_go_and_a_foreground_delete_is_made_goo
     let node = deployment.object("daemonset", "node");
     deployment.apply(&world);
     deployment.valid(&world);
-    world.apply(&volume(deployment.name));
+    world.apply(&volume_of(deployment.name, deployment.name));
     let collected = |pcd: &Value| list(&pcd["metadata"]["finalizers"]).len() == 1;
 
     world.stop();

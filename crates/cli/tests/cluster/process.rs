@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use csikeeper_testkit::sample;
 use serde_json::{Value, json};
 
 use crate::driver::Driver;
@@ -62,10 +63,19 @@ fn uninstall_leaves_drivers_and_a_crd_that_is_in_use() {
         &["--namespace csikeeper"],
     );
 
+    let lodger = sample::Options { name: "lodger".into(), namespace: "csikeeper".into(), ..Default::default() };
+    world.pipe("apply -f -", &sample::manifests(&lodger));
+    let warning =
+        "a driver runs in the operator's namespace, and deleting that would delete DaemonSet csikeeper/lodger";
+    assert_says(&String::from_utf8_lossy(&world.csikeeper(&["doctor"]).stdout), &["operator-namespace", warning]);
+    let output = world.csikeeper(&["uninstall"]);
+    assert!(output.status.success(), "{output:?}");
+    assert_says(&String::from_utf8_lossy(&output.stderr), &["Do not delete the namespace csikeeper", warning]);
     assert_says(
-        &world.succeed(&["uninstall"]),
+        &String::from_utf8_lossy(&output.stdout),
         &["storagedrivers.csikeeper.io kept", "Deployment csikeeper/csikeeper deleted"],
     );
+    world.pipe("delete -f -", &sample::manifests(&lodger));
     let kinds = "deployment,serviceaccount,role,rolebinding,clusterrole,clusterrolebinding";
     assert_eq!(list(&world.get(&format!("{kinds} -A -l app.kubernetes.io/name=csikeeper"))["items"]).len(), 0);
     assert_eq!(world.contents(&status), with_own_strategy(before.clone()));

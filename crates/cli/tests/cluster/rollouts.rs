@@ -1,6 +1,8 @@
 //! Rollouts on three real nodes, with a pod writing to a volume throughout.
 
+mod budget;
 mod renames;
+mod volumes;
 
 use std::collections::BTreeMap;
 
@@ -27,12 +29,6 @@ impl Running {
         world.pipe("apply -f -", &writer);
         world.kubectl("wait --for=condition=Ready pod/writer --timeout=2m");
         Self { driver, writer }
-    }
-
-    fn with(&self, flag: &str) -> Driver {
-        let mut driver = self.driver.clone();
-        driver.pod("DaemonSet")["containers"][0]["args"].as_array_mut().unwrap().push(flag.into());
-        driver
     }
 
     fn upgraded(&self) -> Driver {
@@ -100,6 +96,14 @@ fn a_good_upgrade_goes_canary_first_survives_a_killed_operator_and_can_be_undone
     running.rollout(&world, "pause");
     assert_says(&running.upgraded().expect(&world, "RolloutPaused"), &["csikeeper rollout resume"]);
     assert_eq!(running.touched(&world, &before), [""; 0]);
+    // A pod that is deleted in a pause comes back as it was.
+    world.wait(&running.driver.node(), |set| containers(set)[0]["image"] == sample::DRIVER_IMAGE);
+    world.kubectl(&format!("delete pod -n staged {}", before["node1"]["metadata"]["name"].as_str().unwrap()));
+    until(|| running.images(&world), |images| *images == ["v1"; 3]);
+    let is_ready = |pod: &Value| condition(&pod["status"], "Ready")["status"] == "True";
+    until(|| running.pods(&world), |pods| pods.values().filter(|pod| is_ready(pod)).count() == 3);
+    world.status(name, |status| status["nodes"]["registered"] == 3);
+    let before = running.pods(&world);
     running.rollout(&world, "resume");
     let status = world.status(name, |status| status["rollout"]["canaryNode"].is_string());
     world.operator = None;
@@ -116,19 +120,18 @@ fn a_good_upgrade_goes_canary_first_survives_a_killed_operator_and_can_be_undone
     assert_eq!(world.log().matches("deleted Pod").count(), 2, "the canary is not replaced twice");
 
     let first = status["rollout"]["history"][0]["revision"].as_str().unwrap();
-    assert_says(&running.rollout(&world, "history"), &[first, "Earlier", "Current"]);
+    assert_says(&running.rollout(&world, "history"), &[first, "Earlier", "Current", sample::NEXT_DRIVER_IMAGE]);
     assert_says(&running.rollout(&world, "undo"), &[first]);
     until(|| running.images(&world), |images| *images == ["v1"; 3]);
     assert_says(&world.reason(name, "RolledBack"), &["pinned until the spec changes"]);
 
-    // A change of the spec ends the pin. A renamed DaemonSet gets the pods as they are, and then replaces them.
     running.rests_at(&world, "Complete");
-    let mut renamed = running.upgraded();
-    let set = renamed.object("DaemonSet");
-    set["metadata"]["name"] = json!("renamed");
-    set["spec"]["selector"]["matchLabels"] = json!({"app": "renamed"});
-    set["spec"]["template"]["metadata"]["labels"] = json!({"app": "renamed"});
-    world.apply(&renamed.resource);
+    let mut edited = running.upgraded();
+    edited.spec()["rollout"]["timeoutSeconds"] = json!(200);
+    assert_says(&edited.expect(&world, "RolledBack"), &["is pinned"]);
+
+    // A change of the objects ends the pin. A renamed DaemonSet gets the pods as they are, and then replaces them.
+    world.apply(&running.upgraded().with_plugins(&[("renamed", &[])]).resource);
     let served = |pods: &BTreeMap<String, Value>| {
         pods.values().filter(|pod| pod["metadata"]["deletionTimestamp"].is_null()).count()
     };
@@ -157,12 +160,12 @@ fn a_bad_version_touches_exactly_one_node_and_is_rolled_back() {
     ];
     for (fault, cause) in faults {
         let before = running.pods(&world);
-        let mut bad = running.with(fault.flag());
+        let mut bad = running.driver.with_flag(fault.flag());
         bad.spec()["extraManifests"] = json!([config_map("new", "a")]);
         match fault {
             Misbehave::NeverRegister => bad.spec()["rollout"]["timeoutSeconds"] = json!(15),
             Misbehave::FailMounts => bad.spec()["probe"] = json!({"storageClass": "doomed", "size": "1Mi"}),
-            Misbehave::Crash => {}
+            _ => {}
         }
         world.apply(&bad.resource);
         let failed = |status: &Value| {
@@ -174,6 +177,9 @@ fn a_bad_version_touches_exactly_one_node_and_is_rolled_back() {
         assert_eq!(json!(running.touched(&world, &before)), json!([status["rollout"]["failedNode"]]));
         let (ready, available) = (condition(&status, "Ready"), condition(&status, "Available"));
         assert_eq!([&ready["status"], &ready["reason"], &available["status"]], ["False", "RolledBack", "True"]);
+        if fault == Misbehave::Crash {
+            assert_says(&running.rollout(&world, "history"), &["log     error: crashing, as --misbehave=crash asks"]);
+        }
         assert!(!json!(running.pods(&world)).to_string().contains(fault.flag()));
         assert_eq!(world.get(&format!("sd {}", bad.name))["spec"]["manifests"], bad.spec()["manifests"]);
         assert!(world.get("configmap old -n doomed").is_object());
@@ -191,7 +197,10 @@ fn a_pause_keeps_the_failed_pod_and_so_does_a_secret_that_cannot_be_rolled_back(
     let mut running = Running::start(&world, "halted", &json!({"onFailure": "Pause"}));
     let (name, before) = (running.driver.name.clone(), running.pods(&world));
     let crash = Misbehave::Crash.flag();
-    assert_says(&running.with(crash).expect(&world, "RolloutPaused"), &["CrashLoopBackOff", "rollout retry"]);
+    assert_says(
+        &running.driver.with_flag(crash).expect(&world, "RolloutPaused"),
+        &["CrashLoopBackOff", "rollout retry"],
+    );
     let failed = world.status(&name, |_| true)["rollout"]["failedNode"].as_str().unwrap().to_owned();
     // Nodes that join get the good template.
     world.wait(&running.driver.node(), |set| !containers(set).to_string().contains(crash));
@@ -205,7 +214,7 @@ fn a_pause_keeps_the_failed_pod_and_so_does_a_secret_that_cannot_be_rolled_back(
 
     // The same fault, from a Secret.
     world.kubectl("create secret generic flags -n halted --from-literal=FLAG=--v=2");
-    running.driver = running.with("$(FLAG)");
+    running.driver = running.driver.with_flag("$(FLAG)");
     running.driver.pod("DaemonSet")["containers"][0]["envFrom"] = json!([{"secretRef": {"name": "flags"}}]);
     running.driver.spec()["rollout"]["onFailure"] = json!("RollBack");
     running.driver.expect(&world, "AsExpected");

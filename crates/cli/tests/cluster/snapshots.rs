@@ -51,10 +51,13 @@ fn definitions(world: &World) -> Vec<Value> {
     list(&all["items"]).iter().filter(|crd| crd["spec"]["group"].to_string().contains("snapshot.")).cloned().collect()
 }
 
-/// Deletes the stack, which must leave its CRDs, and then those.
+/// Deletes the snapshots, which would hold the stack. Then it deletes the stack, which must leave its CRDs, and those.
 #[track_caller]
 fn clear(world: &World) {
-    let before = definitions(world).len();
+    let kinds: Vec<String> =
+        definitions(world).iter().map(|crd| crd["metadata"]["name"].as_str().unwrap().into()).collect();
+    let before = kinds.len();
+    world.kubectl(&format!("delete {} --all -A --wait=false", kinds.join(",")));
     world.kubectl("delete snapshotstack cluster --timeout=2m");
     let kept = definitions(world);
     assert!(kept.len() == before && kept.iter().all(|crd| crd["metadata"]["deletionTimestamp"].is_null()));

@@ -144,6 +144,12 @@ impl World {
         }
     }
 
+    /// Runs the kubectl command that a message gives.
+    #[track_caller]
+    pub(crate) fn run_remedy(&self, message: &str) {
+        self.kubectl(message.split('`').find_map(|quoted| quoted.strip_prefix("kubectl ")).unwrap());
+    }
+
     /// An edit by a person: a strategic merge patch, or for a StorageDriver a merge patch.
     #[track_caller]
     pub(crate) fn patch(&self, object: &str, patch: &Value) {

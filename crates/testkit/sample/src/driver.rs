@@ -1,10 +1,10 @@
 //! The CSI driver. A volume is a folder on the node, made when it is first mounted there.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::ensure;
 use clap::ValueEnum;
@@ -51,12 +51,15 @@ enum Fault {
     Crash,
     NeverRegister,
     FailMounts,
+    ForgetVolumes,
+    LoseData,
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     ensure!(args.misbehave != Some(Fault::Crash), "crashing, as --misbehave=crash asks");
     let path = socket::path(&args.endpoint);
-    let driver = Arc::new(Driver { volumes: path.with_file_name("volumes"), args });
+    let folder = if args.misbehave == Some(Fault::LoseData) { "other-volumes" } else { "volumes" };
+    let driver = Arc::new(Driver { volumes: path.with_file_name(folder), args, own: Mutex::default() });
     let services = Server::builder()
         .add_service(IdentityServer::from_arc(driver.clone()))
         .add_service(ControllerServer::from_arc(driver.clone()))
@@ -67,6 +70,8 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
 struct Driver {
     args: Args,
     volumes: PathBuf,
+    /// The volumes whose folder this process has made.
+    own: Mutex<HashSet<String>>,
 }
 
 type Reply<T> = Result<Response<T>, Status>;
@@ -128,6 +133,7 @@ impl Node for Driver {
             return Err(Status::internal("failing the mount, as --misbehave=fail-mounts asks"));
         }
         let proto::PublishRequest { volume_id, target_path, readonly } = request.into_inner();
+        self.recall(&volume_id)?;
         mount(&self.folder(&volume_id)?, Path::new(&target_path), readonly)
             .map_err(|error| Status::internal(format!("cannot mount {volume_id} at {target_path}: {error}")))?;
         eprintln!("mounted volume {volume_id} at {target_path}");
@@ -136,6 +142,7 @@ impl Node for Driver {
 
     async fn node_unpublish_volume(&self, request: Request<proto::UnpublishRequest>) -> Reply<Empty> {
         let proto::UnpublishRequest { volume_id, target_path } = request.into_inner();
+        self.recall(&volume_id)?;
         unmount(Path::new(&target_path))?;
         done_if_absent(fs::remove_dir(&target_path))?;
         eprintln!("unmounted volume {volume_id} from {target_path}");
@@ -154,6 +161,18 @@ impl Node for Driver {
 }
 
 impl Driver {
+    /// With `--misbehave=forget-volumes`, it fails for a volume that an earlier process has mounted.
+    fn recall(&self, id: &str) -> Result<(), Status> {
+        let mut own = self.own.lock().unwrap_or_else(PoisonError::into_inner);
+        if !self.folder(id)?.exists() {
+            own.insert(id.to_owned());
+        }
+        if self.args.misbehave == Some(Fault::ForgetVolumes) && !own.contains(id) {
+            return Err(Status::not_found(format!("there is no volume {id}, as --misbehave=forget-volumes asks")));
+        }
+        Ok(())
+    }
+
     fn folder(&self, id: &str) -> Result<PathBuf, Status> {
         if id.is_empty() || id.starts_with('.') || id.contains('/') {
             return Err(Status::invalid_argument(format!("{id:?} is not a volume's name")));

@@ -74,6 +74,7 @@ pub struct Proxy {
 }
 
 type Rule = Box<dyn FnMut(&Request) -> Option<Fault> + Send>;
+type Lag = Box<dyn Fn(&Request) -> Duration + Send>;
 
 struct Shared {
     state: Mutex<State>,
@@ -87,6 +88,7 @@ struct State {
     log: Vec<Exchange>,
     writes_until_hold: Option<usize>,
     watches: Vec<oneshot::Sender<Ending>>,
+    lag: Option<Lag>,
 }
 
 impl Request {
@@ -144,6 +146,11 @@ impl Proxy {
     /// Lets `rule` choose the fault of each request from now on.
     pub fn inject(&self, rule: impl FnMut(&Request) -> Option<Fault> + Send + 'static) {
         self.shared.state().rule = Some(Box::new(rule));
+    }
+
+    /// From now on, each event of a watch reaches the client as much later as `lag` says for that watch.
+    pub fn lag_watches(&self, lag: impl Fn(&Request) -> Duration + Send + 'static) {
+        self.shared.state().lag = Some(Box::new(lag));
     }
 
     /// Stops the client in its tracks once so many more of its writes have taken effect: the answer to the last one,

@@ -4,6 +4,7 @@ use std::future::pending;
 use std::sync::Arc;
 
 use anyhow::{Error, Result, anyhow, bail};
+use futures::future::OptionFuture;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use http_body_util::{BodyExt, Full, StreamBody};
@@ -27,6 +28,9 @@ use super::{Ending, Fault, Request, Shared};
 
 /// An error in it, or in its place, closes the client's connection.
 type Body = StreamBody<BoxStream<'static, Result<Frame<Bytes>>>>;
+type Chunks = BoxStream<'static, Result<Bytes>>;
+
+const WAITING_CHUNKS: usize = 1000;
 
 #[derive(Clone)]
 pub(super) struct Relay {
@@ -69,7 +73,7 @@ impl Relay {
         let is_watch = request.is_watch();
 
         self.shared.resumed().await;
-        let (place, fault) = self.shared.begin(request);
+        let (place, fault) = self.shared.begin(request.clone());
         match fault {
             Some(Fault::Refuse(code)) => return refusal(code),
             Some(Fault::Disconnect) => bail!("disconnected"),
@@ -89,15 +93,29 @@ impl Relay {
         let is_watch = is_watch && response.status() == StatusCode::OK;
         Ok(response.map(|body| {
             let chunks = body.into_data_stream().map_err(Error::from).boxed();
-            let chunks = if is_watch { self.until_ended(chunks) } else { chunks };
+            let chunks = if is_watch { self.until_ended(self.lagging(chunks, request)) } else { chunks };
             StreamBody::new(chunks.map_ok(Frame::data).boxed())
         }))
     }
 
-    fn until_ended(&self, chunks: BoxStream<'static, Result<Bytes>>) -> BoxStream<'static, Result<Bytes>> {
+    fn lagging(&self, chunks: Chunks, watch: Request) -> Chunks {
+        let shared = self.shared.clone();
+        let delayed = chunks.map(move |chunk| {
+            let lag = shared.state().lag.as_ref().map(|lag| lag(&watch));
+            let timer = lag.map(tokio::time::sleep);
+            async move {
+                OptionFuture::from(timer).await;
+                chunk
+            }
+        });
+        // The timers run side by side, so the lag does not add up.
+        delayed.buffered(WAITING_CHUNKS).boxed()
+    }
+
+    fn until_ended(&self, chunks: Chunks) -> Chunks {
         let (end, ending) = oneshot::channel();
         self.shared.state().watches.push(end);
-        let next = |state: Option<(BoxStream<'static, Result<Bytes>>, oneshot::Receiver<Ending>, bool)>| async {
+        let next = |state: Option<(Chunks, oneshot::Receiver<Ending>, bool)>| async {
             let (mut chunks, mut ending, between_events) = state?;
             tokio::select! {
                 ending = &mut ending, if between_events => Some(match ending {

@@ -61,6 +61,10 @@ pub enum Misbehave {
     NeverRegister,
     /// The driver is healthy and registered, but every mount fails.
     FailMounts,
+    /// New volumes work, but those that an earlier plugin has mounted can be neither mounted nor unmounted.
+    ForgetVolumes,
+    /// Every volume mounts, but those of an earlier plugin are empty.
+    LoseData,
 }
 
 impl Misbehave {
@@ -70,6 +74,8 @@ impl Misbehave {
             Self::Crash => "--misbehave=crash",
             Self::NeverRegister => "--misbehave=never-register",
             Self::FailMounts => "--misbehave=fail-mounts",
+            Self::ForgetVolumes => "--misbehave=forget-volumes",
+            Self::LoseData => "--misbehave=lose-data",
         }
     }
 }

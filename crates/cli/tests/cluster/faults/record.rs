@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use csikeeper_testkit::Cluster;
 use futures::StreamExt;
@@ -40,6 +40,7 @@ pub(super) type Objects = BTreeMap<String, Arc<Value>>;
 pub(super) struct Change {
     /// All kinds are in one etcd, so this puts the changes of different watches in their true order.
     pub(super) version: u64,
+    pub(super) seen: Instant,
     pub(super) key: String,
     pub(super) object: Arc<Value>,
     pub(super) deleted: bool,
@@ -59,16 +60,22 @@ struct Record {
 
 impl Recorder {
     pub(super) fn start(cluster: &Cluster) -> Self {
+        Self::with(cluster, &["life"], &[])
+    }
+
+    /// Also records the `extra` kinds, which must be served. Pods are recorded only in these `namespaces`.
+    pub(super) fn with(cluster: &Cluster, namespaces: &[&str], extra: &[(&str, &str, &str)]) -> Self {
         let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let record = Arc::<Mutex<Record>>::default();
         runtime.block_on(async {
             let client = administrator(cluster).await;
-            for (group, version, kind) in KINDS {
+            let namespaces: Vec<String> = namespaces.iter().map(ToString::to_string).collect();
+            for (group, version, kind) in KINDS.iter().chain(extra) {
                 let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
-                tokio::spawn(follow(client.clone(), resource, record.clone()));
+                tokio::spawn(follow(client.clone(), resource, namespaces.clone(), record.clone()));
             }
         });
-        until(|| record.lock().unwrap().listed.len(), |listed| *listed == KINDS.len());
+        until(|| record.lock().unwrap().listed.len(), |listed| *listed == KINDS.len() + extra.len());
         Self { record, _runtime: runtime }
     }
 
@@ -108,11 +115,8 @@ pub(super) fn key(object: &Value) -> String {
     format!("{} {namespace}{}", object["kind"].as_str().unwrap(), metadata["name"].as_str().unwrap())
 }
 
-async fn follow(client: Client, resource: ApiResource, record: Arc<Mutex<Record>>) {
-    let api: Api<DynamicObject> = match resource.kind.as_str() {
-        "Pod" => Api::namespaced_with(client, "life", &resource),
-        _ => Api::all_with(client, &resource),
-    };
+async fn follow(client: Client, resource: ApiResource, namespaces: Vec<String>, record: Arc<Mutex<Record>>) {
+    let api: Api<DynamicObject> = Api::all_with(client, &resource);
     let typed = |object: DynamicObject| {
         let mut object = json!(object);
         (object["apiVersion"], object["kind"]) = (json!(resource.api_version), json!(resource.kind));
@@ -128,6 +132,9 @@ async fn follow(client: Client, resource: ApiResource, record: Arc<Mutex<Record>
         };
         let mut record = record.lock().unwrap();
         match event {
+            Event::InitApply(pod) | Event::Apply(pod) | Event::Delete(pod)
+                if resource.kind == "Pod"
+                    && namespaces.iter().all(|it| Some(it) != pod.metadata.namespace.as_ref()) => {}
             Event::Init => listing.clear(),
             Event::InitApply(object) => drop(listing.insert(record.note(typed(object), false))),
             Event::InitDone => {
@@ -147,7 +154,7 @@ async fn follow(client: Client, resource: ApiResource, record: Arc<Mutex<Record>
 impl Record {
     fn note(&mut self, object: Arc<Value>, deleted: bool) -> String {
         let version = object["metadata"]["resourceVersion"].as_str().unwrap().parse().unwrap();
-        let change = Change { version, key: key(&object), object, deleted };
+        let change = Change { version, seen: Instant::now(), key: key(&object), object, deleted };
         let key = change.key.clone();
         if deleted || self.objects.get(&key) != Some(&change.object) {
             change.apply_to(&mut self.objects);

@@ -186,7 +186,7 @@ impl Drop for Run<'_> {
         if std::thread::panicking() {
             eprintln!("--- the operators' logs ---\n{}", self.crew.log());
             eprintln!(
-                "FAILED: {}. To repeat: cargo xtask faults --cases 0 --rounds 1 --seed {}",
+                "FAILED: {}. To repeat: cargo xtask faults --cases 0 --depth 0 --rounds 1 --seed {}",
                 self.title, self.seed
             );
         } else {

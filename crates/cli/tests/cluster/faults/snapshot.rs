@@ -19,8 +19,9 @@ const VARYING: [&str; 7] = [
     "csikeeper.io/content-hashes",
 ];
 /// In status and stored state: times, and what names a pod, the canary or a template with a stamp.
-const VARYING_IN_STATUS: [&str; 10] = [
+const VARYING_IN_STATUS: [&str; 11] = [
     "observedGeneration",
+    "since",
     "lastTransitionTime",
     "lastUpdated",
     "time",

@@ -7,6 +7,7 @@ use csikeeper_testkit::proxy::{Ending, Exchange, Fault, Proxy, Request};
 use csikeeper_testkit::seed::Random;
 use serde_json::{Value, json};
 
+use super::crew::Crew;
 use super::life::{NAME, Phase, RESOURCE};
 use super::run::Run;
 use crate::driver::uid;
@@ -23,6 +24,8 @@ pub(super) enum Trouble {
         after: usize,
         hang: bool,
     },
+    /// Each kind's watch is late by a time of its own, which this seed fixes.
+    Lag(u64),
     RestartApiServer(usize),
     /// The rights to some kinds go, until the operator has been refused several times.
     Revoke(usize),
@@ -34,8 +37,13 @@ pub(super) enum Trouble {
 pub(super) struct Disturbance {
     trouble: Trouble,
     struck: bool,
+    kills: Kills,
+}
+
+#[derive(Default)]
+pub(super) struct Kills {
     /// The writes after which the operator was killed.
-    kills: Vec<Request>,
+    pub(super) writes: Vec<Request>,
     spared: usize,
 }
 
@@ -65,6 +73,7 @@ impl Disturbance {
         let seed = run.random.below(usize::MAX) as u64;
         let prepare = |proxy: &Proxy| match trouble {
             Trouble::None => {}
+            Trouble::Lag(seed) => proxy.lag_watches(lag(seed)),
             Trouble::KillAlways => proxy.hold_after(1),
             Trouble::Noise { after, .. } => {
                 proxy.inject(noise(seed, false));
@@ -88,7 +97,7 @@ impl Disturbance {
         } else {
             prepare(run.crew.proxy());
         }
-        Self { trouble, struck: matches!(trouble, Trouble::None), kills: Vec::new(), spared: 0 }
+        Self { trouble, struck: matches!(trouble, Trouble::None | Trouble::Lag(_)), kills: Kills::default() }
     }
 
     /// Strikes if the operator has come to the write, or with `now` if it has not struck yet. Returns whether it did.
@@ -99,10 +108,10 @@ impl Disturbance {
         }
         self.struck = true;
         match self.trouble {
-            Trouble::None => {}
-            Trouble::KillAlways => self.kill_again(run, write),
+            Trouble::None | Trouble::Lag(_) => {}
+            Trouble::KillAlways => self.kills.kill_again(&mut run.crew, write),
             Trouble::Kill(_) => {
-                self.kills.extend(write);
+                self.kills.writes.extend(write);
                 run.crew.restart(|_| {});
             }
             Trouble::Noise { hang, .. } => {
@@ -122,25 +131,35 @@ impl Disturbance {
         }
         true
     }
+}
 
+impl Kills {
     /// Before it deletes a pod, the operator stores the time. One that takes over a second to start would store a new
     /// time for ever, so it survives a write that it has died of four times in a row.
-    fn kill_again(&mut self, run: &mut Run<'_>, write: Option<Request>) {
-        self.kills.extend(write);
-        let is_stuck = self.kills.iter().rev().take_while(|write| Some(*write) == self.kills.last()).count() >= 4;
-        assert!(self.kills.len() < MOST_KILLS, "it makes no progress: {:#?}", &self.kills[MOST_KILLS - 10..]);
+    pub(super) fn kill_again(&mut self, crew: &mut Crew, write: Option<Request>) {
+        self.writes.extend(write);
+        let is_stuck = self.writes.iter().rev().take_while(|write| Some(*write) == self.writes.last()).count() >= 4;
+        assert!(self.writes.len() < MOST_KILLS, "it makes no progress: {:#?}", &self.writes[MOST_KILLS - 10..]);
         self.spared += usize::from(is_stuck);
-        run.crew.restart(|proxy| proxy.hold_after(if is_stuck { 2 } else { 1 }));
+        crew.restart(|proxy| proxy.hold_after(if is_stuck { 2 } else { 1 }));
     }
 }
 
 impl fmt::Display for Disturbance {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} kills, {} repeated writes spared", self.kills.len(), self.spared)
+        write!(f, "{} kills, {} repeated writes spared", self.kills.writes.len(), self.kills.spared)
     }
 }
 
-fn noise(seed: u64, mut hang: bool) -> impl FnMut(&Request) -> Option<Fault> {
+/// Up to a second, so that the operator sees changes of different kinds in the wrong order.
+pub(super) fn lag(seed: u64) -> impl Fn(&Request) -> Duration {
+    move |watch| {
+        let seed = watch.path.bytes().fold(seed, |seed, byte| seed.wrapping_mul(31).wrapping_add(byte.into()));
+        Duration::from_millis(Random::new(seed).below(1000) as u64)
+    }
+}
+
+pub(super) fn noise(seed: u64, mut hang: bool) -> impl FnMut(&Request) -> Option<Fault> {
     let mut random = Random::new(seed);
     move |request| {
         if request.is_write() && std::mem::take(&mut hang) {

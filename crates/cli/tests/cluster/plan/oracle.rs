@@ -14,7 +14,7 @@ const KINDS: &str = "csidrivers,storageclasses,clusterroles,clusterrolebindings,
 
 /// Runs `plan` under an account of its own, and makes sure from the audit log that it has written nothing.
 #[track_caller]
-pub(super) fn run(world: &World, objects: &[&Value], flags: &[&str]) -> Output {
+pub(crate) fn run(world: &World, objects: &[&Value], flags: &[&str]) -> Output {
     let account = json!({"kind": "ServiceAccount", "name": "planner", "namespace": "default"});
     let role = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"});
     let metadata = json!({"name": "planner"});
@@ -44,7 +44,7 @@ pub(super) fn plan(world: &World, objects: &[&Value], code: i32) -> Value {
 }
 
 #[track_caller]
-pub(super) fn printed(output: &Output, code: i32) -> String {
+pub(crate) fn printed(output: &Output, code: i32) -> String {
     let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     assert_eq!(output.status.code(), Some(code), "{stdout}{stderr}");
     stdout.into_owned()

@@ -11,12 +11,7 @@ use crate::world::{World, assert_says, list, until};
 const NAMESPACE: &str = "renames";
 
 fn named(driver: &Driver, name: &str) -> Driver {
-    let mut driver = driver.clone();
-    let set = driver.object("DaemonSet");
-    set["metadata"]["name"] = json!(name);
-    set["spec"]["selector"]["matchLabels"] = json!({"app": name});
-    set["spec"]["template"]["metadata"]["labels"] = json!({"app": name});
-    driver
+    driver.with_plugins(&[(name, &[])])
 }
 
 /// Starts to rename `from`, and does `meanwhile` while its pods have no owner.
