@@ -6,8 +6,10 @@ mod seen;
 mod tests;
 mod views;
 
+use std::collections::HashMap;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::OnceLock;
 
 pub(crate) use self::persistent_volume::PersistentVolume;
 pub use self::views::{Consumer, Dependent, Volume};
@@ -65,6 +67,8 @@ pub struct Mounts<'a> {
     drivers: Vec<String>,
     pub(crate) volumes: Vec<&'a Volume>,
     consumers: &'a [Arc<Consumer>],
+    /// The place of each claim's volume in `volumes`. It is made when it is first needed.
+    by_claim: OnceLock<HashMap<Box<str>, usize>>,
 }
 
 impl StorageGraph {
@@ -106,12 +110,17 @@ impl StorageGraph {
     }
 
     pub fn mounts_of(&self, drivers: &[String]) -> Result<Mounts<'_>, Unknown> {
+        let unused = self.mounts_without_pods(drivers)?;
+        Ok(Mounts { consumers: Known::items(Some(&self.consumers), || StoragePart::Consumers)?, ..unused })
+    }
+
+    /// The drivers' volumes alone, for a caller that has its own pods to give to [`Mounts::among`].
+    pub(crate) fn mounts_without_pods(&self, drivers: &[String]) -> Result<Mounts<'_>, Unknown> {
         let mut volumes = Vec::new();
         for driver in drivers {
             volumes.extend(self.volumes_of(driver)?.iter().map(AsRef::as_ref));
         }
-        let consumers = Known::items(Some(&self.consumers), || StoragePart::Consumers)?;
-        Ok(Mounts { drivers: drivers.to_vec(), volumes, consumers })
+        Ok(Mounts { drivers: drivers.to_vec(), volumes, ..Mounts::default() })
     }
 
     fn all_volumes(&self) -> Result<&[Arc<Volume>], Unknown> {
@@ -137,8 +146,7 @@ impl<'a> Mounts<'a> {
 
     /// The pods that use the drivers, through a claim or inline.
     pub(crate) fn pods(&self) -> impl Iterator<Item = &'a Consumer> {
-        let claims: BTreeSet<&String> = self.volumes.iter().filter_map(|volume| volume.claim.as_ref()).collect();
-        let uses = move |pod: &&Consumer| self.is_inline(pod) || pod.claims.iter().any(|claim| claims.contains(claim));
+        let uses = |pod: &&Consumer| self.volumes_of(pod).next().is_some();
         self.consumers.iter().map(AsRef::as_ref).filter(uses)
     }
 
@@ -153,11 +161,9 @@ impl<'a> Mounts<'a> {
 
     /// The volumes that pods on these nodes have mounted. An inline one goes by its pod and its place in it.
     pub(crate) fn mounted_on(&self, nodes: &BTreeSet<&str>) -> Vec<String> {
-        let by_claim: BTreeMap<&String, &String> =
-            self.volumes.iter().filter_map(|volume| Some((volume.claim.as_ref()?, &volume.name))).collect();
         let mut mounted = BTreeSet::new();
         for pod in self.consumers.iter().filter(|pod| pod.node.as_deref().is_some_and(|node| nodes.contains(node))) {
-            mounted.extend(pod.claims.iter().filter_map(|claim| by_claim.get(claim)).map(|name| (*name).clone()));
+            mounted.extend(pod.claims.iter().filter_map(|claim| self.volume_of(claim)).map(Into::into));
             let inline = pod.inline.iter().filter(|(_, driver)| self.drivers.contains(driver)).enumerate();
             mounted.extend(inline.map(|(index, _)| format!("{} (inline {})", pod.name, index + 1)));
         }
@@ -166,9 +172,14 @@ impl<'a> Mounts<'a> {
 
     /// The pod's volumes that are the drivers', by the names that the kubelet uses in events.
     pub(crate) fn volumes_of<'b>(&'b self, pod: &'b Consumer) -> impl Iterator<Item = &'b str> {
-        let is_claimed = |volume: &&&Volume| volume.claim.as_ref().is_some_and(|claim| pod.claims.contains(claim));
         let inline = pod.inline.iter().filter(|(_, driver)| self.drivers.contains(driver)).map(|(name, _)| &**name);
-        self.volumes.iter().filter(is_claimed).map(|volume| &*volume.name).chain(inline)
+        let claims: BTreeSet<&String> = pod.claims.iter().collect();
+        claims.into_iter().filter_map(|claim| self.volume_of(claim)).chain(inline)
+    }
+
+    fn volume_of<'b>(&'b self, claim: &str) -> Option<&'b str> {
+        let claims = self.volumes.iter().enumerate().filter_map(|(at, it)| Some((it.claim.as_deref()?.into(), at)));
+        Some(&self.volumes.get(*self.by_claim.get_or_init(|| claims.collect()).get(claim)?)?.name)
     }
 
     pub(crate) fn has_all_volumes_of(&self, pod: &Consumer) -> bool {

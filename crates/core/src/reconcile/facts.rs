@@ -110,10 +110,12 @@ pub enum Query {
         workload: ObjectId,
         subjects: Vec<String>,
     },
-    /// A request for the pods on this node that have volumes.
-    ConsumersOn(String),
-    /// The mounts that drivers have refused for the volume of this name.
-    MountFailures(String),
+    /// A request for each of these nodes, for the pods on it that have volumes.
+    ConsumersOn(Vec<String>),
+    /// The same, from a watch for each node.
+    WatchedConsumersOn(Vec<String>),
+    /// The mounts that drivers have refused, in the whole cluster.
+    MountFailures,
     /// A request for the end of a container's log, or of that of its previous run.
     Log {
         pod: ObjectId,
@@ -171,9 +173,10 @@ pub struct ReconcileFacts {
     pub workloads: BTreeMap<String, Vec<(ObjectId, Arc<WorkloadView>)>>,
     pub snapshot_controllers: Option<Vec<ObjectId>>,
     pub warnings: BTreeMap<ObjectId, Vec<Arc<WarningView>>>,
-    /// By node.
-    pub consumers: BTreeMap<String, Vec<Arc<Consumer>>>,
-    pub mount_failures: BTreeMap<String, Vec<Arc<MountFailure>>>,
+    /// By the nodes that were asked about.
+    pub consumers: BTreeMap<Vec<String>, Vec<Arc<Consumer>>>,
+    /// In order of their volumes.
+    pub mount_failures: Option<Vec<Arc<MountFailure>>>,
     pub logs: BTreeMap<ObjectId, String>,
     pub storage: StorageGraph,
     pub contents: BTreeMap<ObjectId, Option<Arc<Content>>>,
@@ -297,12 +300,17 @@ impl ReconcileFacts {
         self.known(self.warnings.get(workload), query).map(Vec::as_slice)
     }
 
-    pub(crate) fn consumers_on(&self, node: &str) -> Step<&[Arc<Consumer>]> {
-        self.known(self.consumers.get(node), || Query::ConsumersOn(node.into())).map(Vec::as_slice)
+    pub(crate) fn consumers_on(&self, nodes: &[String]) -> Step<&[Arc<Consumer>]> {
+        self.known(self.consumers.get(nodes), || Query::ConsumersOn(nodes.to_vec())).map(Vec::as_slice)
+    }
+
+    pub(crate) fn watched_consumers_on(&self, nodes: &[String]) -> Step<&[Arc<Consumer>]> {
+        self.known(self.consumers.get(nodes), || Query::WatchedConsumersOn(nodes.to_vec())).map(Vec::as_slice)
     }
 
     pub(crate) fn mount_failures(&self, volume: &str) -> Step<&[Arc<MountFailure>]> {
-        self.known(self.mount_failures.get(volume), || Query::MountFailures(volume.into())).map(Vec::as_slice)
+        let all = self.known(self.mount_failures.as_deref(), || Query::MountFailures)?;
+        Ok(&all[all.partition_point(|it| *it.volume < *volume)..all.partition_point(|it| *it.volume <= *volume)])
     }
 
     pub(crate) fn log(&self, pod: &ObjectId, container: &str, previous: bool) -> Step<&String> {

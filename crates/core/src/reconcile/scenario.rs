@@ -317,13 +317,15 @@ impl Scenario {
                 let running = self.objects.iter().filter(|it| it.group() == "apps" && is_snapshot_controller(it));
                 facts.snapshot_controllers = Some(running.map(Object::id).collect());
             }
-            Query::ConsumersOn(node) => {
-                let found = self.views("Pod", |it| Consumer::of(it).filter(|it| it.node.as_ref() == Some(&node)));
-                facts.consumers.insert(node, found);
+            Query::ConsumersOn(nodes) | Query::WatchedConsumersOn(nodes) => {
+                let is_there = |pod: &Consumer| pod.node.as_ref().is_some_and(|node| nodes.contains(node));
+                let found = self.views("Pod", |it| Consumer::of(it).filter(is_there));
+                facts.consumers.insert(nodes, found);
             }
-            Query::MountFailures(volume) => {
-                let found = self.views("Event", |it| MountFailure::of(it).filter(|it| it.volume == volume));
-                facts.mount_failures.insert(volume, found);
+            Query::MountFailures => {
+                let mut failures = self.views("Event", MountFailure::of);
+                failures.sort_by(|a, b| a.volume.cmp(&b.volume));
+                facts.mount_failures = Some(failures);
             }
             Query::Log { pod, container, .. } => {
                 let log = self.find(&pod).and_then(|pod| pod.annotation(&format!("log-of-{container}")));

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use csikeeper_core::model::event::MountFailure;
 use csikeeper_core::model::event::WarningView;
 use csikeeper_core::model::kind::{CONTROLLER_REVISION, CRD, DAEMON_SET, DEPLOYMENT, POD, SECRET, STATEFUL_SET};
 use csikeeper_core::model::live_workload::WorkloadView;
@@ -111,9 +112,14 @@ impl Cluster {
             Query::Warnings { workload, subjects } => {
                 facts.warnings.insert(workload.clone(), warnings(workload, subjects, reads).await?);
             }
-            Query::ConsumersOn(node) => drop(facts.consumers.insert(node.clone(), self.consumers_on(node).await?)),
-            Query::MountFailures(volume) => {
-                facts.mount_failures.insert(volume.clone(), reads.topic(&views::mount_failures(), volume).await?);
+            Query::ConsumersOn(nodes) => drop(facts.consumers.insert(nodes.clone(), self.consumers_on(nodes).await?)),
+            Query::WatchedConsumersOn(nodes) => {
+                facts.consumers.insert(nodes.clone(), watched_consumers_on(nodes, reads).await?);
+            }
+            Query::MountFailures => {
+                let mut failures = reads.values::<MountFailure>(&views::mount_failures()).await?;
+                failures.sort_by(|a, b| a.volume.cmp(&b.volume));
+                facts.mount_failures = Some(failures);
             }
             Query::Log { pod, container, previous } => {
                 // A node that does not answer must not hold up the rollback that its log is read for.
@@ -138,10 +144,12 @@ impl Cluster {
         self.connection.kind(api_version, name).await?.ok_or_else(|| Error::Refused(Refusal::not_served()))
     }
 
-    async fn consumers_on(&self, node: &str) -> Result<Vec<Arc<Consumer>>, Error> {
-        let (fields, mut found) = (format!("spec.nodeName={node}"), Vec::new());
-        let keep = |pod: Object| found.extend(Consumer::of(pod.json()).map(Arc::new));
-        self.connection.api.for_each(&POD, client::Query::fields(&fields), keep).await?;
+    async fn consumers_on(&self, nodes: &[String]) -> Result<Vec<Arc<Consumer>>, Error> {
+        let mut found = Vec::new();
+        for fields in nodes.iter().map(|node| format!("spec.nodeName={node}")) {
+            let keep = |pod: Object| found.extend(Consumer::of(pod.json()).map(Arc::new));
+            self.connection.api.for_each(&POD, client::Query::fields(&fields), keep).await?;
+        }
         Ok(found)
     }
 
@@ -205,6 +213,16 @@ async fn nodes(reads: &mut Reads) -> Result<NodeSet, Error> {
     reads.gather(gathering(nodes.len()));
     let registrations = reads.all(&views::registrations()).await?;
     Ok(NodeSet { nodes: nodes.into_iter().collect(), registrations: registrations.into_iter().collect() })
+}
+
+async fn watched_consumers_on(nodes: &[String], reads: &mut Reads) -> Result<Vec<Arc<Consumer>>, Error> {
+    let mut found = Vec::new();
+    for node in nodes {
+        found.extend(
+            reads.values(&Source { fields: Some(format!("spec.nodeName={node}")), ..views::pods(None) }).await?,
+        );
+    }
+    Ok(found)
 }
 
 async fn workloads(namespace: &str, reads: &mut Reads) -> Result<Vec<(ObjectId, Arc<WorkloadView>)>, Error> {

@@ -37,7 +37,7 @@ impl StorageGraph {
 
     pub(crate) fn mounts_seen(&self, driver: &str) -> Mounts<'_> {
         let volumes = self.volumes_seen(driver).iter().map(AsRef::as_ref).collect();
-        Mounts { drivers: vec![driver.to_owned()], volumes, consumers: self.consumers.seen() }
+        Mounts { drivers: vec![driver.to_owned()], volumes, consumers: self.consumers.seen(), ..Mounts::default() }
     }
 }
 

@@ -3,6 +3,7 @@
 //! A reconcile calls [`observe`], [`step`] and [`follow_up`] in turn, and probes the canary between the last two.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use super::failure::{fail, is_safe_return};
 use super::{NodePlugin, NodeRollout, Plugin, Policy, Progress, nodes, volumes};
@@ -112,24 +113,14 @@ pub fn step(
             node.consumers.is_empty()
                 && node.plugins.iter().any(|it| it.when_idle && !it.is_broken() && decision.delete.contains(it))
         };
-        let mut busy = Vec::new();
-        for (index, node) in nodes.iter().enumerate().filter(|(_, node)| is_at_risk(node)) {
-            let pods = facts.consumers_on(&node.node)?;
-            let mut users: Vec<String> =
-                guard::mounts(request, state, facts)?.among(pods).pods().map(|pod| pod.name.clone()).collect();
-            for pod in pods {
-                if !users.contains(&pod.name) && facts.storage.has_unknown_mount(pod)? {
-                    users.push(pod.name.clone());
-                }
-            }
-            busy.extend((!users.is_empty()).then_some((index, users)));
-        }
+        let at_risk: Vec<String> = nodes.iter().filter(|node| is_at_risk(node)).map(|node| node.node.clone()).collect();
+        let mut busy = users_on(request, state, &at_risk, facts)?;
         if busy.is_empty() {
             state.rollout.gate = gate;
             break decision;
         }
-        for (index, consumers) in busy {
-            nodes.to_mut()[index].consumers = consumers;
+        for node in nodes.to_mut() {
+            node.consumers.extend(busy.remove(&node.node).unwrap_or_default());
         }
     };
     let pods = decision.delete.iter().map(|pod| Target::pod(Some(&pod.namespace), &pod.name, &pod.uid));
@@ -218,6 +209,26 @@ impl Wait {
     fn rolling(what: &str) -> Self {
         Self::new(RolloutPhase::Rolling, Reason::Deploying, what)
     }
+}
+
+/// The pods that use the driver, or may do so, by node. They are read from the API server.
+fn users_on(
+    request: &Request,
+    state: &State,
+    nodes: &[String],
+    facts: &ReconcileFacts,
+) -> Step<BTreeMap<String, Vec<String>>> {
+    let mut users: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    if nodes.is_empty() {
+        return Ok(users);
+    }
+    let (pods, mounts) = (facts.consumers_on(nodes)?, guard::mounts(request, state, facts)?);
+    for pod in pods {
+        if mounts.volumes_of(pod).next().is_some() || facts.storage.has_unknown_mount(pod)? {
+            users.entry(pod.node.clone().unwrap_or_default()).or_default().push(pod.name.clone());
+        }
+    }
+    Ok(users)
 }
 
 /// The DaemonSets behind the gate. `None` while one is not as this reconcile left it, or its controller lags.

@@ -282,7 +282,9 @@ impl World {
 
     fn loses_nodes(&self) -> bool {
         let mut templates = self.pods.iter().map(|pod| pod.template).chain(self.daemon_sets().map(|(_, it)| it));
-        self.is_up != [true; 3] || templates.any(|template| template.release == Release::KillsItsNode)
+        self.is_up != [true; 3]
+            || self.spec == Spec::KillsNodes
+            || templates.any(|template| template.release == Release::KillsItsNode)
     }
 
     fn can_mount(&self, driver: usize) -> bool {

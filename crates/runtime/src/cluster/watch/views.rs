@@ -249,10 +249,6 @@ impl View for MountFailure {
     fn of(event: &Value) -> Option<Self> {
         Self::of(event)
     }
-
-    fn topic(&self) -> &str {
-        &self.volume
-    }
 }
 
 impl View for NodeView {

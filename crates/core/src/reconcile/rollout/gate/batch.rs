@@ -54,6 +54,13 @@ impl Gate {
         delete: &mut Vec<Plugin>,
     ) -> Outcome {
         let nodes = by_node(rollouts);
+        // A rollback does not fail for a node that goes down, but the node still counts against `maxUnavailable`.
+        let went_down = |entry: &&BatchEntry| {
+            let node = nodes.get(&*entry.node).filter(|_| policy.is_rollback && entry.turn == Turn::Replacement);
+            node.is_some_and(|node| node.is_down && node.new_plugins().next().is_some())
+        };
+        self.lost.extend(self.batch.iter().filter(went_down).map(|entry| entry.node.clone()));
+
         // A node that has gone leaves the batch, and so does one whose pod may no longer be deleted. One that is down
         // stays if it got a new pod, which may be the cause.
         self.batch.retain(|entry| match nodes.get(&*entry.node) {
