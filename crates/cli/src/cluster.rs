@@ -1,5 +1,8 @@
 //! Reaching the cluster as kubectl would, and saying plainly why that fails.
 
+mod kubeconfig;
+mod proxy;
+
 use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -8,10 +11,7 @@ use anyhow::{Context, Result, anyhow};
 use csikeeper_core::manifest::printable;
 use csikeeper_core::object::names;
 use csikeeper_runtime::client::{Api, Error};
-use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Client, Config};
-
-use crate::input::shown;
+use kube::Client;
 
 const CHECK: &str = "check --kubeconfig and --context";
 
@@ -31,29 +31,16 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    pub(crate) async fn connect(&self) -> Result<Api> {
+    pub(crate) fn connect(&self) -> Result<Api> {
         const REMEDY: &str = "no usable cluster configuration; pass --kubeconfig or set KUBECONFIG";
-        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-        // The causes are left out, since a YAML error quotes the file's lines and those hold keys.
-        let first_line =
-            |error: &dyn std::fmt::Display| anyhow!("{}", error.to_string().lines().next().unwrap_or_default());
-        let mut config = match &self.kubeconfig {
-            Some(path) => {
-                let file = Kubeconfig::read_from(path).map_err(|error| first_line(&error));
-                let file = file.with_context(|| format!("cannot use --kubeconfig {}", shown(path)))?;
-                Config::from_custom_kubeconfig(file, &options).await.map_err(|error| first_line(&error))
-            }
-            None if self.context.is_some() => {
-                Config::from_kubeconfig(&options).await.map_err(|error| first_line(&error))
-            }
-            None => Config::infer().await.map_err(|error| first_line(&error)),
-        }
-        .context(REMEDY)?;
+        let mut config = kubeconfig::load(self.kubeconfig.as_deref(), self.context.as_deref()).context(REMEDY)?;
+        // kube would repeat a refused request for minutes, and its answer would be lost to our timeout.
+        config.default_retry = false;
         config.connect_timeout = Some(Duration::from_secs(10));
         // The URL's part before an `@` may hold a password, so messages leave it out.
         let server = config.cluster_url.authority().and_then(|authority| authority.as_str().rsplit('@').next());
         SERVER.get_or_init(|| server.map(|server| format!(" at {server}")).unwrap_or_default());
-        let client = Client::try_from(config).map_err(|error| first_line(&error)).context(REMEDY)?;
+        let client = Client::try_from(config).map_err(kubeconfig::first_line).context(REMEDY)?;
         Ok(Api { client })
     }
 }
@@ -63,6 +50,7 @@ pub(crate) fn explain(error: Error) -> anyhow::Error {
     let refusal = match error {
         Error::Refused(refusal) => refusal,
         Error::NoAnswer(cause) => return unreachable(&cause),
+        Error::Stale { cause, .. } => return explain(*cause),
         Error::TimedOut(_) => return unreachable("it does not answer"),
         Error::Malformed(_) => return anyhow!("the answer is not that of a Kubernetes API server; {CHECK}"),
     };

@@ -1,6 +1,7 @@
 //! `csikeeper images`: what to copy to a mirror.
 
 use anyhow::Result;
+use csikeeper_core::render::settings::observation::images_in_settings;
 use csikeeper_core::render::settings::observation::{images, mirror_of};
 use serde_json::{Value, json};
 
@@ -22,7 +23,16 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: &Args) -> Result<()> {
     let (resources, observed) = render::read(&args.source)?;
-    let pulled = images(&render::objects(&resources, &args.source, &observed)?);
+    let objects = render::objects(&resources, &args.source, &observed)?;
+    let pulled = images(&objects);
+    for (place, image) in images_in_settings(&objects) {
+        let remedy = mirror_of(&image, &observed).map(|mirror| format!("; copy it to {mirror}, and patch that in"));
+        note(&format!(
+            "{place} names the image {image}, from which the driver may start pods. It is not listed, and no mirror \
+         rewrites it{}",
+            remedy.unwrap_or_default()
+        ));
+    }
     let mut unmirrored = observed.clone();
     unmirrored.set("imageMirrors", Value::Null);
     let has_mirrors = unmirrored != observed;

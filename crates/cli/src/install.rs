@@ -4,7 +4,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use csikeeper_core::api::{SnapshotStack, StorageDriver};
+use csikeeper_core::model::kind::CRD;
 use csikeeper_core::model::kind::Kind;
+use csikeeper_core::reconcile::apply::definition;
 use csikeeper_core::reconcile::apply::prerequisite::Established;
 use csikeeper_core::{Installation, Object};
 use csikeeper_runtime::client::Api;
@@ -56,13 +58,14 @@ pub(crate) async fn run(args: Args, cluster: &cluster::Args) -> Result<()> {
     if args.dry_run {
         output::print(&objects.into_iter().map(Value::from).collect::<Vec<_>>(), args.output)?;
     } else {
-        let api = cluster.connect().await?;
+        let api = cluster.connect()?;
         if let Some(other) = installed::namespace(&api).await?.filter(|other| other != namespace) {
             bail!(
                 "csikeeper is installed in the namespace {other}, where its stored state is; pass --namespace {other}, \
                  or run `csikeeper uninstall` first"
             );
         }
+        refuse_downgrade(&api, &objects).await?;
         for object in &objects {
             let done = apply(&api, object).await.with_context(|| format!("cannot install {}", object.id()))?;
             output::write(&format!("{} {done}\n", object.id()))?;
@@ -107,6 +110,22 @@ fn definitions() -> Result<Vec<Object>> {
 
 pub(crate) fn print_definitions(format: Format) -> Result<()> {
     output::print(&definitions()?.into_iter().map(Value::from).collect::<Vec<_>>(), format)
+}
+
+/// An older CRD would drop fields from the stored resources, and an older operator would act without them.
+async fn refuse_downgrade(api: &Api, objects: &[Object]) -> Result<()> {
+    for crd in objects.iter().filter(|object| CRD.is_of(&object.id())) {
+        let live = api.get(&CRD, &crd.id()).await.map_err(explain)?;
+        if let Some(loss) = live.and_then(|live| definition::first_loss(&live, crd)) {
+            bail!(
+                "{} has {loss}, which this csikeeper does not know, so it is from a newer release. Nothing was changed; \
+                 use that release. To go back and lose such fields, first run `csikeeper crds{} | kubectl replace -f -`",
+                crd.id(),
+                if crd.name() == csikeeper_pmem::DEFINITION { " --pmem" } else { "" },
+            );
+        }
+    }
+    Ok(())
 }
 
 async fn apply(api: &Api, object: &Object) -> Result<&'static str> {

@@ -76,7 +76,7 @@ pub(crate) async fn run(args: Args, cluster: &cluster::Args) -> ExitCode {
 async fn plan(args: Args, cluster: &cluster::Args) -> Result<Verdict> {
     let documents = input::read_paths(std::slice::from_ref(&args.file))?;
     let mut proposal = proposal::read(&args.file, documents)?;
-    let api = cluster.connect().await?;
+    let api = cluster.connect()?;
     let installed = Installed::find(&api, args.namespace).await?;
     proposal::add_installation(&mut proposal, &installed)?;
 
@@ -119,6 +119,7 @@ fn change(planned: &ResourcePlan, provided: &[Object]) -> ProposedChange {
         live: before(false),
         pruned: before(true),
         provided: provided.to_vec(),
+        has_strategy: planned.has_strategy,
     }
 }
 

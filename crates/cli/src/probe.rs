@@ -50,7 +50,7 @@ pub(crate) struct VolumeArgs {
 }
 
 pub(crate) async fn run(args: Args, cluster: &cluster::Args) -> Result<()> {
-    let api = cluster.connect().await?;
+    let api = cluster.connect()?;
     let name = printable(&args.name);
     // Making an object of the name refuses one that cannot be part of a URL path.
     let stub =

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, ensure};
+use csikeeper_core::api::PluginSpec;
 use csikeeper_core::api::{SnapshotStack, StorageDriver};
 use csikeeper_core::manifest::Document;
 use csikeeper_core::observer::ObservedConfig;
@@ -45,6 +46,11 @@ pub(crate) struct Source {
 pub(crate) fn run(args: &Args) -> Result<()> {
     let (resources, observed) = read(&args.source)?;
     let objects = objects(&resources, &args.source, &observed)?;
+    for (place, image) in observation::images_in_settings(&objects) {
+        if let Some(mirror) = observation::mirror_of(&image, &observed) {
+            note(&format!("{place} names the image {image}, which no mirror rewrites there; patch it to {mirror}"));
+        }
+    }
     output::print(&objects.into_iter().map(Value::from).collect::<Vec<_>>(), args.output)
 }
 
@@ -91,7 +97,11 @@ type Renderer = fn(&Object, &Context, &pmem::Defaults) -> Result<Vec<Object>, Pr
 
 fn renderer(resource: &Object) -> Option<Renderer> {
     match (resource.group(), resource.kind()) {
-        ("csikeeper.io", "StorageDriver") => Some(|it, context, _| render::<StorageDriver>(it, context)),
+        ("csikeeper.io", "StorageDriver") => Some(|it, context, _| {
+            let driver = csikeeper_core::decode_strictly::<StorageDriver>(it)?;
+            driver.spec.plugin.iter().try_for_each(PluginSpec::check_spelling)?;
+            csikeeper_core::render(&driver, context)
+        }),
         ("csikeeper.io", "SnapshotStack") => Some(|it, context, _| render::<SnapshotStack>(it, context)),
         _ if pmem::is_deployment(resource) => {
             Some(|it, context, defaults| render::<PmemCsiDeployment>(it, &defaults.applied_to(context)))

@@ -73,7 +73,7 @@ pub(crate) async fn run(args: Args, cluster: &cluster::Args) -> Result<()> {
     | Action::Undo { target, .. }
     | Action::History { target, .. }) = &args.action;
     let name = printable(&target.name);
-    let api = cluster.connect().await?;
+    let api = cluster.connect()?;
     let (kind, driver) = find(&api, &target.name)
         .await?
         .with_context(|| format!("there is no driver {name}; `kubectl get sd` lists them"))?;

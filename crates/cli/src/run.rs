@@ -48,7 +48,7 @@ pub(crate) async fn run(args: Args, cluster: &cluster::Args) -> Result<()> {
     options.image = args.image;
     options.leader_election = !args.no_leader_election;
     options.listen = args.listen;
-    let operator = operator(cluster.connect().await?.client, options, &args.pmem).report_settings();
+    let operator = operator(cluster.connect()?.client, options, &args.pmem).report_settings();
     Ok(operator.on_settings(move |observed| set_level(observed.operator_log_level())).run().await?)
 }
 

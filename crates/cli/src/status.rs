@@ -1,5 +1,6 @@
 //! `csikeeper status`: what the operator reports, once, live, or until all is Ready.
 
+mod operator;
 mod reader;
 mod view;
 
@@ -54,7 +55,7 @@ struct Progress {
 }
 
 pub(crate) async fn run(args: Args, cluster: &cluster::Args) -> Result<()> {
-    let mut reader = Reader::new(cluster.connect().await?, args.target.clone())?;
+    let mut reader = Reader::new(cluster.connect()?, args.target.clone())?;
     if args.wait {
         return wait(&args, &mut reader).await;
     }
@@ -124,7 +125,7 @@ async fn wait(args: &Args, reader: &mut Reader) -> Result<()> {
         for (_, line) in progress.changes(&resources) {
             note(&(clock() + &line));
         }
-        reader.check_operator().await;
+
         stalled_since = stalled_since.or(Some(Instant::now())).filter(|_| plan == Plan::Stalled);
         match stalled_since {
             Some(since) if since.elapsed() >= GRACE => break Some("waiting will not help".to_owned()),

@@ -30,7 +30,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, cluster: &cluster::Args) -> Result<()> {
-    let api = cluster.connect().await?;
+    let api = cluster.connect()?;
     let installed = installed::namespace(&api).await?;
     if let (Some(asked), Some(installed)) = (&args.namespace, &installed) {
         anyhow::ensure!(asked == installed, "csikeeper is installed in the namespace {installed}, not in {asked}");

@@ -41,5 +41,5 @@ pub(crate) async fn run(args: Args, cluster: &cluster::Args) -> Result<()> {
     if !args.tls_cipher_suites.is_empty() {
         profile.cipher_suites = args.tls_cipher_suites;
     }
-    Ok(Webhook::new(cluster.connect().await?.client, args.listen, args.tls_dir).with_profile(profile).run().await?)
+    Ok(Webhook::new(cluster.connect()?.client, args.listen, args.tls_dir).with_profile(profile).run().await?)
 }

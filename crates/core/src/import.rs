@@ -1,5 +1,6 @@
 //! Turns a vendor's manifests, or a dump of a running driver, into one StorageDriver.
 
+mod advice;
 mod clean;
 mod dependents;
 mod duplicates;
@@ -59,6 +60,7 @@ pub struct Imported {
 /// One StorageDriver that holds the objects of `input`, in their order.
 pub fn import(input: Bundle, options: &Options) -> Result<Imported, ImportError> {
     let mut imported = assemble(input, options)?;
+    imported.notes.extend(advice::fuse(&imported.resource["spec"]).map(|note| printable(&note)));
     imported.notes.extend(check_size(&imported.resource)?);
     Ok(imported)
 }
@@ -87,6 +89,7 @@ fn assemble(input: Bundle, options: &Options) -> Result<Imported, ImportError> {
         ));
     }
 
+    notes.extend(advice::missing_snapshotter(&objects));
     let manifests: Vec<&Value> = objects.iter().map(Object::json).collect();
     let mut spec = json!({"namespace": namespace, "manifests": manifests});
     if options.adopt {

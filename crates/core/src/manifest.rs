@@ -95,7 +95,8 @@ impl Bundle {
     pub fn add(&mut self, source: &str, bytes: &[u8]) -> Result<(), ReadError> {
         let source = printable(source).into();
         let (text, _) = encoding::decode(bytes).map_err(|fault| fault.of(&source))?;
-        for parsed in parse(&text).map_err(|fault| fault.of(&source))? {
+        let documents = parse(&text).map_err(|fault| fault.of(&source))?;
+        for parsed in documents.into_iter().filter(|parsed| !is_pull_report(&parsed.value)) {
             self.flatten(parsed.value, Origin { source: source.clone(), line: parsed.line }, &parsed.item_lines)?;
         }
         Ok(())
@@ -171,6 +172,11 @@ fn parse(text: &str) -> Result<Vec<Parsed>, Fault> {
         _ => yaml::parse(&text)
             .map_err(|as_yaml| if is_json && as_yaml.cause != Cause::Template { as_json } else { as_yaml }),
     })
+}
+
+/// Whether this is what some releases of Helm print before the objects of a chart from a registry.
+fn is_pull_report(value: &Value) -> bool {
+    value.as_object().is_some_and(|map| map.len() == 2 && map.contains_key("Pulled") && map.contains_key("Digest"))
 }
 
 /// For a list, the kind of its items; empty for `kind: List`.

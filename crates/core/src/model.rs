@@ -1,11 +1,13 @@
 //! Typed views of a cluster: what is there. The guard, the rollout, `plan` and `doctor` all judge from these.
 
+pub(crate) mod admission;
 pub(crate) mod container;
 pub mod content;
 pub mod event;
 pub mod health;
 pub(crate) mod input;
 pub mod kind;
+pub mod lease;
 pub mod live_workload;
 pub mod managed;
 pub mod node;
@@ -13,7 +15,7 @@ pub mod ownership;
 pub(crate) mod placement;
 pub mod pod;
 pub mod provider;
-pub(crate) mod rbac;
+pub mod rbac;
 pub mod refusal;
 pub mod running;
 pub(crate) mod selector;

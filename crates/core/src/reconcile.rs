@@ -6,6 +6,7 @@
 
 pub mod admit;
 pub mod apply;
+pub mod audit;
 pub mod certificates;
 mod decision;
 pub mod default_class;
@@ -27,6 +28,7 @@ pub(crate) mod scenario;
 #[cfg(test)]
 mod search;
 pub mod status;
+mod tokens;
 mod write;
 
 pub use self::decision::{Decision, Requeue};

@@ -5,17 +5,20 @@ pub(crate) mod probe;
 mod release;
 mod revision;
 pub(crate) mod rollout;
+pub mod seal;
+mod unknown;
 
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Value, json};
 
 pub use self::observed::ObservedRecord;
 pub use self::probe::{ProbeRecord, ProbeRun};
 pub use self::release::Release;
 pub use self::revision::Revision;
 pub use self::rollout::{Fault, Gate, Handover, RolloutRecord};
+use self::unknown::UnknownFields;
 use crate::api::{InventoryItem, TlsSpec};
 use crate::model::ownership::is_create_only;
 use crate::object::group_of;
@@ -61,8 +64,8 @@ pub struct State {
     /// The Helm releases that objects were adopted from, until Helm has forgotten them.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub releases: BTreeSet<Release>,
-    #[serde(flatten)]
-    unknown: Map<String, Value>,
+    #[serde(skip)]
+    unknown: UnknownFields,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,6 +78,9 @@ pub struct Entry {
     pub uid: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub create_only: bool,
+    /// Whether it was taken from the status after the state was lost, and its UID has not been seen since.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    recovered: bool,
 }
 
 impl State {
@@ -92,10 +98,13 @@ impl State {
             was_ready: false,
             removing: false,
             tls: None,
-            inventory: hints.iter().map(|item| Entry { item: item.clone(), uid: None, create_only: false }).collect(),
+            inventory: hints
+                .iter()
+                .map(|item| Entry { item: item.clone(), uid: None, create_only: false, recovered: true })
+                .collect(),
             probe: ProbeRecord::default(),
             releases: BTreeSet::new(),
-            unknown: Map::new(),
+            unknown: UnknownFields::default(),
         }
     }
 
@@ -105,8 +114,16 @@ impl State {
             Some(format) if format > u64::from(FORMAT) => {
                 Err(format!("it has format {format}, from a newer csikeeper, and this one reads up to {FORMAT}"))
             }
-            _ => serde_json::from_value(value).map_err(|error| error.to_string()),
+            _ => {
+                let state = Self::deserialize(&value).map_err(|error| error.to_string())?;
+                Ok(Self { unknown: UnknownFields::of(value, json!(state)), ..state })
+            }
         }
+    }
+
+    /// The state as it is stored, with the fields that a newer operator has added.
+    pub fn to_json(&self) -> Value {
+        self.unknown.added_to(json!(self))
     }
 
     /// Fixes the namespace at the first call, and refuses another one later.
@@ -147,7 +164,7 @@ impl State {
         let item = InventoryItem { api_version: api_version.to_owned(), kind, namespace, name };
         let index = self.inventory.iter().position(|entry| entry.is(id)).unwrap_or_else(|| {
             let index = self.inventory.partition_point(|entry| entry.id() < *id);
-            self.inventory.insert(index, Entry { item: item.clone(), uid: None, create_only: false });
+            self.inventory.insert(index, Entry { item: item.clone(), uid: None, create_only: false, recovered: false });
             index
         });
         self.inventory[index].item = item;
@@ -166,7 +183,7 @@ impl State {
     /// Records which object is ours under this identity, if any is.
     pub fn set_uid(&mut self, id: &ObjectId, uid: Option<&str>) {
         if let Some(entry) = self.inventory.iter_mut().find(|entry| entry.is(id)) {
-            entry.uid = uid.map(Into::into);
+            (entry.uid, entry.recovered) = (uid.map(Into::into), false);
         }
     }
 
@@ -199,6 +216,10 @@ impl State {
 }
 
 impl Entry {
+    pub(crate) fn may_have_been_created(&self) -> bool {
+        self.uid.is_some() || self.recovered
+    }
+
     pub fn id(&self) -> ObjectId {
         let item = &self.item;
         ObjectId::new(group_of(&item.api_version), &item.kind, item.namespace.as_deref(), &item.name)
@@ -232,7 +253,29 @@ mod tests {
         let state = State::parse(&stored.to_string()).unwrap();
         assert_eq!(state.uid(&ObjectId::new("example.com", "Future", None, "f")), Some("1"));
         assert_eq!(state.revisions(), BTreeSet::from(["a", "b"]));
-        assert_eq!(serde_json::to_value(&state).unwrap(), stored);
+        assert_eq!(state.to_json(), stored);
+    }
+
+    #[test]
+    fn unknown_fields_stay_with_what_they_belong_to_at_any_depth() {
+        let entry = |name: &str| json!({"apiVersion": "v1", "kind": "ConfigMap", "name": name, "later": name});
+        let gate = json!({"key": "k", "proven": false, "later": 1, "batch": [{"node": "a", "since": 1, "later": 2}]});
+        let halt = json!({"revision": "r", "cause": "c", "later": 3});
+        let stored = json!({
+            "format": 1, "inventory": [entry("a"), entry("b")], "rollout": {"gate": gate, "halt": halt}, "probe": {"later": 4},
+        });
+        let mut state = State::parse(&stored.to_string()).unwrap();
+        assert_eq!(state.to_json(), stored);
+
+        state.forget(&ObjectId::new("", "ConfigMap", None, "a"));
+        (state.rollout.halt, state.rollout.gate.batch[0].since, state.probe.failures) = (None, 2, 1);
+        let written = state.to_json();
+        assert_eq!(
+            [&written["inventory"], &written["probe"]],
+            [&json!([entry("b")]), &json!({"failures": 1, "later": 4})]
+        );
+        assert_eq!(written["rollout"]["gate"]["batch"], json!([{"node": "a", "since": 2, "later": 2}]));
+        assert_eq!(written["rollout"]["halt"], Value::Null);
     }
 
     #[test]

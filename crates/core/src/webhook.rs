@@ -13,8 +13,10 @@ use crate::manifest::printable;
 use crate::object::group_of;
 use crate::object::keys::{GROUP_SNAPSHOT_GROUP, SNAPSHOT_GROUP};
 
-/// The port on which the webhook's pods listen.
+/// The port on which the webhook's pods listen by default.
 pub const PORT: u16 = 8443;
+/// The name of the webhook in its configuration.
+pub(crate) const NAME: &str = "snapshots.csikeeper.io";
 /// The path to which the API server posts reviews.
 pub const PATH: &str = "/validate";
 

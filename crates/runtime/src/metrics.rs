@@ -9,11 +9,14 @@ use std::time::Duration;
 
 use csikeeper_core::api::{Phase, ProbeReport, ProbeTiming, RolloutState, Status};
 use csikeeper_core::model::ownership::Owner;
+use csikeeper_core::reconcile::status::WARNINGS;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
 use self::text::Histogram;
 
-const CONDITIONS: [&str; 6] = ["Ready", "Available", "Progressing", "Degraded", "Upgradeable", "Stalled"];
+const CONDITIONS: [&str; 5] = ["Ready", "Available", "Progressing", "Degraded", "Upgradeable"];
+/// These are absent from a status unless they are true.
+const OCCASIONAL: [&str; 3] = ["Stalled", WARNINGS[0], WARNINGS[1]];
 
 #[derive(Clone, Default)]
 pub(crate) struct Metrics(Arc<Mutex<All>>);
@@ -103,9 +106,7 @@ impl Recorder {
     /// Records the resource's status, and the report of its last scheduled probe.
     pub(crate) fn status(&self, status: &Status, probe: Option<&ProbeReport>) {
         let mut conditions = digest(&status.conditions);
-        if status.condition("Stalled").is_none() {
-            conditions.push(("Stalled", Some(false)));
-        }
+        conditions.extend(OCCASIONAL.map(|type_| (type_, Some(status.condition(type_).is_some()))));
         let reported = Reported {
             conditions,
             phase: status.phase,

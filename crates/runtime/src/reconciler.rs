@@ -4,6 +4,7 @@
 
 mod admit;
 mod apply;
+mod audit;
 mod certificates;
 mod driver;
 pub(crate) mod kind;
@@ -18,6 +19,7 @@ pub(crate) mod settings;
 mod status;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use csikeeper_core::api::Status;
 use csikeeper_core::inspect::plan::{DryRunResult, PlannedWrite, ResourcePlan};
@@ -27,6 +29,7 @@ use csikeeper_core::reconcile::{Controls, Mode, Request};
 use csikeeper_core::{Object, Problem, Settings};
 use serde::Deserialize;
 use tokio::sync::Notify;
+use tokio::time::Instant;
 
 use self::admit::Spec;
 use self::driver::Reconcile;
@@ -44,6 +47,11 @@ use crate::cluster::watch::{Reads, gathering};
 use crate::metrics::Recorder;
 use crate::store::{Journal, Store};
 
+/// How long reconciles may break off before the status says that nothing is known.
+const PATIENCE: Duration = Duration::from_secs(3);
+/// The same if the last failure had no answer. After an outage, a watch may take this long to try again.
+const PATIENCE_WITHOUT_ANSWER: Duration = Duration::from_secs(20);
+
 /// Runs the reconciles of one resource, one at a time. What it carries from one to the next only saves requests: a new
 /// process decides the same without it.
 pub(crate) struct Reconciler {
@@ -57,6 +65,8 @@ pub(crate) struct Reconciler {
     status: StatusWriter,
     /// The digest of the resource's UID, its generation and its overrides of the guard at the last reconcile.
     spec: Option<Digest>,
+    /// Since when reconciles have broken off, though the API server has been within reach.
+    failing_since: Option<Instant>,
 }
 
 /// A reconcile that has gone as far as it could, and has yet to be reported.
@@ -84,6 +94,7 @@ impl Reconciler {
             caches: Caches::default(),
             status: StatusWriter::default(),
             spec: None,
+            failing_since: None,
             kind,
             owner,
             settings,
@@ -96,6 +107,39 @@ impl Reconciler {
 
     /// Reconciles the resource and writes its status. `None` if it no longer exists.
     pub(crate) async fn reconcile(&mut self, reads: &mut Reads) -> Result<Option<Schedule>, Error> {
+        let result = Box::pin(self.reconcile_and_report(reads)).await;
+        match &result {
+            Ok(_) => self.failing_since = None,
+            Err(error) => {
+                if let Err(cause) = Box::pin(self.report_unknown(error, reads)).await {
+                    tracing::debug!("cannot say in the status that nothing is known: {cause}");
+                }
+            }
+        }
+        result
+    }
+
+    /// A status that is not kept up must not go on saying what was last true.
+    async fn report_unknown(&mut self, error: &Error, reads: &mut Reads) -> Result<(), Error> {
+        let since = *self.failing_since.get_or_insert_with(Instant::now);
+        if since.elapsed() < PATIENCE {
+            return Ok(());
+        }
+        let found = self.cluster.current_resource(&self.owner.name).await.inspect_err(|_| self.failing_since = None)?;
+        let Some(resource) = found.filter(|_| error.was_answered() || since.elapsed() >= PATIENCE_WITHOUT_ANSWER)
+        else {
+            return Ok(());
+        };
+        let previous = self.status.previous(&self.kind, &resource);
+        let request = self.request(resource, Settings::default(), Mode::Live);
+        let Self { cluster, journal, report, .. } = self;
+        let mut run = Reconcile { request: &request, cluster, journal, report, reads };
+        let result = self.status.write(&mut run, &self.kind, &previous, Ok(Outcome::Unknown(error.to_string()))).await;
+        self.report.abandon();
+        result
+    }
+
+    async fn reconcile_and_report(&mut self, reads: &mut Reads) -> Result<Option<Schedule>, Error> {
         let Some(Attempt { request, previous, outcome }) = self.attempt(Mode::Live, reads).await? else {
             return Ok(None);
         };
@@ -127,7 +171,7 @@ impl Reconciler {
             Err(Failure::Problem(problem)) => findings.problems.push(problem),
             Ok(Outcome::Removing(obstacles)) => findings.problems.extend(obstacles),
             Ok(Outcome::Unmanaged(notes)) => findings.notes.extend(notes),
-            Ok(Outcome::Managed | Outcome::Released) => {}
+            Ok(Outcome::Managed | Outcome::Released | Outcome::Unknown(_)) => {}
         }
         let (mut writes, lacking) = (take_writes(), std::mem::take(&mut self.report.lacking));
         writes.retain(|write| write.is_to_the_driver(&request));

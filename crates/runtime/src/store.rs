@@ -2,6 +2,8 @@
 
 mod hash_key;
 mod journal;
+mod revisions;
+pub(crate) mod sealing;
 
 use std::collections::HashMap;
 use std::io::Write;
@@ -10,13 +12,8 @@ use std::sync::Arc;
 use csikeeper_core::api::InventoryItem;
 use csikeeper_core::model::kind::CONFIG_MAP;
 use csikeeper_core::model::ownership::Owner;
-use csikeeper_core::object::keys::FORMAT;
 use csikeeper_core::state::{Revision, State};
 use csikeeper_core::{Object, ObjectId, Problem, Reason};
-use flate2::Compression;
-use flate2::read::GzDecoder;
-use flate2::write::GzEncoder;
-use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
 pub(crate) use self::journal::Journal;
@@ -27,7 +24,6 @@ use crate::cluster::watch::{Reads, Source, View};
 /// As a label, the owner's name. As an annotation, `Kind/name`.
 const STATE_OF: &str = "csikeeper.io/state-of";
 const STATE_KEY: &str = "state.json";
-const REVISION_KEY: &str = "revision.json.gz";
 
 pub(crate) struct Store {
     connection: Arc<Connection>,
@@ -37,8 +33,10 @@ pub(crate) struct Store {
     known: Option<(State, Option<String>)>,
     /// This owner's ConfigMaps, as of the last `load`.
     stored: Vec<Arc<Stored>>,
-    /// Revisions that had to be read. `None` for one that is unreadable.
-    revisions: HashMap<String, Option<Arc<Revision>>>,
+    /// Revisions that had to be read.
+    revisions: HashMap<String, Arc<Revision>>,
+    /// By revision: the version of its ConfigMap that was last read or written, and whether that was whole.
+    checked: HashMap<String, (String, bool)>,
 }
 
 #[derive(PartialEq)]
@@ -54,7 +52,15 @@ impl Store {
         let kind = CONFIG_MAP;
         let source =
             Source { labels: Some(STATE_OF.into()), ..Source::within(kind, Some(&connection.identity.namespace)) };
-        Self { connection, owner, source, known: None, stored: Vec::new(), revisions: HashMap::new() }
+        Self {
+            connection,
+            owner,
+            source,
+            known: None,
+            stored: Vec::new(),
+            revisions: HashMap::new(),
+            checked: HashMap::new(),
+        }
     }
 
     /// The stored state. `hints` stand in for the inventory if there is none.
@@ -91,51 +97,18 @@ impl Store {
         if self.known.as_ref().is_some_and(|(known, _)| known == state) && self.find(&id).is_some() {
             return Ok(());
         }
-        let data = json!({STATE_KEY: json!(state).to_string()});
+        let data = json!({STATE_KEY: state.to_json().to_string()});
         let expect = version.as_deref().map_or(Expect::Absent, Expect::Version);
         let written = self.write(&id, "data", &data, expect).await?;
         self.known = Some((state.clone(), written.text("/metadata/resourceVersion").map(Into::into)));
         Ok(())
     }
 
-    /// Stores a revision, unless it is stored already.
-    async fn save_revision(&mut self, revision: &Revision) -> Result<(), Error> {
-        let id = self.id(&revision.id);
-        if self.find(&id).is_some() {
-            return Ok(());
-        }
-        let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-        let bytes =
-            encoder.write_all(&serde_json::to_vec(revision).unwrap_or_default()).and_then(|()| encoder.finish());
-        let data = json!({REVISION_KEY: ByteString(bytes.unwrap_or_default())});
-        // Its name is a hash of its content, so one that exists without our label is the same, and gets it back.
-        let live = match self.write(&id, "binaryData", &data, Expect::Absent).await {
-            Err(error) if error.code() == Some(409) => {
-                self.connection.api.get(&self.source.kind, &id).await?.ok_or(error)?
-            }
-            result => return result.map(drop),
-        };
-        let uid = live.text("/metadata/uid").unwrap_or_default();
-        self.write(&id, "binaryData", &data, Expect::Uid(uid)).await.map(drop)
-    }
-
-    /// A stored revision; `None` if it is lost.
-    async fn revision(&mut self, revision: &str) -> Result<Option<Arc<Revision>>, Error> {
-        let id = self.id(revision);
-        if !self.revisions.contains_key(revision) && self.find(&id).is_some() {
-            let read = self.connection.api.get(&self.source.kind, &id).await?.and_then(|live| decode(&live));
-            if read.is_none() {
-                tracing::warn!("{id} cannot be read, so its objects are not repaired");
-            }
-            self.revisions.insert(revision.to_owned(), read.map(Arc::new));
-        }
-        Ok(self.revisions.get(revision).cloned().flatten())
-    }
-
     /// Deletes the revisions that `state` does not need, and with no `state` everything.
     async fn delete_unused(&mut self, state: Option<&State>) -> Result<(), Error> {
         let revisions = state.map(State::revisions).unwrap_or_default();
         self.revisions.retain(|id, _| revisions.contains(id.as_str()));
+        self.checked.retain(|id, _| revisions.contains(id.as_str()));
         let needed: Vec<ObjectId> = revisions.into_iter().chain(state.map(|_| "state")).map(|x| self.id(x)).collect();
         for stored in self.stored.iter().filter(|stored| !needed.iter().any(|id| id.name == stored.name)) {
             let id = self.source.kind.id(Some(&self.connection.identity.namespace), &stored.name);
@@ -197,10 +170,4 @@ impl View for Stored {
     fn can_wait(_: Option<&Self>, new: Option<&Self>) -> bool {
         new.is_some()
     }
-}
-
-fn decode(live: &Object) -> Option<Revision> {
-    let ByteString(bytes) = serde_json::from_value(live.json()["binaryData"][REVISION_KEY].clone()).ok()?;
-    let revision: Revision = serde_json::from_reader(std::io::BufReader::new(GzDecoder::new(&bytes[..]))).ok()?;
-    (revision.format <= FORMAT).then_some(revision)
 }

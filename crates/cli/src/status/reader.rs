@@ -6,15 +6,15 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use csikeeper_core::Object;
 use csikeeper_core::inspect::status::{Overview, VolumeSummary};
-use csikeeper_core::model::kind::{Kind, LEASE, PERSISTENT_VOLUME, VOLUME_ATTACHMENT};
-use csikeeper_runtime::client::{Api, Error, List, Query};
+use csikeeper_core::model::kind::{Kind, PERSISTENT_VOLUME, VOLUME_ATTACHMENT};
+use csikeeper_runtime::client::{Api, Error, Query};
 use futures::future;
-use jiff::Timestamp;
 use tokio::time::{Instant, sleep, timeout_at};
 
+use super::operator::Sign;
 use crate::cluster::explain;
+use crate::install;
 use crate::output::note;
-use crate::{NAME, install};
 
 /// How often to read what is not watched: volumes, the Lease, and kinds that have no CRD yet.
 const REFRESH: Duration = Duration::from_secs(10);
@@ -22,9 +22,6 @@ const REFRESH: Duration = Duration::from_secs(10);
 const PACE: Duration = Duration::from_millis(250);
 /// The time to the next read after a failure, or without the right to watch.
 const RETRY: Duration = Duration::from_secs(2);
-/// The age of a Lease at which its holder counts as gone. It exceeds the lease duration, to allow for clock skew.
-const ABSENT_SECONDS: i64 = 60;
-
 /// The argument: `NAME` or `KIND/NAME`.
 #[derive(Clone)]
 pub(super) struct Target {
@@ -41,7 +38,7 @@ pub(super) struct Reader {
     listed: Vec<(Kind, String)>,
     due: Instant,
     summary: Option<(Instant, Option<VolumeSummary>)>,
-    lease_checked: Option<Instant>,
+
     /// The warnings already printed, so that none is repeated.
     warned: BTreeSet<String>,
 }
@@ -68,7 +65,7 @@ impl Reader {
             ensure!(!kinds.is_empty(), "there is no kind {kind}; choose from {known}");
         }
         let (listed, warned) = Default::default();
-        Ok(Self { api, name, kinds, listed, due: Instant::now(), summary: None, lease_checked: None, warned })
+        Ok(Self { api, name, kinds, listed, due: Instant::now(), summary: None, warned })
     }
 
     /// The resources as they are now. A kind that may not be listed is left out with a warning, unless nothing else
@@ -105,6 +102,11 @@ impl Reader {
             (Some(_), _) => {}
             (None, _) => refusals.iter().for_each(|refusal| self.warn(format!("{refusal:#}"))),
         }
+        if !resources.is_empty() {
+            let sign = Sign::read(&self.api).await;
+            sign.warning().into_iter().for_each(|warning| self.warn(warning));
+            sign.verify(&self.api, &mut resources).await;
+        }
         Ok(resources)
     }
 
@@ -134,7 +136,7 @@ impl Reader {
         self.due = self.due.min(time);
     }
 
-    /// Adds each resource's volumes, and warns if no operator is running to update the statuses.
+    /// Adds each resource's volumes.
     pub(super) async fn complete(&mut self, resources: &mut [Overview]) {
         let is_old = self.summary.as_ref().is_none_or(|(time, _)| time.elapsed() >= REFRESH);
         if is_old && resources.iter().any(|resource| !resource.drivers.is_empty()) {
@@ -142,32 +144,6 @@ impl Reader {
         }
         for resource in &mut *resources {
             resource.volumes = self.summary.as_ref().and_then(|(_, summary)| summary.as_ref()?.of(&resource.drivers));
-        }
-        if !resources.is_empty() {
-            self.check_operator().await;
-        }
-    }
-
-    /// Warns if no operator holds the Lease. It stays silent if the Lease cannot be read or does not exist.
-    pub(super) async fn check_operator(&mut self) {
-        if self.lease_checked.is_some_and(|time| time.elapsed() < REFRESH) {
-            return;
-        }
-        self.lease_checked = Some(Instant::now());
-        let selector = format!("metadata.name={NAME}");
-        let listed = tokio::time::timeout(RETRY, self.api.list_matching(&LEASE, Query::fields(&selector))).await;
-        let Ok(Ok(List { objects: leases, .. })) = listed else { return };
-        let is_held = |lease: &Object| {
-            let spec = &lease.json()["spec"];
-            let renewed = spec["renewTime"].as_str().and_then(|time| time.parse::<Timestamp>().ok());
-            spec["holderIdentity"].as_str().is_some_and(|holder| !holder.is_empty())
-                && renewed.is_some_and(|time| Timestamp::now().as_second() - time.as_second() < ABSENT_SECONDS)
-        };
-        if let Some(lease) = leases.first().filter(|_| !leases.iter().any(is_held)) {
-            let namespace = lease.namespace().unwrap_or(NAME);
-            self.warn(format!(
-                "no operator holds its Lease, so the status may be out of date; see `kubectl get pods -n {namespace}`"
-            ));
         }
     }
 

@@ -10,7 +10,7 @@ use crate::output::{Cell, Text, Tone};
 const NONE: &str = "-";
 const BAR_WIDTH: i64 = 10;
 
-/// A row for each resource, and then why each that is not Ready is not.
+/// A row for each resource, and then why each that is not Ready is not, and what there is to know of the others.
 pub(super) fn table(resources: &[Overview]) -> Text {
     let row = |resource: &Overview| {
         vec![
@@ -29,9 +29,18 @@ pub(super) fn table(resources: &[Overview]) -> Text {
     let mut text = Text::new();
     let headings = ["NAME", "READY", "PHASE", "NODES", "ROLLOUT", "VERSION", "VOLUMES"];
     text.table("", &headings, &resources.iter().map(row).collect::<Vec<_>>());
-    for resource in resources.iter().filter(|resource| resource.ready != Some(true)) {
-        text.push(Tone::Plain, &format!("\n{}: ", title(resource))).line(tone(resource), &resource.reason);
-        paragraph(&mut text, &resource.message);
+    for resource in resources {
+        let warnings = resource.warnings();
+        let is_told = warnings.iter().any(|warning| warning.message == resource.message);
+        let own = resource.ready != Some(true) || !(resource.message.is_empty() || is_told);
+        let word = if resource.ready == Some(true) { "Ready, with a note" } else { &resource.reason };
+        let own = own.then_some((tone(resource), word, &resource.message));
+        for (tone, word, message) in
+            own.into_iter().chain(warnings.iter().map(|it| (Tone::Warning, &*it.type_, &it.message)))
+        {
+            text.push(Tone::Plain, &format!("\n{}: ", title(resource))).line(tone, word);
+            paragraph(&mut text, message);
+        }
     }
     text
 }
@@ -41,6 +50,9 @@ pub(super) fn detail(resource: &Overview) -> Text {
     text.push(Tone::Strong, &format!("{} {}", resource.kind, resource.name));
     text.push(Tone::Plain, ": ").line(tone(resource), &verdict(resource));
     paragraph(&mut text, &resource.message);
+    for warning in resource.warnings().iter().filter(|warning| !resource.message.contains(&warning.message)) {
+        paragraph(&mut text, &warning.message);
+    }
     if let Some(observed) = resource.observed_generation.filter(|_| resource.reason == NOT_OBSERVED) {
         paragraph(&mut text, &format!("what follows is about generation {observed}"));
     }
@@ -163,7 +175,7 @@ fn volumes(volumes: &Volumes) -> String {
 fn condition(condition: &Condition, resource: &Overview) -> Vec<Cell> {
     let tone = match (condition.type_.as_str(), condition.status.as_str()) {
         ("Degraded" | "Stalled", "True") | ("Ready" | "Available", "False") => Tone::Bad,
-        ("Progressing", "True") | ("Upgradeable", "False") | (_, "Unknown") => Tone::Warning,
+        ("Progressing" | "Paused" | "HelmRelease", "True") | ("Upgradeable", "False") | (_, "Unknown") => Tone::Warning,
         _ => Tone::Plain,
     };
     let is_new =

@@ -68,18 +68,43 @@ fn a_workload_keeps_its_live_selector() {
 }
 
 #[test]
-fn any_other_immutable_field_waits_for_a_person() {
+fn what_holds_nothing_is_recreated_and_the_rest_waits_for_a_person() {
     let world = world!(ControlPlane);
     let mut driver = Driver::new("fixed");
-    let priority = |value: i32| json!([{"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "fixed"}, "value": value}]);
-    driver.spec()["extraManifests"] = priority(1);
+    driver.object("Deployment")["kind"] = json!("StatefulSet");
+    let release = |driver: &mut Driver, number: u8| {
+        let pod = json!({"restartPolicy": "Never", "containers": [{"name": "c", "image": format!("job:{number}")}]});
+        let address = (number > 1).then_some("None");
+        driver.object("StatefulSet")["spec"]["serviceName"] = json!(format!("release-{number}"));
+        driver.spec()["extraManifests"] = json!([
+            {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "fixed"}, "value": number},
+            {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "fixed"}, "spec": {"template": {"spec": pod}}},
+            {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "fixed"}, "spec": {"clusterIP": address, "ports": [{"port": 1}]}},
+        ]);
+    };
+    release(&mut driver, 1);
     driver.install(&world);
-    driver.spec()["extraManifests"] = priority(2);
-    assert_says(&driver.expect(&world, "ImmutableField"), &["PriorityClass fixed", "value cannot be changed"]);
-    assert_eq!(world.get("priorityclass fixed")["value"], 1);
+    release(&mut driver, 2);
+    let resources = json!({"requests": {"storage": "1Gi"}});
+    let claim =
+        json!({"metadata": {"name": "data"}, "spec": {"accessModes": ["ReadWriteOnce"], "resources": resources}});
+    driver.object("StatefulSet")["spec"]["volumeClaimTemplates"] = json!([claim]);
+    driver.install(&world);
+    let set = "statefulset fixed-controller -n fixed";
+    assert_eq!(world.get(set)["spec"]["serviceName"], "release-2");
+    assert_eq!(world.get("priorityclass fixed")["value"], 2);
+    assert_eq!(containers(&world.get("job fixed -n fixed"))[0]["image"], "job:2");
+    assert_eq!(world.get("service fixed -n fixed")["spec"]["clusterIP"], "None");
 
-    world.kubectl("delete priorityclass fixed");
-    world.wait("priorityclass fixed", |class| class["value"] == 2);
+    // It has claims now.
+    release(&mut driver, 3);
+    assert_says(
+        &driver.expect(&world, "ImmutableField"),
+        &["StatefulSet fixed/fixed-controller: spec.serviceName cannot be changed"],
+    );
+    assert_eq!(world.get("priorityclass fixed")["value"], 2);
+    world.kubectl(&format!("delete {set}"));
+    world.wait("priorityclass fixed", |class| class["value"] == 3);
 }
 
 #[test]

@@ -19,10 +19,12 @@ macro_rules! world {
     };
 }
 
+mod charts;
 mod corpus;
 mod doctor;
 mod driver;
 mod faults;
+mod foreign;
 mod guard;
 mod immutable;
 mod kinds;
@@ -44,6 +46,7 @@ mod released;
 mod repair;
 mod rollouts;
 mod scale;
+mod secrecy;
 mod settings;
 mod settings_library;
 mod settings_openshift;
@@ -51,5 +54,6 @@ mod snapshots;
 mod status;
 mod takeover;
 mod tls;
+mod truth;
 mod validation;
 mod world;

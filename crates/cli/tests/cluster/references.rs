@@ -48,6 +48,8 @@ fn driver(world: &World, short: &str) -> Driver {
         json!({"name": "b", "configMap": {"name": "volume"}}),
         json!({"name": "c", "projected": {"sources": [{"secret": {"name": "projected"}}, {"configMap": {"name": "projected"}}]}}),
     ]);
+    pod["initContainers"][0]["volumeMounts"] =
+        ["a", "b", "c"].iter().map(|name| json!({"name": name, "mountPath": format!("/{name}")})).collect();
     driver.pod("Deployment")["containers"][0]["envFrom"] = json!([{"configMapRef": {"name": "managed"}}]);
     driver.spec()["extraManifests"] = json!([config_map("managed", "a")]);
     driver
@@ -120,7 +122,7 @@ fn nothing_else_restarts_a_workload() {
     let new = until(|| record(&world), |now| *now != hashes);
     let entries = |record: &Value| -> Vec<String> { record.as_str().unwrap().split(',').map(Into::into).collect() };
     let kept: Vec<String> = entries(&new).into_iter().filter(|entry| entries(&hashes).contains(entry)).collect();
-    assert_eq!(kept, ["Secret/optional=absent"]);
+    assert_eq!(kept, ["Secret/optional=absent", "ServiceAccount/calm-node=absent"]);
 
     driver.spec()["restartOnChange"] = json!({"ignore": [{"kind": "Secret", "name": "env"}]});
     driver.install(&world);

@@ -159,6 +159,18 @@ fn a_running_controller_is_a_conflict_until_it_stops_or_is_adopted() {
     };
     assert_eq!(elects_in("default")["metadata"]["uid"], existing["metadata"]["uid"]);
 
+    // The controller follows a snapshotter that runs on each node.
+    let pod = json!({"containers": [{"name": "s", "image": "csi-snapshotter:v8.6.0", "args": ["--node-deployment"]}]});
+    let labels = json!({"app": "local"});
+    let set = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}});
+    world.apply(&json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": "local"}, "spec": set}));
+    world.wait(CONTROLLER, |controller| controller["spec"].to_string().contains("--enable-distributed-snapshotting"));
+    assert_says(
+        &world.kubectl("auth can-i list nodes --as=system:serviceaccount:csikeeper:snapshot-controller"),
+        &["yes"],
+    );
+    world.kubectl("delete daemonset local");
+
     // Once ours is installed, the spec is applied in spite of the conflict, and the election stays where it is.
     spec["adopt"] = json!(false);
     spec["controller"] = json!({"replicas": 3});

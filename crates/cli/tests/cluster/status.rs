@@ -222,9 +222,13 @@ fn check_rights(world: &World) {
     until(said, |said| said.contains("does not accept your credentials"));
 }
 
-/// With the operator stopped, the test writes the statuses.
+/// With the operator stopped, the test writes the statuses and renews the Lease.
 fn check_stale_and_odd_statuses(world: &World, name: &str) {
     let (object, odd) = (format!("sd {name}"), "\u{1b}]0;title\u{7}\r\u{9b}2J\u{202e}");
+    let renew = || {
+        let spec = json!({"holderIdentity": "test", "renewTime": format!("{:.6}", jiff::Timestamp::now())});
+        world.patch("lease csikeeper -n csikeeper", &json!({"spec": spec}));
+    };
     let ready = |generation: i64| {
         let condition = json!({"type": "Ready", "status": "True", "reason": "AsExpected", "message": odd, "lastTransitionTime": "2030-01-01T00:00:00Z"});
         let nodes = json!({"desired": 1, "updated": 1, "ready": 0, "registered": 0, "problems": [{"name": "far", "reason": "NodeDown", "message": odd}]});
@@ -236,12 +240,15 @@ fn check_stale_and_odd_statuses(world: &World, name: &str) {
         );
     };
     ready(1);
+    let unattended = world.csikeeper(&["status", name]);
+    assert_says(&String::from_utf8_lossy(&unattended.stderr), &["no operator holds its Lease"]);
+    assert_says(&String::from_utf8_lossy(&unattended.stdout), &["not Ready (NoOperator)", "is Unschedulable"]);
     for flags in [&[][..], &[name], &[name, "--wait"], &["-o", "json"], &["-o", "yaml"]] {
-        let output = world.csikeeper(&[&["status"], flags].concat());
-        let [shown, warned] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        renew();
+        let shown = world.succeed(&[&["status"], flags].concat());
         assert!(shown.contains("]0;title") && shown.chars().all(|c| matches!(c, '\n' | ' '..='~')), "{shown:?}");
-        assert_says(&warned, &["no operator holds its Lease"]);
     }
+    renew();
     assert_eq!(report(world, &[name])["message"], odd);
     assert_says(&squeezed(&world.succeed(&["status", name])), &["NODE PROBLEM MESSAGE\nfar NodeDown "]);
 
@@ -253,6 +260,7 @@ fn check_stale_and_odd_statuses(world: &World, name: &str) {
         (Background::start(world, &[name, "--wait"]), Background::start(world, &[name, "-w", "-o", "yaml"]));
     waiting.says("NotObserved");
     stream.says("\nready: null\n");
+    renew();
     ready(2);
     assert_eq!(waiting.code(), Some(0));
     assert_eq!(stream.says("\nready: true\n").matches("\n---\n").count(), 1);

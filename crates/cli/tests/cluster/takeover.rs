@@ -85,6 +85,8 @@ fn takeover_from_helm_keeps_every_pod_and_the_step_in_status_disarms_uninstall()
     let warning = driver.expect(&world, "AsExpected");
     assert_says(&warning, &["Helm release charted/disks", "`helm uninstall` would delete it"]);
     until(|| world.kubectl("events --for=sd/charted.example.com"), |events| events.contains("name=disks"));
+    assert_says(&world.succeed(&["status"]), &["charted.example.com: HelmRelease\n"]);
+    assert_says(&String::from_utf8_lossy(&world.csikeeper(&["doctor"]).stdout), &["warning[helm-release]"]);
     let is_helms = |object: &Value| {
         let metadata = &object["metadata"];
         metadata["annotations"]["meta.helm.sh/release-name"].is_string()

@@ -3,6 +3,7 @@
 // Clippy allows these in test functions only, and not in what they call.
 #![allow(clippy::unwrap_used)]
 
+mod advice;
 mod alerts;
 mod checks;
 mod command;
@@ -13,6 +14,7 @@ mod examples;
 mod hooks;
 mod identity;
 mod inputs;
+mod kubeconfig;
 mod layers;
 mod manual;
 mod omissions;

@@ -25,6 +25,11 @@ pub struct PluginSpec {
     /// beside each node plugin, for storage that is local to a node.
     #[serde(default, skip_serializing_if = "is_default")]
     pub provisioning: Provisioning,
+    /// The file system of a volume whose class names none, such as ext4. Set it for a driver of block devices: the kubelet
+    /// does not give a volume with no type to a pod's `fsGroup`, so only root could write there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1))]
+    pub fs_type: Option<String>,
 
     /// Fields of the CSIDriver's spec. `attachRequired` and `storageCapacity` follow from the capabilities.
     #[serde(default, skip_serializing_if = "Map::is_empty")]

@@ -76,6 +76,7 @@ pub struct SnapshotStackSpec {
 
 /// The snapshot controller.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct SnapshotControllerSpec {
     /// Its image. Unset or empty: the Kubernetes project's, of the release that the CRDs match.
@@ -85,6 +86,10 @@ pub struct SnapshotControllerSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub replicas: Option<i32>,
+    /// Whether it hands snapshots to snapshotters that run on each node, as those of `provisioning: PerNode` do. Unset:
+    /// whenever such a snapshotter runs in the cluster.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub distributed_snapshotting: Option<bool>,
 }
 
 /// The validation webhook.
@@ -101,6 +106,10 @@ pub struct SnapshotWebhookSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub replicas: Option<i32>,
+    /// The port of its pods, which the API server must be able to reach. Unset: 8443.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<i32>", range(min = 1024, max = 65535))]
+    pub port: Option<u16>,
     /// What becomes of a write while the webhook cannot be reached. Ignore: it passes unchecked. Fail: it is refused.
     pub failure_policy: FailurePolicy,
     /// Who issues its certificate and keeps `caBundle`: Builtin, OpenShift (the service CA) or `CertManager`.
@@ -147,6 +156,7 @@ impl Default for SnapshotWebhookSpec {
             enabled: true,
             image: None,
             replicas: None,
+            port: None,
             failure_policy: FailurePolicy::default(),
             certificate_source: CertificateSource::default(),
             ca_lifetime: None,

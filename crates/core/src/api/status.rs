@@ -21,7 +21,8 @@ pub struct Status {
     /// Unmanaged.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub phase: Option<Phase>,
-    /// Ready, Available, Progressing, Degraded and Upgradeable, and Stalled while a person must act.
+    /// Ready, Available, Progressing, Degraded and Upgradeable, and only while they are true: Stalled, when a
+    /// person must act, Paused, and `HelmRelease`, when `helm uninstall` would delete the objects.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(schema_with = "schema::conditions")]
     pub conditions: Vec<Condition>,
@@ -97,8 +98,8 @@ pub struct Nodes {
 pub struct NodeProblem {
     /// The node's name.
     pub name: String,
-    /// `PodsFailing`, `Unschedulable` or `NotRegistered`; or `NodeDown` or `NodeJoining`, which do not count against
-    /// Ready.
+    /// `PodsFailing`, `Unschedulable`, `NotRegistered` or `VolumesInUse`; `NodeDown`, which counts against Ready only if
+    /// volumes are mounted there; or `NodeJoining` or `NodeTainted`, which never do.
     pub reason: String,
     /// The cause and the remedy.
     pub message: String,

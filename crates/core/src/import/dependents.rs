@@ -8,6 +8,7 @@ use super::omission::{self, Omission};
 use super::selection::Candidate;
 use crate::Object;
 use crate::model::selector::selects_map;
+use crate::model::workload;
 use crate::object::items;
 use crate::object::keys::RBAC_GROUP;
 
@@ -24,6 +25,8 @@ pub(super) fn omit_all(candidates: &mut [Candidate]) {
         _ => None,
     });
 
+    omit_snapshot_services(candidates);
+
     let shipped = Needs::gather(candidates, |object| vec![(object.kind(), object.name())]);
     omit(candidates, |object| match object.group() {
         RBAC_GROUP => shipped.of_all(object.items("/subjects").iter().map(kind_and_name)),
@@ -39,6 +42,38 @@ pub(super) fn omit_all(candidates: &mut [Candidate]) {
 
     let bound = Needs::gather(candidates, |object| vec![kind_and_name(&object.json()["roleRef"])]);
     omit(candidates, |object| bound.of(object.kind(), object.name()).filter(|_| object.group() == RBAC_GROUP));
+}
+
+/// Leaves out the snapshot webhooks that a container served which is taken out of its workload, and each Service that
+/// has no other use.
+fn omit_snapshot_services(candidates: &mut [Candidate]) {
+    let kept = || candidates.iter().filter(|candidate| candidate.omission.is_none() && !candidate.pinned);
+
+    let pods = kept().filter_map(|candidate| omission::pod(candidate.object()));
+    let pods: Vec<&Value> = pods.filter(|pod| workload::containers(pod).any(omission::is_snapshot_service)).collect();
+
+    let mut gone = Vec::new();
+    for service in kept().map(Candidate::object).filter(|object| object.is("", "Service")) {
+        let Some(selector) = service.json()["spec"]["selector"].as_object() else { continue };
+        let Some(pod) = pods.iter().find(|pod| selects_map(selector, &pod["metadata"]["labels"])) else { continue };
+        let stays = |port: &Value| {
+            let target = port.get("targetPort").unwrap_or(&port["port"]);
+            let mut others = workload::containers(pod).filter(|container| !omission::is_snapshot_service(container));
+            others
+                .any(|it| items(&it["ports"]).iter().any(|it| it["name"] == *target || it["containerPort"] == *target))
+        };
+        let calls = |object: &&Object| webhook_services(object).any(|(_, name)| name == service.name());
+        let (snapshots, others): (Vec<_>, Vec<_>) =
+            candidates.iter().map(Candidate::object).filter(calls).partition(|it| omission::is_snapshot_webhook(it));
+        let unused = kept().map(Candidate::object).filter(|it| snapshots.contains(it));
+        let before = gone.len();
+        gone.extend(unused.map(Object::id));
+        let is_only_theirs = !snapshots.is_empty() && gone.len() - before == snapshots.len() && others.is_empty();
+        gone.extend((is_only_theirs && !service.items("/spec/ports").iter().any(stays)).then(|| service.id()));
+    }
+    for candidate in candidates.iter_mut().filter(|candidate| gone.contains(&candidate.object().id())) {
+        candidate.omission = Some(Omission::SnapshotStack);
+    }
 }
 
 /// Who needs an object.

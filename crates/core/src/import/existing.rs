@@ -39,6 +39,7 @@ pub fn upgrade(file: &str, contents: &[u8], input: Bundle, options: &Options) ->
     let mut expected: Vec<Value> = documents.iter().map(|document| document.object.json().clone()).collect();
     set(child(&mut expected[index], "spec"), "manifests", manifests.clone());
     let mut notes = imported.notes;
+    notes.extend(super::advice::fuse(&expected[index]["spec"]).map(|note| printable(&note)));
     notes.extend(check_size(&expected[index])?);
     if expected[index] == *current.json() {
         notes.push(format!("{} is up to date", printable(file)));

@@ -6,6 +6,7 @@ mod attachments;
 pub mod bundle;
 mod certificates;
 mod classes;
+mod controllers;
 mod disruption;
 mod drivers;
 mod facts;
@@ -16,11 +17,12 @@ mod operator_namespace;
 mod pod_security;
 mod ports;
 mod references;
+mod resources;
 mod rights;
 mod snapshots;
-mod stalled;
 #[cfg(test)]
 mod tests;
+mod webhooks;
 
 use serde::Serialize;
 
@@ -42,6 +44,8 @@ pub struct ProposedChange {
     pub pruned: Vec<Object>,
     /// Other objects that will exist by then. A Secret or ConfigMap with no data is taken to have every key.
     pub provided: Vec<Object>,
+    /// Whether the spec says how the node plugin is to be replaced.
+    pub has_strategy: bool,
 }
 
 /// What `doctor` has to say of a cluster.
@@ -67,7 +71,7 @@ impl ProposedChange {
 
     /// What is wrong with the cluster as the change would leave it, worst first. `facts` is the cluster as it is.
     pub fn check(&self, mut facts: ClusterFacts) -> Vec<Finding> {
-        let mut findings = disruption::check(self);
+        let mut findings = [disruption::check(self), disruption::fuse(self)].concat();
         findings.extend(classes::check_change(self, &facts));
         facts.assume(self);
         findings.extend(references::of_classes(&facts, &self.wanted));
@@ -100,7 +104,8 @@ impl Report {
             snapshots::controllers(&input, clock),
             certificates::check(&input, clock),
             operator_namespace::check(facts),
-            facts.stalled.clone(),
+            resources::operator(facts, clock),
+            facts.reported.clone(),
         ];
         Self { drivers, findings: finding::sorted(findings.concat()) }
     }
@@ -108,7 +113,16 @@ impl Report {
 
 impl CheckInput<'_> {
     fn check(&self) -> Vec<Finding> {
-        let checks = [rights::check, references::check, pod_security::check, ports::check, snapshots::definitions];
+        let checks = [
+            rights::check,
+            references::check,
+            pod_security::check,
+            ports::check,
+            snapshots::definitions,
+            snapshots::agreement,
+            webhooks::check,
+            controllers::check,
+        ];
         checks.iter().flat_map(|check| check(self)).chain(self.facts.gaps()).collect()
     }
 

@@ -3,7 +3,7 @@
 mod conclude;
 mod defaults;
 mod diff;
-mod merge;
+
 mod restart;
 mod submission;
 #[cfg(test)]
@@ -14,7 +14,7 @@ use serde_json::Value;
 
 pub use self::conclude::DryRunResult;
 pub use self::diff::Field;
-pub use self::merge::as_applied;
+
 pub use self::restart::{Pace, Restart, RestartInput};
 pub use self::submission::Submission;
 use crate::model::managed::same_content;
@@ -78,6 +78,9 @@ pub struct ResourcePlan {
     pub wanted: Vec<Object>,
     #[serde(skip)]
     pub writes: Vec<PlannedWrite>,
+    /// Whether the spec names a rollout strategy.
+    #[serde(skip)]
+    pub has_strategy: bool,
 }
 
 impl ResourcePlan {
@@ -92,6 +95,7 @@ impl ResourcePlan {
             notes: Vec::new(),
             wanted: Vec::new(),
             writes: Vec::new(),
+            has_strategy: false,
         }
     }
 

@@ -2,15 +2,20 @@
 
 #[cfg(test)]
 mod tests;
+mod unattended;
 mod volumes;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::unattended::LiveWorkloads;
 pub use self::volumes::{VolumeStatus, VolumeSummary, Volumes};
 use crate::Object;
+use crate::ObjectId;
+use crate::api::InventoryItem;
 use crate::api::{Nodes, Rollout};
 use crate::object::items;
+use crate::reconcile::status::WARNINGS;
 
 /// The reason while a status is not about the present spec.
 pub const NOT_OBSERVED: &str = "NotObserved";
@@ -37,6 +42,8 @@ pub struct Overview {
     /// The CSI drivers that it runs.
     #[serde(skip)]
     pub drivers: Vec<String>,
+    #[serde(skip)]
+    inventory: Vec<ObjectId>,
     #[serde(skip)]
     pub plan: Plan,
 }
@@ -124,6 +131,7 @@ impl Overview {
             rollout: Rollout::deserialize(&status["rollout"]).ok(),
             volumes: None,
             drivers: drivers(resource),
+            inventory: inventory(status),
             plan,
         }
     }
@@ -134,6 +142,11 @@ impl Overview {
         versions.sort_unstable();
         versions.dedup();
         versions
+    }
+
+    /// The conditions that tell of a pause, or of a Helm release that could delete the objects.
+    pub fn warnings(&self) -> Vec<&Condition> {
+        WARNINGS.iter().filter_map(|type_| self.condition(type_)).collect()
     }
 
     pub fn condition(&self, type_: &str) -> Option<&Condition> {
@@ -195,4 +208,9 @@ fn drivers(resource: &Object) -> Vec<String> {
     drivers.sort_unstable();
     drivers.dedup();
     drivers
+}
+
+fn inventory(status: &Value) -> Vec<ObjectId> {
+    let listed = Vec::<InventoryItem>::deserialize(&status["inventory"]).unwrap_or_default();
+    crate::state::State::new(&listed).inventory.iter().map(crate::state::Entry::id).collect()
 }

@@ -41,7 +41,7 @@ pub struct TlsSecret {
     pub(crate) data: SecretData,
 }
 
-/// Everything that a workload's pods take from Secrets and ConfigMaps: env, envFrom, volumes and projections.
+/// Everything that a workload's pods take from Secrets and ConfigMaps: env, envFrom and mounted volumes.
 pub fn references(object: &Object) -> Vec<Reference> {
     let Some(template) = object.pod_template().filter(|_| workload::is_workload(object)) else { return Vec::new() };
     let mut sources: Vec<(&str, &Value)> = Vec::new();
@@ -53,7 +53,10 @@ pub fn references(object: &Object) -> Vec<Reference> {
             sources.extend([("Secret", &from["secretRef"]), ("ConfigMap", &from["configMapRef"])]);
         }
     }
-    for volume in items(&template["spec"]["volumes"]) {
+    // The kubelet skips a volume that no container uses.
+    let mounts = workload::containers(template).flat_map(|container| items(&container["volumeMounts"]));
+    let mounted: Vec<&Value> = mounts.map(|mount| &mount["name"]).collect();
+    for volume in items(&template["spec"]["volumes"]).iter().filter(|volume| mounted.contains(&&volume["name"])) {
         for source in items(&volume["projected"]["sources"]).iter().chain([volume]) {
             sources.extend([("Secret", &source["secret"]), ("ConfigMap", &source["configMap"])]);
         }

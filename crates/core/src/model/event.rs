@@ -54,7 +54,7 @@ impl WarningView {
         matches!(reason, "FailedCreate" | "FailedMount" | "FailedCreatePodSandBox").then_some(())?;
         Some(Self {
             subject: event["involvedObject"]["uid"].as_str()?.to_owned(),
-            message: format!("{reason}: {}", without_pod_name(event["message"].as_str()?)),
+            message: format!("{reason}: {}", redact::text(&without_pod_name(event["message"].as_str()?))),
         })
     }
 }

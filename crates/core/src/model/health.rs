@@ -4,5 +4,5 @@
 mod tests;
 mod workload;
 
-pub(crate) use self::workload::is_excused;
 pub use self::workload::{Health, Subject, assess, no_nodes, subjects};
+pub(crate) use self::workload::{is_excused, no_controller};

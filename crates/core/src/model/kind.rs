@@ -22,7 +22,7 @@ pub struct Kind {
 const ADMISSION: &str = "admissionregistration.k8s.io/v1";
 const APPS: &str = "apps/v1";
 pub(crate) const CSIKEEPER: &str = "csikeeper.io/v1alpha1";
-const RBAC: &str = "rbac.authorization.k8s.io/v1";
+pub(crate) const RBAC_VERSION: &str = "rbac.authorization.k8s.io/v1";
 pub(crate) const SNAPSHOTS: &str = "snapshot.storage.k8s.io/v1";
 const STORAGE: &str = "storage.k8s.io/v1";
 
@@ -64,10 +64,10 @@ well_known! {
     VOLUME_SNAPSHOT_CLASS: SNAPSHOTS, "VolumeSnapshotClass", "volumesnapshotclasses", false;
     VOLUME_SNAPSHOT_CONTENT: SNAPSHOTS, "VolumeSnapshotContent", "volumesnapshotcontents", false;
 
-    CLUSTER_ROLE: RBAC, "ClusterRole", "clusterroles", false;
-    CLUSTER_ROLE_BINDING: RBAC, "ClusterRoleBinding", "clusterrolebindings", false;
-    ROLE: RBAC, "Role", "roles", true;
-    ROLE_BINDING: RBAC, "RoleBinding", "rolebindings", true;
+    CLUSTER_ROLE: RBAC_VERSION, "ClusterRole", "clusterroles", false;
+    CLUSTER_ROLE_BINDING: RBAC_VERSION, "ClusterRoleBinding", "clusterrolebindings", false;
+    ROLE: RBAC_VERSION, "Role", "roles", true;
+    ROLE_BINDING: RBAC_VERSION, "RoleBinding", "rolebindings", true;
 
     MUTATING_WEBHOOK_CONFIGURATION: ADMISSION, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations", false;
     VALIDATING_WEBHOOK_CONFIGURATION:

@@ -10,6 +10,7 @@ use super::placement::PodPlacement;
 use super::provider::Provider;
 use super::workload::{account, host_ports, image_version, is_windows, main_container, registers};
 use crate::object::clock::seconds;
+use crate::object::keys::MAKES_ROOM;
 use crate::object::keys::OWN_STRATEGY;
 use crate::object::{Digest, items};
 
@@ -23,6 +24,11 @@ pub struct WorkloadView {
     pub(crate) desired: i64,
     pub(crate) updated: i64,
     pub(crate) ready: i64,
+    /// The pods that have been ready for `min_ready` seconds.
+    pub(crate) available: i64,
+    pub(crate) min_ready: i64,
+    /// The `maxUnavailable` that a Deployment has been given because it cannot surge.
+    pub(crate) makes_room: Option<i64>,
     /// Pods of an older template that a Deployment or StatefulSet has yet to replace.
     pub(crate) outdated: i64,
     pub(crate) template_generation: Option<i64>,
@@ -73,6 +79,7 @@ impl WorkloadView {
                 (replicas, updated, count("readyReplicas"), count("replicas") - updated)
             }
         };
+        let min_ready = spec["minReadySeconds"].as_i64().unwrap_or(0);
         let failure =
             items(&status["conditions"]).iter().find(|c| c["type"] == "ReplicaFailure" && c["status"] == "True");
         Some(Self {
@@ -82,6 +89,9 @@ impl WorkloadView {
             desired,
             updated,
             ready,
+            available: if min_ready > 0 { count("numberAvailable").max(count("availableReplicas")) } else { ready },
+            min_ready,
+            makes_room: metadata["annotations"][MAKES_ROOM].as_str().and_then(|room| room.parse().ok()),
             outdated,
             template_generation: metadata["annotations"]["deprecated.daemonset.template.generation"]
                 .as_str()

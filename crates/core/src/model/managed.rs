@@ -4,6 +4,7 @@ use serde_json::{Map, Value};
 
 use super::live_workload::WorkloadView;
 use super::rbac;
+use crate::object::clock::seconds;
 use crate::object::keys::OWNER_KEY;
 use crate::object::{Digest, items};
 use crate::{Object, ObjectId};
@@ -15,6 +16,7 @@ const DEPLOYMENT_REVISION: &str = "deployment.kubernetes.io/revision";
 #[derive(Debug, PartialEq)]
 pub struct ManagedObject {
     pub fingerprint: Digest,
+    pub(crate) created: i64,
     pub workload: Option<Box<WorkloadView>>,
     /// The ServiceAccounts among the subjects of a binding.
     pub(crate) accounts: Box<[ObjectId]>,
@@ -35,7 +37,8 @@ impl ManagedObject {
     pub fn of(object: &Value) -> Option<Self> {
         object["metadata"]["labels"].get(OWNER_KEY)?;
         let workload = WorkloadView::of(object).map(Box::new);
-        Some(Self { fingerprint: fingerprint(object), workload, accounts: rbac::accounts(object).collect() })
+        let created = seconds(&object["metadata"]["creationTimestamp"]).unwrap_or(0);
+        Some(Self { fingerprint: fingerprint(object), created, workload, accounts: rbac::accounts(object).collect() })
     }
 }
 

@@ -32,6 +32,8 @@ pub struct NodeSet {
 pub struct NodeView {
     pub up: bool,
     pub(crate) cordoned: bool,
+    /// Whether it stands for a pod on Fargate. Such a node runs no DaemonSet, whatever that tolerates.
+    pub(crate) is_virtual: bool,
     /// `key=value`, a line each. One string takes a fraction of the memory of a map.
     pub(crate) labels: Box<str>,
     /// Key, value and effect of the taints that keep a DaemonSet's pod away.
@@ -70,6 +72,7 @@ impl NodeView {
             .map(|taint| ["key", "value", "effect"].map(|field| taint[field].as_str().unwrap_or_default().to_owned()));
         Self {
             cordoned: node["spec"]["unschedulable"] == true,
+            is_virtual: node["metadata"]["labels"]["eks.amazonaws.com/compute-type"] == "fargate",
             labels: lines.join("\n").into(),
             taints: taints
                 .filter(|[key, _, effect]| !ALWAYS_TOLERATED.contains(&key.as_str()) && effect != "PreferNoSchedule")

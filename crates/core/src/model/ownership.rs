@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::object::keys::RESOURCE_POLICY;
 use crate::object::keys::{CRD_GROUP, CREATE_ONLY, GROUP_SNAPSHOT_GROUP, OWNER_KEY, SNAPSHOT_GROUP};
 use crate::object::names;
 use crate::{Object, ObjectId, Problem, Reason};
@@ -93,4 +94,9 @@ impl Retention {
 
 pub fn is_create_only(object: &Object) -> bool {
     object.annotation(CREATE_ONLY) == Some("true")
+}
+
+/// Whether the object is marked to outlast its release. Helm ignores case and spaces in the value.
+pub(crate) fn is_kept(object: &Object) -> bool {
+    object.annotation(RESOURCE_POLICY).is_some_and(|policy| policy.trim().eq_ignore_ascii_case("keep"))
 }

@@ -41,7 +41,8 @@ pub(crate) fn fit(pod: &Value, name: &str, node: &NodeView) -> Fit {
                     && (field("operator") == "Exists" || field("value") == value)
             })
     };
-    let is_selected = pod["nodeName"].as_str().is_none_or(|only| only.is_empty() || only == name)
+    let is_selected = !node.is_virtual
+        && pod["nodeName"].as_str().is_none_or(|only| only.is_empty() || only == name)
         && selector.all(|(key, value)| node.label(key) == value.as_str())
         && selects(&pod["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"], name, node);
     let obstacles = node.taints.iter().filter(|taint| !is_tolerated(taint));

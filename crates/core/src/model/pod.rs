@@ -31,6 +31,7 @@ pub struct PodView {
     pub node: Option<String>,
     pub created: i64,
     pub(crate) account: String,
+    pub(crate) host_ports: Box<[i64]>,
     pub(crate) controller_uid: String,
     pub(crate) template_generation: Option<i64>,
     pub(crate) template_hash: Option<String>,
@@ -90,6 +91,7 @@ impl PodView {
             node: node_of(pod).map(Into::into),
             created: seconds(&metadata["creationTimestamp"]).unwrap_or(0),
             account: workload::account(&pod["spec"]).to_owned(),
+            host_ports: workload::host_ports(pod).collect(),
             controller_uid: controller["uid"].as_str()?.to_owned(),
             template_generation: labels["pod-template-generation"].as_str().and_then(|text| text.parse().ok()),
             template_hash: labels["controller-revision-hash"].as_str().map(Into::into),
@@ -108,6 +110,16 @@ impl PodView {
     /// Whether the pod has long been not ready with no container at fault, so that only events can say why.
     pub fn is_stuck(&self, clock: &Clock) -> bool {
         matches!(self.state, PodState::NotReady { since, .. } if !clock.within(since, START_SECONDS))
+    }
+
+    /// What the scheduler says of a pod that fits on no node.
+    pub(crate) fn scheduling_refusal(&self) -> Option<&str> {
+        if let PodState::Failing(Reason::Unschedulable, why) = &self.state { Some(why) } else { None }
+    }
+
+    /// Whether a container has exited, and is not ready again.
+    pub(crate) fn has_crashed(&self) -> bool {
+        matches!(self.state, PodState::Crashed(_))
     }
 
     /// Whether all that is wrong with it is a container that has ended and may well stay up next time.
@@ -240,10 +252,12 @@ fn fault(container: &Value) -> Option<PodState> {
         None if state["terminated"].is_object() => crash(container, &state["terminated"]).map(PodState::Crashed),
         None | Some(CRASHED) => crash(container, last).map(PodState::Crashed),
         Some("ContainerCreating" | "PodInitializing") => None,
-        Some(reason) => {
+        Some(reason @ ("CreateContainerConfigError" | "InvalidImageName" | "ErrImageNeverPull")) => {
             let message = state["waiting"]["message"].as_str().unwrap_or_default();
             cannot_start(format!("has container {} in {reason}: {message}", name(container)))
         }
+        // The other messages can quote a hook's output or a variable's value, and so a Secret.
+        Some(reason) => cannot_start(format!("has container {} in {reason}", name(container))),
     }
 }
 

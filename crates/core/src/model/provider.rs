@@ -88,6 +88,13 @@ impl Provider {
         })
     }
 
+    /// What a workload would provide if it had a replica.
+    pub(crate) fn services_when_running(object: &Value) -> Vec<Service> {
+        let mut scaled = object.clone();
+        scaled.get_mut("spec").and_then(|spec| crate::object::remove(spec, "replicas"));
+        Self::of(&scaled).unwrap_or_default().services
+    }
+
     pub(crate) fn provides(&self, service: Service) -> bool {
         self.services.contains(&service)
     }

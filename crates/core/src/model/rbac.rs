@@ -5,6 +5,7 @@ mod needs;
 use std::collections::BTreeSet;
 
 use serde_json::Value;
+use serde_json::json;
 
 pub(crate) use self::needs::{Need, needs};
 use super::kind;
@@ -15,6 +16,18 @@ use crate::{Object, ObjectId};
 
 /// A rule, and the namespace that it is limited to.
 pub(crate) type Grant<'a> = (&'a Value, Option<&'a str>);
+
+/// What is kept of anyone's RoleBinding or ClusterRoleBinding.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Binding(pub(crate) Object);
+
+impl Binding {
+    pub fn of(binding: &Value) -> Option<Self> {
+        let metadata = json!({"name": binding["metadata"]["name"], "namespace": binding["metadata"]["namespace"]});
+        let kept = ["apiVersion", "kind", "roleRef", "subjects"].map(|field| (field, binding[field].clone()));
+        kept.into_iter().chain([("metadata", metadata)]).collect::<Value>().try_into().ok().map(Self)
+    }
+}
 
 pub(crate) fn is_binding(id: &ObjectId) -> bool {
     id.group == RBAC_GROUP && id.kind.ends_with("Binding")
@@ -32,6 +45,9 @@ pub(crate) fn accounts(binding: &Value) -> impl Iterator<Item = ObjectId> {
 
 /// Whether a binding applies to an account, by name or through a group.
 pub(crate) fn binds(binding: &Object, account: &ObjectId) -> bool {
+    if !binding.json()["subjects"].is_array() {
+        return false;
+    }
     let home = account.namespace.as_deref().unwrap_or_default();
     let user = format!("system:serviceaccount:{home}:{}", account.name);
     let groups = ["system:authenticated", "system:serviceaccounts", &format!("system:serviceaccounts:{home}")];

@@ -5,6 +5,7 @@ use std::fmt;
 use kube::core::Status;
 use kube::core::response::StatusCause;
 
+use crate::object::names::first_of;
 use crate::{Object, ObjectId, Problem, Reason};
 
 /// The immutable fields for which deleting and creating the object is safe. Anything else might be a typo, or hold
@@ -15,6 +16,10 @@ const RECREATABLE: &[(&str, &str, &[&str])] = &[
     ("storage.k8s.io", "StorageClass", &["parameters", "provisioner", "reclaimPolicy", "volumeBindingMode"]),
     ("rbac.authorization.k8s.io", "RoleBinding", &["roleRef"]),
     ("rbac.authorization.k8s.io", "ClusterRoleBinding", &["roleRef"]),
+    ("apps", "StatefulSet", &["spec"]),
+    ("batch", "Job", &["spec.template", "spec.completions", "spec.completionMode", "spec.podFailurePolicy"]),
+    ("scheduling.k8s.io", "PriorityClass", &["value", "Value", "preemptionPolicy", "PreemptionPolicy"]),
+    ("", "Service", &["spec.clusterIP", "spec.clusterIPs[0]"]),
 ];
 
 /// An error response of the API server.
@@ -52,6 +57,34 @@ impl Refusal {
     pub fn not_served() -> Self {
         let message = "the server could not find the requested resource".to_owned();
         Self { code: 404, message, cause: Cause::MissingDefinition }
+    }
+
+    /// Of a request about a Secret. The server's message can quote the whole object, so it is kept only for causes that
+    /// have nothing to do with the content.
+    pub fn of_secret(status: &Status) -> Self {
+        let refusal = Self::from(status);
+        let causes = status.details.iter().flat_map(|details| &details.causes);
+        let fields = first_of(causes.map(|cause| &cause.field).filter(|it| !["", "patch"].contains(&it.as_str())), 5);
+        let message = match &refusal.cause {
+            Cause::MissingRights | Cause::MissingNamespace | Cause::TerminatingNamespace => return refusal,
+            Cause::Other | Cause::MissingDefinition if matches!(status.code, 401 | 404 | 429) => return refusal,
+            Cause::Malformed(cause) => cause.clone(),
+            Cause::UnreachableWebhook(name) => format!("failed calling webhook \"{name}\""),
+            _ => {
+                let what = match status.code {
+                    _ if !fields.is_empty() => format!(" about {fields}"),
+                    400 | 422 => {
+                        ", as it does for a value that is not a string, or under data is not base64".to_owned()
+                    }
+                    _ => String::new(),
+                };
+                format!(
+                    "the server answered {}{what} (its message is left out, since it can quote values)",
+                    status.code
+                )
+            }
+        };
+        Self { message, ..refusal }
     }
 
     pub fn lacks_rights(&self) -> bool {

@@ -2,12 +2,18 @@
 
 use serde_json::{Value, json};
 
+use super::container::Container;
+use super::sidecars::Sidecar;
 use super::workload;
 use crate::object::keys::OWNER_KEY;
 use crate::{Input, Object};
 
 /// How the names of programs end that are often deployed under the name of the one that they work with.
 const COMPANIONS: [&str; 2] = ["snapshotter", "-operator"];
+
+/// These two stand among the names of a workload that has such a snapshotter. No image or container can be called so.
+pub(crate) const NODE_SNAPSHOTTER: &str = "(snapshotter-per-node)";
+pub(crate) const OLD_GROUP_SNAPSHOTTER: &str = "(group-snapshotter-before-8.4)";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Programs {
@@ -31,6 +37,12 @@ impl Programs {
             let is_companion = image.iter().chain(&name).any(|name| COMPANIONS.iter().any(|end| name.ends_with(end)));
             names.extend(image.into_iter().chain(name.filter(|_| !is_companion)));
             has_companion |= is_companion;
+            if let Some(sidecar) =
+                is_companion.then(|| Sidecar::of(Container { json: container, namespace: "" })).flatten()
+            {
+                names.extend(sidecar.snapshots_per_node().then_some(NODE_SNAPSHOTTER));
+                names.extend(sidecar.needs_group_conversion().then_some(OLD_GROUP_SNAPSHOTTER));
+            }
         }
         let owner = workload["metadata"]["annotations"][OWNER_KEY].as_str().map(Into::into);
         Some(Self { names: names.join(" ").into(), has_companion, owner })

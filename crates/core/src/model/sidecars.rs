@@ -16,6 +16,9 @@ use super::running::Programs;
 use super::workload;
 use crate::{Input, Object};
 
+/// The snapshot controller's flag without which no snapshotter on a node is given a snapshot.
+pub(crate) const DISTRIBUTED_SNAPSHOTTING: &str = "enable-distributed-snapshotting";
+
 /// A container whose role is known.
 pub(crate) struct Sidecar<'a> {
     pub(crate) container: Container<'a>,
@@ -57,7 +60,20 @@ pub(crate) fn is_snapshot_controller(workload: &Object) -> bool {
 }
 
 impl<'a> Sidecar<'a> {
-    fn of(container: Container<'a>) -> Option<Self> {
+    /// Whether it is a snapshotter that takes only the snapshots of its own node.
+    pub(crate) fn snapshots_per_node(&self) -> bool {
+        self.role == Role::Snapshotter && self.container.switch("node-deployment") == Some(true)
+    }
+
+    /// Whether it is a snapshotter that writes group snapshots in a form which later CRDs can store only through a
+    /// conversion webhook.
+    pub(crate) fn needs_group_conversion(&self) -> bool {
+        self.role == Role::Snapshotter
+            && self.release.is_some_and(|it| it < (8, 4))
+            && self.container.takes_group_snapshots()
+    }
+
+    pub(super) fn of(container: Container<'a>) -> Option<Self> {
         let image = container.json["image"].as_str().unwrap_or_default();
         let program = workload::program(container.json)?;
         let role = |name: &str| table::suffixes().find(|(suffix, _)| name.ends_with(suffix));

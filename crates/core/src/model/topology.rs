@@ -4,11 +4,7 @@ mod attribution;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
-
 pub(crate) use self::attribution::{DriverIdentity, driver_named_by, is_storage_workload};
-use super::node::NodeSet;
-use super::placement::stays_on;
 use super::workload;
 use crate::Object;
 use crate::object::keys::STORAGE_GROUP;
@@ -41,11 +37,5 @@ impl<'a> DriverTopology<'a> {
     /// The names of the CSIDrivers. If there is none, the driver is taken to be named like its resource.
     pub fn drivers_or(&self, resource_name: &'a str) -> Vec<&'a str> {
         if self.drivers.is_empty() { vec![resource_name] } else { self.drivers.clone() }
-    }
-
-    /// The nodes on which no node plugin can be running.
-    pub fn uncovered(&self, nodes: &NodeSet) -> BTreeSet<String> {
-        let has_plugin = |name, node| self.node_plugins.iter().any(|plugin| stays_on(plugin, name, node));
-        nodes.nodes.iter().filter(|(name, node)| !has_plugin(name, node)).map(|(name, _)| name.clone()).collect()
     }
 }

@@ -98,6 +98,21 @@ pub(crate) fn account(pod: &Value) -> &str {
     named("serviceAccountName").or_else(|| named("serviceAccount")).unwrap_or("default")
 }
 
+/// The ServiceAccount that a workload's pods run as.
+pub(crate) fn account_of(object: &Object) -> ObjectId {
+    let name = object.pod_template().map_or("default", |template| account(&template["spec"]));
+    ObjectId::new("", "ServiceAccount", object.namespace(), name)
+}
+
+/// Whether it is a node plugin that can serve FUSE mounts, which die with their process, and that by default is
+/// replaced while they are in use.
+pub(crate) fn is_replaced_under_fuse(object: &Object) -> bool {
+    let is_fuse = |volume: &Value| volume["hostPath"]["path"] == "/dev/fuse";
+    is_plugin_daemon_set(object)
+        && object.items("/spec/template/spec/volumes").iter().any(is_fuse)
+        && object.text("/spec/updateStrategy/type") != Some("OnDelete")
+}
+
 /// Those of `names` that stand in the workload's pod spec as whole words.
 pub(crate) fn mentioned(workload: &Object, names: &BTreeSet<String>) -> Vec<String> {
     let text = workload.pod_template().map(|template| template["spec"].to_string()).unwrap_or_default();

@@ -30,6 +30,10 @@ pub(crate) const RELEASE: &str = "csikeeper.io/release";
 /// On a DaemonSet behind the gate: its own `updateStrategy`, as JSON.
 pub(crate) const OWN_STRATEGY: &str = "csikeeper.io/update-strategy";
 
+/// On a Deployment that cannot surge: the `maxUnavailable` that it has until its rollout ends.
+pub(crate) const MAKES_ROOM: &str = "csikeeper.io/makes-room";
+/// On an object that is to outlast its release, with the value `keep`.
+pub(crate) const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 /// On a webhook configuration: the identity whose trust bundle goes into each `caBundle`.
 pub(crate) const INJECT_CA: &str = "csikeeper.io/inject-ca";
 

@@ -30,6 +30,8 @@ pub enum Reason {
     VolumesInUse,
     /// The API server failed a request, in a way that may pass.
     RequestFailed,
+    /// Another program keeps changing an object back.
+    Contested,
     /// Something that an object needs does not exist.
     MissingReference,
     /// Pods crash, cannot start or cannot be created.
@@ -38,6 +40,14 @@ pub enum Reason {
     Unschedulable,
     /// The node plugin runs on no node.
     NoNodes,
+    /// A controller that the driver needs is to have no pod.
+    NoController,
+    /// A sidecar's ServiceAccount lacks a right that it cannot work without.
+    MissingRights,
+    /// Pods hold the tokens of a ServiceAccount that was deleted.
+    InvalidToken,
+    /// A node on which pods have mounted volumes is not Ready.
+    NodeDown,
     /// The node plugin runs, and the kubelet has not registered the driver.
     NotRegistered,
     /// A trial with a real volume has failed, or cannot be made.
@@ -52,6 +62,8 @@ pub enum Reason {
     CertificateExpiring,
     /// Helm still lists adopted objects as a release's. This does not count against Ready.
     HelmRelease,
+    /// A taint would keep the node plugin from coming back to a node. This does not count against Ready.
+    NodeTainted,
     /// The objects are being deleted.
     Removing,
     /// The objects have been deleted.

@@ -63,11 +63,20 @@ fn mask_map(map: &mut Map<String, Value>) {
 
 fn mask_named(name: &str, value: &mut Value) {
     let is_secret = match value {
-        Value::String(text) => names::is_secret(name, text),
+        Value::String(text) => names::is_secret(name, text) || is_malformed_proxy(name, text),
         Value::Number(number) => names::is_secret(name, &number.to_string()),
         _ => false,
     };
     if is_secret { *value = MASK.into() } else { mask(value) }
+}
+
+/// A proxy's address may lack its scheme, or be so malformed that its password's bounds cannot be found.
+fn is_malformed_proxy(name: &str, address: &str) -> bool {
+    let is_plain = || {
+        let masked = urls(address, MASK);
+        masked.matches('@').count() == 1 && masked.matches("://").count() == 1 && masked.contains(&format!("://{MASK}@"))
+    };
+    address.contains('@') && name.to_ascii_lowercase().ends_with("proxy") && !is_plain()
 }
 
 fn mask_all(value: &mut Value) {

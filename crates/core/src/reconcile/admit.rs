@@ -1,6 +1,7 @@
 //! Admission: choosing the revision to roll out. A new one becomes the target only if all of it is valid.
 
 mod baseline;
+mod earlier;
 #[cfg(test)]
 mod tests;
 mod validation;
@@ -93,6 +94,15 @@ pub fn fix_namespace(
         }
     }
     Ok(Decision::new(state.resolve_namespace(request.settings.namespace.as_deref(), default)))
+}
+
+/// The revision that has failed, if `rendered` differs from it only through an upgrade of the operator. Taking that
+/// for a new spec would try it again, and restart pods.
+pub fn or_the_failed_one(state: &State, rendered: &Candidate, facts: &ReconcileFacts) -> Step<Candidate> {
+    let failed = state.rollout.rejected.as_ref().or(state.rollout.halt.as_ref()).map(|failure| &failure.revision);
+    let failed = facts.revision(failed.filter(|id| **id != rendered.revision.id))?;
+    let same = failed.filter(|failed| earlier::is_form_of(failed, &rendered.revision));
+    Ok(Candidate { revision: same.unwrap_or(&rendered.revision).clone(), is_pinned: false })
 }
 
 pub fn screen(

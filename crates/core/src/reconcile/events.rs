@@ -43,6 +43,7 @@ pub fn between(old: &Status, new: &Status) -> Vec<Event> {
     fn find<'a>(component: Option<&'a Component>, type_: &str) -> Option<&'a Condition> {
         component?.conditions.iter().find(|condition| condition.type_ == type_)
     }
+    let was_unknown = old.condition("Ready").is_some_and(|it| it.status == "Unknown" && it.reason == "RequestFailed");
     let mut events = Vec::new();
     for component in &new.components {
         let before = old.components.iter().find(|before| before.name == component.name);
@@ -56,7 +57,8 @@ pub fn between(old: &Status, new: &Status) -> Vec<Event> {
             }
             _ if new.versions.iter().any(|version| version.name == component.name)
                 && settled(Some(component))
-                && !settled(before) =>
+                && !settled(before)
+                && !was_unknown =>
             {
                 push(false, "RolledOut", "has rolled out");
             }

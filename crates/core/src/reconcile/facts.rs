@@ -6,6 +6,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use crate::model::content::{Content, HashKey, TlsSecret};
 use crate::model::event::{MountFailure, WarningView};
 use crate::model::kind::Kind;
@@ -14,6 +16,7 @@ use crate::model::managed::{ControlledObject, ManagedObject};
 use crate::model::node::NodeSet;
 use crate::model::ownership::Owner;
 use crate::model::pod::PodView;
+use crate::model::rbac::Binding;
 use crate::model::refusal::Refusal;
 use crate::model::storage::{Consumer, StorageGraph, StoragePart, Unknown};
 use crate::object::Digest;
@@ -103,6 +106,8 @@ pub enum Query {
     Pods(ObjectId),
     /// Every workload in this namespace, whoever manages it.
     Workloads(String),
+    /// The RoleBindings in this namespace, or with none the ClusterRoleBindings, whoever manages them.
+    Bindings(Option<String>),
     /// The workloads in the cluster that run a snapshot controller.
     SnapshotControllers,
     /// The Warning events about the objects with these UIDs, which are a workload and some of its pods.
@@ -140,6 +145,8 @@ pub enum DryRun {
     Update(String),
     /// A create that ignores the live object of the same name.
     Replacement,
+    /// This JSON patch of the live object.
+    Patch(Value),
 }
 
 /// The answers so far, each under what it was asked about. `None` in an answer means that there is no such object.
@@ -152,7 +159,7 @@ pub struct ReconcileFacts {
     pub objects: BTreeMap<ObjectId, Option<Object>>,
     /// By kind and label selector.
     pub lists: BTreeMap<(&'static Kind, String), Vec<Object>>,
-    /// Only an update's has a result.
+    /// Only that of an update or a patch has a result.
     pub dry_runs: Vec<(DryRun, Option<Object>)>,
     pub template_hashes: BTreeMap<ObjectId, Option<String>>,
     pub watched: BTreeMap<ObjectId, Option<Object>>,
@@ -171,6 +178,7 @@ pub struct ReconcileFacts {
     pub pods: BTreeMap<ObjectId, Vec<Arc<PodView>>>,
     /// By namespace.
     pub workloads: BTreeMap<String, Vec<(ObjectId, Arc<WorkloadView>)>>,
+    pub bindings: BTreeMap<Option<String>, Vec<Arc<Binding>>>,
     pub snapshot_controllers: Option<Vec<ObjectId>>,
     pub warnings: BTreeMap<ObjectId, Vec<Arc<WarningView>>>,
     /// By the nodes that were asked about.
@@ -289,6 +297,11 @@ impl ReconcileFacts {
 
     pub(crate) fn workloads_in(&self, namespace: &str) -> Step<&[(ObjectId, Arc<WorkloadView>)]> {
         self.known(self.workloads.get(namespace), || Query::Workloads(namespace.into())).map(Vec::as_slice)
+    }
+
+    pub(crate) fn bindings(&self, namespace: Option<&str>) -> Step<&[Arc<Binding>]> {
+        let namespace = namespace.map(str::to_owned);
+        self.known(self.bindings.get(&namespace), || Query::Bindings(namespace)).map(Vec::as_slice)
     }
 
     pub(crate) fn snapshot_controllers(&self) -> Step<&[ObjectId]> {

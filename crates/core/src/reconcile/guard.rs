@@ -14,17 +14,14 @@ mod stranding;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
-
 use self::access::Needs;
 pub(super) use self::access::accounts_to_keep;
 use self::change::Change;
 pub(super) use self::csi_driver::{hold_csi_driver_change, hold_csi_driver_changes};
-pub(crate) use self::drivers::mounts;
+pub(crate) use self::drivers::{mounts, mounts_among};
 pub(super) use self::fixed::hold_unsafe_change;
 use self::stranding::Stranding;
-use super::{ApplyProgress, Decision, ReconcileFacts, Request, Step, Stop, Write};
-use crate::model::topology::DriverTopology;
+use super::{Decision, ReconcileFacts, Request, Step, Stop, Write};
 use crate::object::names::listing;
 use crate::state::State;
 use crate::{Object, ObjectId, Problem, Reason};
@@ -41,15 +38,6 @@ pub enum Ruling<'a> {
     /// The write takes something away, and the watches show nothing that needs it. They may lag, so ask again with
     /// [current](ReconcileFacts::is_current) facts.
     Unconfirmed,
-}
-
-/// The nodes on which no node plugin can run.
-#[derive(Debug, Default)]
-pub struct Uncovered {
-    /// Those on which no pod uses the driver either.
-    pub unused: BTreeSet<String>,
-    /// The problem of the others.
-    pub problem: Option<Problem>,
 }
 
 /// Lets a write be sent, or says why it is held. A write that takes nothing away needs no fact.
@@ -116,38 +104,6 @@ pub(super) fn hold_revision<'a>(
     facts: &ReconcileFacts,
 ) -> Step<Decision<Option<Problem>>> {
     hold(request, state, &Change::of_revision(state, objects), facts)
-}
-
-/// Finds the nodes that have lost the plugin to an edit of their own labels or taints, while pods there use it.
-///
-/// A node in `known_unused` is not looked at again, so that no watch of all pods runs for the sake of nodes that never
-/// had the plugin.
-pub fn uncovered_nodes(
-    request: &Request,
-    state: &State,
-    progress: &ApplyProgress<'_>,
-    known_unused: &BTreeSet<String>,
-    facts: &ReconcileFacts,
-) -> Step<Uncovered> {
-    if state.good.is_none() || !progress.desired.has_node_plugin() {
-        return Ok(Uncovered { unused: known_unused.clone(), problem: None });
-    }
-    let mut unused = DriverTopology::of(progress.applied.iter().copied()).uncovered(&progress.nodes);
-    if unused.is_subset(known_unused) {
-        return Ok(Uncovered { unused, problem: None });
-    }
-    let mut stranded = Vec::new();
-    for (node, pods) in mounts(request, state, facts)?.pods_by_node() {
-        if !known_unused.contains(node) && unused.remove(node) {
-            stranded.extend(pods.iter().map(|pod| format!("{pod} on {node}")));
-        }
-    }
-    let problem = (!stranded.is_empty()).then(|| {
-        let cause = "the node plugin no longer matches a node on which pods use it, so they cannot unmount";
-        let message = format!("{cause}: {}; restore the node's labels or taints", listing(&stranded));
-        Problem::new(Reason::VolumesInUse, message)
-    });
-    Ok(Uncovered { unused, problem })
 }
 
 /// Holds a change that would strand something, and also one for which the operator cannot tell.

@@ -3,10 +3,12 @@
 #[cfg(test)]
 mod tests;
 
+use super::Stop;
 use super::apply::{fields, owner_references};
 use super::desired::Desired;
 use super::events::Event;
 use super::{ApplyProgress, Decision, ReconcileFacts, Rejection, Request, Step, Target, Write, guard};
+use crate::model::ownership::is_kept;
 use crate::model::ownership::{Ownership, Retention, is_create_only};
 use crate::model::wave::Wave;
 use crate::state::{Entry, State};
@@ -79,12 +81,22 @@ pub fn delete(request: &Request, state: &State, entry: &Entry, facts: &Reconcile
     if Retention::of(&id) != Retention::Delete {
         return Ok(Decision::new(Fate::Left));
     }
-    let Some(live) = facts.get(&entry.item.api_version, &id)? else { return Ok(Decision::new(Fate::Gone)) };
+    let live = match Stop::catch(facts.get(&entry.item.api_version, &id))? {
+        Ok(Some(live)) => live,
+        Ok(None) => return Ok(Decision::new(Fate::Gone)),
+        // It waited for a CRD and was never created, and there are no rights to make sure of that.
+        Err(refusal) if refusal.code == 403 && !entry.may_have_been_created() => return Ok(Decision::new(Fate::Left)),
+        Err(refusal) => return Err(Stop::Refused(refusal)),
+    };
     // A cluster-scoped object of a kind that rendering does not know can be listed under two namespaces.
     let uid = live.uid().unwrap_or_default();
     let is_wanted = state.inventory.iter().any(|other| other != entry && other.uid.as_deref() == Some(uid));
     if is_wanted || owner_references::is_orphaned(request, live) || !may_delete(request, live, entry) {
         return Ok(Decision::new(Fate::Left));
+    }
+    if is_kept(live) {
+        let event = Event::about(&id, "Kept", "is no longer managed, and stays because of its helm.sh/resource-policy");
+        return Ok(Decision::new(Fate::Left).announcing([event]));
     }
     if live.is_terminating() {
         return Ok(Decision::new(Fate::Gone));
@@ -112,10 +124,6 @@ pub fn conclude(
         // The removal as a whole is not held, so the pods that this waits for are going.
         Err(Rejection::Held(problem)) if awaits_pods => {
             Obstacle::Failed(Problem::new(Reason::Removing, problem.message()))
-        }
-        // With no UID, it waited for a CRD and was never created, and there are no rights to make sure of that.
-        Err(Rejection::Refused(refusal)) if refusal.code == 403 && entry.uid.is_none() => {
-            return Ok(forget(state, entry));
         }
         Err(rejection) if wave == Wave::Routing => Obstacle::BlocksTheRest(rejection.explain(&id, plural)),
         Err(rejection) => Obstacle::Failed(rejection.explain(&id, plural)),

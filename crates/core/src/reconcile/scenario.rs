@@ -2,6 +2,7 @@
 
 mod objects;
 
+use super::facts::DryRun;
 use std::cell::RefCell;
 use std::sync::Arc;
 
@@ -18,6 +19,7 @@ use crate::model::managed::{ControlledObject, ManagedObject};
 use crate::model::node::{NodeSet, NodeView, Registrations};
 use crate::model::ownership::Owner;
 use crate::model::pod::PodView;
+use crate::model::rbac::Binding;
 use crate::model::refusal::{Cause, Refusal};
 use crate::model::sidecars::is_snapshot_controller;
 use crate::model::storage::{Consumer, Dependent, DependentKind, Known, StoragePart, Volume};
@@ -280,7 +282,8 @@ impl Scenario {
                     |it: &&Object| it.kind() == kind.name && terms().all(|(key, value)| it.label(key) == Some(value));
                 facts.lists.insert((kind, labels.clone()), self.objects.iter().filter(selected).cloned().collect());
             }
-            Query::DryRun(kind, body) => facts.dry_runs.push((kind, self.dry_run.clone().or(Some(body)))),
+            Query::DryRun(kind @ DryRun::Patch(_), live) => facts.dry_runs.push((kind, Some(live))),
+Query::DryRun(kind, body) => facts.dry_runs.push((kind, self.dry_run.clone().or(Some(body)))),
             Query::TemplateHash { daemon_set, .. } => facts.template_hashes.extend([(daemon_set, Some("new".into()))]),
             Query::Managed { id, .. } => {
                 facts.managed.extend([(id.clone(), json(&id).and_then(ManagedObject::of).map(Arc::new))]);
@@ -312,6 +315,10 @@ impl Scenario {
                 let here = self.objects.iter().filter(|it| it.group() == "apps" && it.namespace() == Some(&namespace));
                 let views = here.filter_map(|it| Some((it.id(), Arc::new(WorkloadView::of(it.json())?)))).collect();
                 facts.workloads.insert(namespace, views);
+            }
+            Query::Bindings(namespace) => {
+                let kind = if namespace.is_some() { "RoleBinding" } else { "ClusterRoleBinding" };
+                facts.bindings.insert(namespace, self.views(kind, Binding::of));
             }
             Query::SnapshotControllers => {
                 let running = self.objects.iter().filter(|it| it.group() == "apps" && is_snapshot_controller(it));

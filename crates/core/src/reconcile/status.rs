@@ -3,10 +3,13 @@
 pub mod cluster_operator;
 pub mod config;
 
+use std::collections::BTreeSet;
+
 use csikeeper_pki::{Cause, Outcome, Stage};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
 use super::RolloutPhase;
+use crate::api::NodeProblem;
 use crate::api::{Component, Nodes, Phase, Rollout, Status, Version};
 use crate::model::health::{Health, is_excused};
 use crate::model::ownership::Retention;
@@ -20,6 +23,11 @@ use crate::{ObjectId, Problem, Reason};
 const DEGRADED_SECONDS: i64 = 120;
 const MAX_NODE_PROBLEMS: usize = 10;
 const MAX_MESSAGES: usize = 3;
+
+/// The types of the conditions that warn.
+pub const WARNINGS: [&str; 2] = [HELM_RELEASE, PAUSED];
+pub(crate) const HELM_RELEASE: &str = "HelmRelease";
+pub(crate) const PAUSED: &str = "Paused";
 
 /// What a reconcile found.
 #[derive(Debug, Default)]
@@ -37,6 +45,12 @@ pub struct Findings {
     pub phase: RolloutPhase,
     /// Whether the resource is to be removed, and is kept because it is in use.
     pub removal_held: bool,
+    /// Whether a person has paused the rollouts.
+    pub paused: bool,
+    /// The nodes on which mounted volumes are in trouble.
+    pub nodes_in_use: Vec<NodeProblem>,
+    /// The least number of nodes that need the node plugin, whatever its DaemonSets say.
+    pub needed_nodes: i64,
 }
 
 /// A component that is not a workload, such as the certificates.
@@ -112,6 +126,7 @@ impl Reporter<'_> {
         if !stalled.is_empty() {
             conditions.push(self.condition(previous, "Stalled", Some(true), &stalled));
         }
+        conditions.extend(self.warnings(findings));
         let phase = match () {
             () if findings.removal_held => Phase::Removing,
             () if !degraded.is_empty() => Phase::Failed,
@@ -124,7 +139,7 @@ impl Reporter<'_> {
             findings,
             (unready.is_empty() && findings.phase == RolloutPhase::Settled).then_some(operator_version),
         );
-        let nodes = nodes(&findings.workloads);
+        let nodes = nodes(findings);
         let rollout = self.rollout(findings.phase);
         self.finish(Status { conditions, components, nodes, rollout, versions, ..self.base(phase) }, findings.wrote)
     }
@@ -173,6 +188,35 @@ impl Reporter<'_> {
         let unknown = |type_| self.condition(&self.previous.conditions, type_, None, &[&why]);
         let conditions = ["Ready", "Available", "Progressing", "Degraded", "Upgradeable"].map(unknown).into();
         self.finish(Status { conditions, ..self.base(Phase::Unmanaged) }, false)
+    }
+
+    /// The status of a resource whose reconciles keep breaking off. What was true of its objects may no longer be.
+    pub fn unknown(&self, cause: &str) -> Status {
+        let message = format!("{cause}; the operator keeps trying, and until then cannot tell how the objects are");
+        let problem = &Problem::new(Reason::RequestFailed, message);
+        let unknown = |type_| self.condition(&self.previous.conditions, type_, None, &[problem]);
+        let conditions = ["Ready", "Available", "Progressing", "Degraded", "Upgradeable"].map(unknown).into();
+        self.finish(
+            Status {
+                observed_generation: self.generation,
+                conditions,
+                components: Vec::new(),
+                nodes: None,
+                ..self.previous.clone()
+            },
+            false,
+        )
+    }
+
+    /// The conditions that are there only while a person should know of something that does not count against Ready.
+    fn warnings(&self, findings: &Findings) -> Vec<Condition> {
+        let pause =
+            Problem::new(Reason::RolloutPaused, "node plugins are not updated until `csikeeper rollout resume`");
+        let releases: Vec<&Problem> =
+            findings.notes.iter().filter(|note| note.reason() == Reason::HelmRelease).collect();
+        let all = [(HELM_RELEASE, releases), (PAUSED, Vec::from_iter(findings.paused.then_some(&pause)))];
+        let present = all.iter().filter(|(_, why)| !why.is_empty());
+        present.map(|(type_, why)| self.condition(&self.previous.conditions, type_, Some(true), why)).collect()
     }
 
     fn shares<'a>(&self, findings: &'a Findings) -> Vec<Share<'a>> {
@@ -321,21 +365,27 @@ fn summary(problems: &[&Problem]) -> (Reason, String) {
     (problems.first().map_or(Reason::AsExpected, |problem| problem.reason()), messages.join("\n"))
 }
 
-fn nodes(workloads: &[Health]) -> Option<Nodes> {
-    let mut sum = workloads.iter().filter(|health| health.registers).filter_map(|health| health.nodes.clone()).reduce(
-        |mut sum, nodes| {
-            sum.desired += nodes.desired;
-            sum.updated += nodes.updated;
-            sum.ready += nodes.ready;
-            sum.registered += nodes.registered;
-            sum.problems.extend(nodes.problems);
-            sum
-        },
-    )?;
+fn nodes(findings: &Findings) -> Option<Nodes> {
+    let mut sum =
+        findings.workloads.iter().filter(|health| health.registers).filter_map(|health| health.nodes.clone()).reduce(
+            |mut sum, nodes| {
+                sum.desired += nodes.desired;
+                sum.updated += nodes.updated;
+                sum.ready += nodes.ready;
+                sum.registered += nodes.registered;
+                sum.problems.extend(nodes.problems);
+                sum
+            },
+        )?;
     // Nodes that count against Ready come before those that are only down or joining.
     sum.problems.sort_by_cached_key(|node| (is_excused(node), node.name.clone()));
     sum.problems.dedup_by(|a, b| a.name == b.name);
+    let in_use: BTreeSet<&String> = findings.nodes_in_use.iter().map(|node| &node.name).collect();
+    sum.problems.retain(|node| !in_use.contains(&node.name));
+    sum.problems.splice(..0, findings.nodes_in_use.iter().take(MAX_NODE_PROBLEMS).cloned());
     sum.problems.truncate(MAX_NODE_PROBLEMS);
+    // A DaemonSet does not count a node that it could not give a pod, even if it has one there.
+    sum.desired = sum.desired.max(findings.needed_nodes).max(sum.registered);
     Some(sum)
 }
 

@@ -8,6 +8,7 @@ mod rbac;
 mod role;
 mod security;
 mod sidecar;
+mod spelling;
 mod workloads;
 
 use serde_json::{Value, json};

@@ -3,6 +3,7 @@
 mod controller;
 mod definitions;
 mod service;
+mod snapshotters;
 #[cfg(test)]
 mod tests;
 mod webhook;
@@ -36,12 +37,12 @@ impl Operand for SnapshotStack {
     }
 
     fn inputs(&self) -> Vec<Input> {
-        controller::inputs()
+        [controller::inputs(), snapshotters::inputs()].concat()
     }
 
     fn faults(&self, context: &Context) -> Vec<Problem> {
         let other = controller::other(context).ok().flatten().filter(|_| !self.spec.adopt);
-        other.map(controller::conflict).into_iter().collect()
+        other.map(controller::conflict).into_iter().chain(snapshotters::unserved(&self.spec, context)).collect()
     }
 
     fn hooks(&self) -> Vec<Hook> {
@@ -55,6 +56,7 @@ impl Operand for SnapshotStack {
                 "metadata.name is {name}, but a cluster has one SnapshotStack; name it {NAME}"
             )));
         }
+        snapshotters::check_groups(spec, context)?;
         let mut objects = definitions::all(spec.group_snapshots);
         objects.extend(controller::objects(spec, &objects, context)?);
         if spec.webhook.enabled {

@@ -6,17 +6,22 @@ mod read;
 mod write;
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 
 use csikeeper_core::Object;
 use csikeeper_core::inspect::plan::PlannedWrite;
 use csikeeper_core::model::refusal::Refusal;
+use futures::{StreamExt, stream};
 use http::{HeaderMap, Method};
+use http_body_util::StreamBody;
+use hyper::body::{Bytes, Frame};
 use kube::client::Body;
 use kube::core::Status;
 use serde_json::{Value, json};
 
 use self::address::Address;
+use super::client::Api;
 use super::watch::lock;
 
 /// Above any real resource version, so that caches take a staged object for the newest.
@@ -70,8 +75,14 @@ impl DryRunClient {
                     headers: head.headers,
                     body: serde_json::from_slice(&body.collect_bytes().await?).unwrap_or_default(),
                 };
-                let answer = Box::pin(dry_run.answer(request)).await?;
-                Ok::<_, kube::Error>(http::Response::new(Body::from(answer.to_string().into_bytes())))
+                // A watch has no event, because a dry run treats the cluster as unchanging.
+                let body = if request.parameter("watch").is_some() {
+                    stream::pending().boxed()
+                } else {
+                    let answer = Bytes::from(Box::pin(dry_run.answer(request)).await?.to_string());
+                    stream::iter([Ok::<_, Infallible>(Frame::data(answer))]).boxed()
+                };
+                Ok::<_, kube::Error>(http::Response::new(StreamBody::new(body)))
             }
         });
         kube::Client::new(service, self.cluster.default_namespace())
@@ -98,8 +109,6 @@ impl DryRunClient {
     async fn answer(&self, request: Request) -> Answer {
         let Some(address) = Address::of(&request.path) else { return self.discover(&request).await };
         match request.method {
-            // A watch never answers, because a dry run treats the cluster as unchanging.
-            Method::GET if request.parameter("watch").is_some() => std::future::pending().await,
             Method::GET if address.name.is_none() => self.list(&address, &request).await,
             Method::GET => self.current(&address, &request).await?.map(Value::from).ok_or_else(|| refuse(404)),
             Method::PATCH => self.patch(address, request).await,
@@ -122,13 +131,13 @@ impl DryRunClient {
         let mut outgoing =
             http::Request::builder().method(&request.method).uri(uri).body(body).map_err(kube::Error::HttpError)?;
         outgoing.headers_mut().clone_from(&request.headers);
-        let answer = self.cluster.request_text(outgoing).await;
+        let answer = Api { client: self.cluster.clone() }.exchange(outgoing).await;
         if let Err(kube::Error::Api(status)) = &answer
             && (status.code == 401 || Refusal::from(&**status).lacks_rights())
         {
             lock(&self.stage).denial.get_or_insert_with(|| status.message.clone());
         }
-        serde_json::from_str(&answer?).map_err(kube::Error::SerdeError)
+        serde_json::from_slice(&answer?).map_err(kube::Error::SerdeError)
     }
 }
 

@@ -9,6 +9,7 @@ use csikeeper_core::model::kind::{CONTROLLER_REVISION, CRD, DAEMON_SET, DEPLOYME
 use csikeeper_core::model::live_workload::WorkloadView;
 use csikeeper_core::model::node::NodeSet;
 use csikeeper_core::model::ownership::Owner;
+use csikeeper_core::model::pod::PodView;
 use csikeeper_core::model::refusal::Refusal;
 use csikeeper_core::model::running::Programs;
 use csikeeper_core::model::storage::Consumer;
@@ -65,11 +66,8 @@ impl Cluster {
                 facts.watched_ownerships.insert(id.clone());
             }
             Query::WatchDefinition { id, resource_version } => {
-                if reads
-                    .get::<Definition>(&views::definitions(), id)
-                    .await?
-                    .is_none_or(|it| it.version != *resource_version)
-                {
+                let live = reads.get::<Definition>(&views::definitions(), id).await?;
+                if live.is_none_or(|it| it.version != *resource_version) {
                     reads.expire();
                 }
                 facts.watched_definitions.insert(id.clone());
@@ -100,13 +98,12 @@ impl Cluster {
                 facts.helm_records.insert(release.clone(), has_records(release, reads).await?);
             }
             Query::Nodes => facts.nodes = Some(Arc::new(nodes(reads).await?)),
-            Query::Pods(workload) => {
-                let (source, topic) =
-                    (views::pods(workload.namespace.as_deref()), format!("{}/{}", workload.kind, workload.name));
-                facts.pods.insert(workload.clone(), reads.topic(&source, &topic).await?);
-            }
+            Query::Pods(workload) => drop(facts.pods.insert(workload.clone(), pods(workload, reads).await?)),
             Query::Workloads(namespace) => {
                 facts.workloads.insert(namespace.clone(), workloads(namespace, reads).await?);
+            }
+            Query::Bindings(within) => {
+                facts.bindings.insert(within.clone(), reads.values(&views::bindings(within.as_deref())).await?);
             }
             Query::SnapshotControllers => facts.snapshot_controllers = Some(snapshot_controllers(reads).await?),
             Query::Warnings { workload, subjects } => {
@@ -116,11 +113,7 @@ impl Cluster {
             Query::WatchedConsumersOn(nodes) => {
                 facts.consumers.insert(nodes.clone(), watched_consumers_on(nodes, reads).await?);
             }
-            Query::MountFailures => {
-                let mut failures = reads.values::<MountFailure>(&views::mount_failures()).await?;
-                failures.sort_by(|a, b| a.volume.cmp(&b.volume));
-                facts.mount_failures = Some(failures);
-            }
+            Query::MountFailures => facts.mount_failures = Some(mount_failures(reads).await?),
             Query::Log { pod, container, previous } => {
                 // A node that does not answer must not hold up the rollback that its log is read for.
                 let log = tokio::time::timeout(LOG_TIMEOUT, self.connection.api.log(pod, container, *previous)).await;
@@ -167,6 +160,7 @@ impl Cluster {
             DryRun::Create => api.dry_run_create(&kind, body).await.map(|()| None),
             DryRun::Update(uid) => api.dry_run(&kind, body, Expect::Uid(uid)).await.map(Some),
             DryRun::Replacement => api.dry_run_replacement(&kind, body).await.map(|()| None),
+            DryRun::Patch(edits) => api.dry_run_patch(&kind, &body.id(), edits).await.map(Some),
         }
     }
 
@@ -213,6 +207,16 @@ async fn nodes(reads: &mut Reads) -> Result<NodeSet, Error> {
     reads.gather(gathering(nodes.len()));
     let registrations = reads.all(&views::registrations()).await?;
     Ok(NodeSet { nodes: nodes.into_iter().collect(), registrations: registrations.into_iter().collect() })
+}
+
+async fn pods(workload: &ObjectId, reads: &mut Reads) -> Result<Vec<Arc<PodView>>, Error> {
+    reads.topic(&views::pods(workload.namespace.as_deref()), &format!("{}/{}", workload.kind, workload.name)).await
+}
+
+async fn mount_failures(reads: &mut Reads) -> Result<Vec<Arc<MountFailure>>, Error> {
+    let mut failures = reads.values::<MountFailure>(&views::mount_failures()).await?;
+    failures.sort_by(|a, b| a.volume.cmp(&b.volume));
+    Ok(failures)
 }
 
 async fn watched_consumers_on(nodes: &[String], reads: &mut Reads) -> Result<Vec<Arc<Consumer>>, Error> {

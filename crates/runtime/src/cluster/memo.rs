@@ -74,8 +74,8 @@ impl<T> Memos<T> {
 
 fn retry_delay(reason: Reason, failures: u32) -> Option<Duration> {
     match reason {
-        // These end with a change that is watched.
-        Reason::Conflict | Reason::ImmutableField | Reason::Deploying => None,
+        // These end with a change that is watched, or at a time that the reconcile keeps itself.
+        Reason::Conflict | Reason::ImmutableField | Reason::Deploying | Reason::Contested => None,
         Reason::MissingReference => (failures <= discovery::TRIES).then(|| backoff(failures)),
         Reason::Forbidden | Reason::RequestFailed => Some(backoff(failures.min(5))),
         // A hold may rest on more than the watches have shown yet.

@@ -19,6 +19,11 @@ impl Cluster {
         Ok(found.and_then(|resource| resource.object()))
     }
 
+    /// The resource, straight from the API server.
+    pub(crate) async fn current_resource(&self, name: &str) -> Result<Option<Object>, Error> {
+        self.connection.api.get(&self.kind, &self.kind.id(None, name)).await
+    }
+
     /// The CRD of its kind.
     pub(crate) async fn own_definition<V: View>(&self, reads: &mut Reads) -> Result<Option<Arc<V>>, Error> {
         views::definition_of(&self.kind, reads).await

@@ -8,6 +8,7 @@ use csikeeper_core::inspect::doctor::ClusterFacts;
 use csikeeper_core::inspect::doctor::kinds;
 pub use csikeeper_core::inspect::doctor::{Check, Finding, ProposedChange, Report, Severity};
 use csikeeper_core::model::kind::{self, Kind};
+use csikeeper_core::object::keys::MANAGER;
 use csikeeper_core::object::keys::OWNER_KEY;
 use csikeeper_core::{Object, ObjectId};
 use futures::{StreamExt, stream};
@@ -81,7 +82,9 @@ pub async fn examine(api: Api, stuck_after: u32) -> Result<Examination, Error> {
         .await?;
     reader.list_all(kinds::RBAC_KINDS).await?;
     reader.list(&kind::EVENT, Query::fields("type=Warning")).await?;
-    reader.list(&kind::LEASE, Query::fields("metadata.name=snapshot-controller-leader")).await?;
+    for name in [kinds::SNAPSHOT_LEASE, MANAGER] {
+        reader.list(&kind::LEASE, Query::fields(&format!("metadata.name={name}"))).await?;
+    }
     reader.list(&kind::SECRET, Query::labels(OWNER_KEY)).await?;
     let namespaces: Vec<String> = reader.facts.driver_namespaces().into_iter().map(Into::into).collect();
     for namespace in &namespaces {
@@ -163,6 +166,7 @@ fn refusal(error: client::Error) -> Result<String, Error> {
     match error {
         client::Error::Refused(refusal) if refusal.code == 401 => Err(Error::Unauthorized(refusal.message)),
         client::Error::Refused(refusal) => Ok(refusal.message),
+        client::Error::Stale { cause, .. } => refusal(*cause),
         client::Error::NoAnswer(cause) | client::Error::TimedOut(cause) | client::Error::Malformed(cause) => {
             Err(Error::Unreachable(cause))
         }

@@ -12,6 +12,7 @@ use csikeeper_core::object::defines;
 use csikeeper_core::reconcile::status::config::OBSERVATION_FAILED;
 use csikeeper_core::render::settings::observation::{self, Observers};
 use csikeeper_core::{Object, ObjectId, Problem, Reason};
+use serde_json::json;
 
 use self::submit::submit;
 use crate::Operator;
@@ -63,15 +64,26 @@ pub enum Error {
 /// Writes nothing to the cluster.
 pub async fn plan(operator: Operator, proposal: &Proposal) -> Result<Plan, Error> {
     let (cluster, options, kinds, mut setup) = operator.into_parts();
-    let observers = Observers::new(std::mem::take(&mut setup.observers)).map_err(Error::Failed)?;
-    let dry_run = DryRunClient::new(cluster.clone());
-    let connection = Connection::new(Api { client: dry_run.client() }, options.into_identity());
-    let planner = Planner { connection, dry_run: dry_run.clone(), kinds, settings: Published::default() };
-    let result = Box::pin(planner.all(proposal, observers)).await;
-    if let Some(denial) = dry_run.denial() {
-        return Err(Error::Denied(denial));
+    let observers = std::mem::take(&mut setup.observers);
+    let attempt = async |proposal: &Proposal, bystanders| {
+        let observers = Observers::new(observers.clone()).map_err(Error::Failed)?;
+        let dry_run = DryRunClient::new(cluster.clone());
+        let connection = Connection::new(Api { client: dry_run.client() }, options.clone().into_identity());
+        let planner = Planner { connection, dry_run, kinds: kinds.clone(), settings: Published::default() };
+        let result = Box::pin(planner.all(proposal, observers, bystanders)).await;
+        planner.dry_run.denial().map_or(result, |denial| Err(Error::Denied(denial))).map(|plan| (planner, plan))
+    };
+    let (planner, mut plan) = attempt(proposal, None).await?;
+
+    // Another resource may have a change waiting that has nothing to do with the proposal.
+    let mut bystanders = plan.resources.split_off(proposal.resources.len());
+    if !bystanders.is_empty() {
+        let nothing = Proposal { foundations: proposal.foundations.clone(), ..Proposal::default() };
+        let (_, anyway) = attempt(&nothing, Some(bystanders.iter().map(|it| it.resource.clone()).collect())).await?;
+        let effects = |it: &ResourcePlan| json!([it.resource, it.changes, it.restarts]);
+        bystanders.retain(|planned| anyway.resources.iter().all(|other| effects(other) != effects(planned)));
+        plan.resources.extend(bystanders);
     }
-    let mut plan = result?;
     if let Some(user) = &proposal.operator_user {
         rights::check(&Api { client: cluster }, &planner.connection, user, &mut plan.resources).await;
     }
@@ -92,7 +104,13 @@ struct Planner {
 }
 
 impl Planner {
-    async fn all(&self, proposal: &Proposal, observers: Observers) -> Result<Plan, Error> {
+    /// With `bystanders`, those are the other resources to plan.
+    async fn all(
+        &self,
+        proposal: &Proposal,
+        observers: Observers,
+        bystanders: Option<Vec<ObjectId>>,
+    ) -> Result<Plan, Error> {
         let mut plan = Plan::default();
         let mut assumed = Vec::new();
         for object in &proposal.foundations {
@@ -132,12 +150,14 @@ impl Planner {
         for planned in plan.resources.iter_mut().filter(|planned| planned.problems.is_empty()) {
             self.reconcile(planned).await?;
         }
-        if reaches_others {
-            for id in self.bystanders(&plan.resources).await? {
-                let mut planned = ResourcePlan::new(id);
-                self.reconcile(&mut planned).await?;
-                plan.resources.extend(Some(planned).filter(ResourcePlan::changes_anything));
-            }
+        let bystanders = match bystanders {
+            None if reaches_others => self.bystanders(&plan.resources).await?,
+            given => given.unwrap_or_default(),
+        };
+        for id in bystanders {
+            let mut planned = ResourcePlan::new(id);
+            self.reconcile(&mut planned).await?;
+            plan.resources.extend(Some(planned).filter(ResourcePlan::changes_anything));
         }
         Ok(plan)
     }

@@ -63,8 +63,9 @@ fn timed<T>(exercise: &mut Exercise, step: ProbeStep, work: impl FnOnce() -> io:
         Err(error) if error.kind() == ErrorKind::PermissionDenied => exercise.fail(
             step,
             format!(
-                "{error}; the driver does not give the volume to the pod's fsGroup, so set spec.probe.runAsUser to a \
-                 user that may write there, or the CSIDriver's fsGroupPolicy to File"
+                "{error}; the volume was not given to the pod's fsGroup. If it has no file system type, set \
+                 spec.plugin.fsType or the class's csi.storage.k8s.io/fstype; otherwise set the CSIDriver's \
+                 fsGroupPolicy to File, or spec.probe.runAsUser to a user that may write there"
             ),
         ),
         Err(error) => exercise.fail(step, format!("{error}; check the storage, and the node's kernel log")),

@@ -92,7 +92,8 @@ async fn render(run: &mut Reconcile<'_>, Spec { operand, kind, settings }: Spec<
     }
     let objects = operand.render(&hooks, &context)?;
     run.report.findings.problems.extend(operand.faults(&context));
-    Ok(Candidate::rendered(objects))
+    let rendered = Candidate::rendered(objects);
+    Ok(run.ask(|_, state, facts| admit::or_the_failed_one(state, &rendered, facts)).await?)
 }
 
 /// Stores and accepts a candidate, or gives every reason why it is refused.
@@ -117,7 +118,7 @@ async fn judge(
         }
     }
     for revision in baseline.iter().chain([&*candidate.revision]) {
-        run.journal.save_revision(revision).await?;
+        run.journal.save_revision(revision, run.reads).await?;
     }
     run.decide(|request, state, facts| admit::accept(request, state, (candidate, baseline.as_ref()), facts)).await?;
     Ok(Ok(checks))

@@ -98,6 +98,8 @@ async fn apply<'a>(
             progress.waiting.push(object);
             return Ok(());
         }
+        // A contest is reported for as long as it lasts, and holds up no rollout.
+        verdict if verdict.is_contested() => return Ok(()),
         Verdict::Failed { problem, .. } => {
             progress.failures.push(problem);
             return Ok(());

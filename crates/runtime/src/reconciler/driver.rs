@@ -86,7 +86,7 @@ impl Reconcile<'_> {
         };
         let gathered = match &need {
             Need::Revision(id) => {
-                self.journal.revision(id).await.map(|found| drop(facts.revisions.insert(id.clone(), found)))
+                self.journal.revision(id, self.reads).await.map(|found| drop(facts.revisions.insert(id.clone(), found)))
             }
             Need::HashKey => self.journal.hash_key(self.reads).await.map(|key| facts.hash_key = Some(key)),
             Need::Cluster(query) => self.cluster.gather(query, facts, self.reads).await,

@@ -1,7 +1,5 @@
 //! The order of a reconcile's stages.
 
-use std::collections::BTreeSet;
-
 use csikeeper_core::Problem;
 use csikeeper_core::Reason;
 use csikeeper_core::api::Status;
@@ -14,11 +12,13 @@ use tokio::time::Instant;
 
 use super::admit::{self, Admission, Spec};
 use super::apply::{self, VerdictCache};
+use super::audit;
 use super::certificates::{self, CertificateCache};
 use super::driver::Reconcile;
 use super::settings::Published;
 use super::{probe, prune, pull_secrets, rollout};
 use crate::cluster::client::{Error, Failure};
+use crate::cluster::memo::Memos;
 
 /// What a reconcile has done, and so which status it gets.
 pub(super) enum Outcome {
@@ -29,6 +29,8 @@ pub(super) enum Outcome {
     Removing(Vec<Problem>),
     /// The finalizer is off, and the resource is going.
     Released,
+    /// Reconciles keep breaking off, for this cause.
+    Unknown(String),
 }
 
 /// What the stages remember from one reconcile to the next.
@@ -36,18 +38,19 @@ pub(super) enum Outcome {
 pub(super) struct Caches {
     verdicts: VerdictCache,
     certificates: CertificateCache,
-    /// The nodes that have neither the node plugin nor a pod that needs it.
-    unused_nodes: BTreeSet<String>,
+    /// What came of proving the snapshot webhook.
+    proofs: Memos<Option<Problem>>,
 }
 
 impl Caches {
     pub(super) fn begin(&mut self, spec_has_changed: bool) {
         self.verdicts.begin(spec_has_changed);
+        self.proofs.begin(|_| true);
     }
 
-    /// Says when the first verdict runs out.
+    /// Says when the first answer runs out.
     pub(super) fn end(&mut self) -> Option<Instant> {
-        self.verdicts.end()
+        self.verdicts.end().into_iter().chain(self.proofs.end()).min()
     }
 }
 
@@ -103,12 +106,14 @@ async fn manage(run: &mut Reconcile<'_>, caches: &mut Caches, spec: Spec<'_>) ->
     if let Some(finalizers) = lifecycle::finalizers(run.request, true) {
         run.cluster.add_finalizer(&run.request.resource, finalizers).await?;
     }
+    run.report.findings.paused = run.request.controls.paused;
     let settings = spec.settings;
     let admission = admit::admit(run, &mut caches.verdicts, spec).await?;
     let admitted = admission.revision.as_ref();
     if let Some(revisions) = run.ask(|_, state, facts| Revisions::of(state, admitted, facts)).await? {
         converge(run, caches, settings, &revisions, admission).await?;
     }
+    run.report.findings.problems.extend(run.report.contests.problems(&run.request.clock));
     probe::on_schedule(run).await?;
 
     let failures = run.state().failures(&run.request.owner.name);
@@ -153,8 +158,10 @@ async fn converge(
 
     match run.request.mode {
         Mode::Live => {
-            let wait = rollout::replace_pods(run, &caches.verdicts.as_wanted(), &mut progress).await?;
-            rollout::settle(run, &mut caches.unused_nodes, progress, wait, promoted).await
+            let as_wanted = caches.verdicts.as_wanted();
+            let wait = rollout::replace_pods(run, &as_wanted, &mut progress).await?;
+            rollout::settle(run, &mut progress, wait, promoted).await?;
+            audit::audit(run, &mut caches.proofs, &as_wanted, &progress).await
         }
         Mode::Plan => rollout::assume_success(run, progress).await,
     }

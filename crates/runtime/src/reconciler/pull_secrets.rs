@@ -15,7 +15,10 @@ pub(super) async fn keep(
     settings: &Published,
     running: &[&Revision],
 ) -> Result<Vec<ObjectId>, Error> {
-    let observed = settings.loaded().await.unwrap_or_default();
+    let observed = match settings.loaded().await {
+        Err(Failure::Request(error)) => return Err(error),
+        loaded => loaded.unwrap_or_default(),
+    };
     let neighbours = running.first().map_or(&[][..], |target| &target.objects);
     let mut kept = Vec::new();
     for copy in pull_secrets::copies(run.request, run.state(), &observed, running) {

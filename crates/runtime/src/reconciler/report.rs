@@ -1,10 +1,9 @@
 //! What a reconcile has found and done, and when the next one is due.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use csikeeper_core::object::Clock;
-use csikeeper_core::reconcile::apply::FIGHT_REPAIRS;
+use csikeeper_core::reconcile::apply::Contests;
 use csikeeper_core::reconcile::events::Event;
 use csikeeper_core::reconcile::status::Findings;
 use csikeeper_core::{Problem, Reason};
@@ -14,26 +13,22 @@ use tokio::time::Instant;
 use crate::cluster::time::backoff;
 use crate::metrics::Recorder;
 
-/// With more than [`FIGHT_REPAIRS`] within this time, reconciles slow down.
-const FIGHT_WINDOW: Duration = Duration::from_secs(10);
-
 pub(super) struct Report {
     pub(super) findings: Findings,
     pub(super) events: Vec<Event>,
     /// Why workloads' pods could not start. A plan shows these, having no workload's health to show them in.
     pub(super) lacking: Vec<Problem>,
     pub(super) metrics: Recorder,
-    /// When others' edits were last undone, in this reconcile and earlier ones.
-    repairs: VecDeque<Instant>,
+    /// The edits that have been undone, in this reconcile and earlier ones.
+    pub(super) contests: Contests,
     /// When to send a failed request again.
     retry: Option<Instant>,
     /// Reconciles in a row in which a request failed that no watch would repeat.
     failures: u32,
 }
 
-/// When the next reconcile may run, and when it must even if nothing changes.
+/// When the next reconcile must run even if nothing changes.
 pub(crate) struct Schedule {
-    pub(crate) rest: Duration,
     pub(crate) again: Option<Instant>,
     /// Whether a request failed, and is to be sent again.
     pub(crate) failed: bool,
@@ -41,8 +36,8 @@ pub(crate) struct Schedule {
 
 impl Report {
     pub(super) fn new(metrics: Recorder) -> Self {
-        let (findings, events, lacking, repairs) = Default::default();
-        Self { findings, events, lacking, metrics, repairs, retry: None, failures: 0 }
+        let (findings, events, lacking, contests) = Default::default();
+        Self { findings, events, lacking, metrics, contests, retry: None, failures: 0 }
     }
 
     pub(super) fn retry_later(&mut self) {
@@ -50,15 +45,6 @@ impl Report {
             self.failures += 1;
             self.retry = Some(Instant::now() + backoff(self.failures.min(5)));
         }
-    }
-
-    /// Counts a write that has undone another writer's.
-    pub(super) fn undid_an_edit(&mut self) {
-        self.repairs.push_back(Instant::now());
-    }
-
-    pub(super) fn recent_repairs(&self) -> usize {
-        self.repairs.len()
     }
 
     /// Drops what a reconcile has gathered, so that the next starts afresh.
@@ -73,14 +59,12 @@ impl Report {
         if self.retry.is_none() {
             self.failures = 0;
         }
-        self.repairs.retain(|time| time.elapsed() < FIGHT_WINDOW);
-        let rest = Duration::from_secs((self.repairs.len() > FIGHT_REPAIRS).into());
         let timer = clock
             .next()
             .and_then(|second| Timestamp::from_second(second).ok())
             .map(|time| Instant::now() + Duration::try_from(time.duration_since(Timestamp::now())).unwrap_or_default());
         let again = [timer, self.retry].into_iter().chain(expiries).flatten().min();
         self.abandon();
-        Schedule { rest, again, failed }
+        Schedule { again, failed }
     }
 }

@@ -1,12 +1,10 @@
 //! The rollout: waiting for the controller, replacing the node plugin's pods, and settling.
 
-use std::collections::BTreeSet;
-
 use csikeeper_core::Problem;
 use csikeeper_core::object::Digest;
 use csikeeper_core::reconcile::rollout::plugins::{self, Observation, Wait};
 use csikeeper_core::reconcile::rollout::{self, controller};
-use csikeeper_core::reconcile::{ApplyProgress, ChangeSet, guard};
+use csikeeper_core::reconcile::{ApplyProgress, ChangeSet};
 
 use super::driver::Reconcile;
 use super::{probe, prune};
@@ -53,24 +51,19 @@ pub(super) async fn replace_pods(
 /// Judges how far the target has come, and prunes what it has dropped once it has arrived.
 pub(super) async fn settle(
     run: &mut Reconcile<'_>,
-    unused_nodes: &mut BTreeSet<String>,
-    mut progress: ApplyProgress<'_>,
+    progress: &mut ApplyProgress<'_>,
     wait: Option<Wait>,
     promoted: bool,
 ) -> Result<(), Error> {
     let found = (wait.as_ref(), promoted);
     let (settlement, _) =
-        run.decide(|request, state, facts| rollout::settle(request, state, &progress, found, facts)).await?;
+        run.decide(|request, state, facts| rollout::settle(request, state, progress, found, facts)).await?;
     if settlement.prunes {
-        let failures = prune::dropped(run, &progress).await?;
+        let failures = prune::dropped(run, progress).await?;
         progress.failures.extend(failures);
     }
-    let uncovered =
-        run.ask(|request, state, facts| guard::uncovered_nodes(request, state, &progress, unused_nodes, facts)).await?;
-    *unused_nodes = uncovered.unused;
-
     let findings = &mut run.report.findings;
-    findings.problems.extend(progress.failures.into_iter().chain(settlement.no_nodes).chain(uncovered.problem));
+    findings.problems.extend(progress.failures.iter().cloned().chain(settlement.no_nodes));
     (findings.phase, findings.workloads) = (settlement.phase, settlement.workloads);
     Ok(())
 }

@@ -74,6 +74,7 @@ impl StatusWriter {
             Ok(Outcome::Managed) => reporter.managed(findings, &run.cluster.identity().version),
             Ok(Outcome::Unmanaged(notes)) => reporter.unmanaged(&notes),
             Ok(Outcome::Removing(obstacles)) => reporter.removing(&obstacles, findings.wrote),
+            Ok(Outcome::Unknown(cause)) => reporter.unknown(&cause),
             Err(problem) => reporter.blocked(&problem),
         };
         run.report.metrics.status(&status, state.probe.last());
@@ -96,7 +97,8 @@ impl StatusWriter {
         standard: &Status,
         shape: fn(&Report<'_>) -> Presentation,
     ) -> Result<(), Error> {
-        let definition = run.cluster.own_definition(run.reads).await?;
+        // A status that tells of failing watches must not wait for this one.
+        let definition = run.cluster.own_definition(run.reads).await.unwrap_or_else(|_| self.definition.clone());
         let resource = &run.request.resource;
         let live = &resource.json()["status"];
         let previous = if *live == self.stored && definition == self.definition { &self.sent } else { live };

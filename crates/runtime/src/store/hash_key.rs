@@ -1,4 +1,4 @@
-//! The Secret that holds the key of the content hashes.
+//! The Secret that holds the key of the content hashes and of sealed records.
 
 use std::sync::Arc;
 

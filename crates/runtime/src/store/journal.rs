@@ -57,12 +57,12 @@ impl Journal {
     }
 
     /// A stored revision; `None` if it is lost.
-    pub(crate) async fn revision(&mut self, id: &str) -> Result<Option<Arc<Revision>>, Error> {
-        self.store.revision(id).await
+    pub(crate) async fn revision(&mut self, id: &str, reads: &mut Reads) -> Result<Option<Arc<Revision>>, Error> {
+        self.store.revision(id, reads).await
     }
 
-    pub(crate) async fn save_revision(&mut self, revision: &Revision) -> Result<(), Error> {
-        self.store.save_revision(revision).await
+    pub(crate) async fn save_revision(&mut self, revision: &Revision, reads: &mut Reads) -> Result<(), Error> {
+        self.store.save_revision(revision, reads).await
     }
 
     pub(crate) async fn hash_key(&self, reads: &mut Reads) -> Result<Arc<HashKey>, Error> {

@@ -1,6 +1,7 @@
 //! The one task that runs the observers, keeps their last good values, and hands them to every reconcile.
 
 mod inputs;
+mod record;
 mod report;
 
 use std::sync::Arc;
@@ -9,22 +10,19 @@ use std::time::Duration;
 use csikeeper_core::observer::{Facts, ObservedConfig, Observer};
 use csikeeper_core::render::settings::observation::{self, Observers, Round};
 use csikeeper_core::state::ObservedRecord;
-use csikeeper_core::{Object, ObjectId, Problem, Reason};
-use serde_json::json;
+use csikeeper_core::{Problem, Reason};
 use tokio::time::Instant;
 
 use self::inputs::Inputs;
 use super::trigger::Trigger;
 use super::watch_loop::{Next, Task, watch_loop};
-use crate::cluster::client::{Error, Expect};
+use crate::cluster::client::Error;
 use crate::cluster::connection::Connection;
 use crate::cluster::time::backoff;
 use crate::cluster::watch::Reads;
 use crate::cluster::watch::views::{self, Resource};
 use crate::metrics::Metrics;
 use crate::reconciler::settings::Published;
-
-const KEY: &str = "observed.json";
 
 type Listener = dyn Fn(&ObservedConfig) + Send + Sync;
 
@@ -103,7 +101,7 @@ impl SettingsTask {
     }
 
     async fn observe(&mut self, reads: &mut Reads) -> Result<(), Error> {
-        let id = self.stored_id();
+        let id = record::id(&self.connection);
         let live = reads.get::<Resource>(&views::content(&id), &id).await?.and_then(|live| live.object());
         let mut failures = Vec::new();
         let config = match self.inputs.read(&observation::storage_config(), reads).await {
@@ -114,8 +112,8 @@ impl SettingsTask {
             }
             Err(error) => return Err(error),
         };
-        let text = live.as_ref().map(|live| live.json()["data"][KEY].as_str().unwrap_or_default());
-        let stored = match text.map(ObservedRecord::parse).transpose() {
+        let can_do_without = config.is_some() || self.last.is_some();
+        let stored = match record::read(&self.connection, live.as_ref(), can_do_without, reads).await? {
             Ok(stored) => stored,
             // Going on without them could undo a setting in every driver.
             Err(cause) => {
@@ -147,7 +145,11 @@ impl SettingsTask {
         tracing::debug!(failures = failures.len(), "observed the cluster's settings");
 
         // They are stored before they are used, but a failure to store them holds up no driver.
-        let saved = if stored.as_ref() == Some(&record) { Ok(()) } else { self.save(&record, live.as_ref()).await };
+        let saved = if stored.as_ref() == Some(&record) && !live.as_ref().is_some_and(record::is_exposed) {
+            Ok(())
+        } else {
+            record::save(&self.connection, &record, live.as_ref(), reads).await
+        };
         if let Some(error) = saved.as_ref().err().filter(|error| error.code() != Some(409)) {
             failures.push(format!("cannot store the observed values in {id}, so a restart may lose them: {error}"));
         }
@@ -157,29 +159,6 @@ impl SettingsTask {
         }
         let values = self.last.insert(record).values.clone();
         self.report(config.as_ref(), &values, failures, reads).await.and(saved)
-    }
-
-    fn stored_id(&self) -> ObjectId {
-        ObjectId::new(
-            "",
-            "ConfigMap",
-            Some(&self.connection.identity.namespace),
-            &format!("{}-observed", self.connection.identity.name),
-        )
-    }
-
-    async fn save(&self, record: &ObservedRecord, live: Option<&Object>) -> Result<(), Error> {
-        let id = self.stored_id();
-        let metadata = json!({"name": id.name, "namespace": id.namespace});
-        let object =
-            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {KEY: record.text()}});
-        let object = Object::try_from(object)?;
-        let expect =
-            live.and_then(|live| live.text("/metadata/resourceVersion")).map_or(Expect::Absent, Expect::Version);
-        let source = views::content(&id);
-        let written = self.connection.api.apply(&source.kind, &object, expect).await?;
-        self.connection.watches.offer::<Resource>(&source, &written);
-        Ok(())
     }
 
     fn publish(&self, values: Result<ObservedConfig, Problem>) {

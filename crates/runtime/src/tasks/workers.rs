@@ -130,7 +130,7 @@ impl Task for Box<Worker> {
             Ok(Some(schedule)) => {
                 self.failures = 0;
                 self.reconciler.metrics().reconcile(time, schedule.failed);
-                Some(Next { broke_off: false, pause: schedule.rest, deadline: schedule.again })
+                Some(Next { deadline: schedule.again, ..Next::default() })
             }
             Err(error) => {
                 self.failures += 1;

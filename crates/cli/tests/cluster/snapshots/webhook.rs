@@ -36,7 +36,7 @@ fn spec() -> Value {
     json!({
         "controller": {"image": sample::DRIVER_IMAGE, "replicas": 1},
         "webhook": {"failurePolicy": "Fail"},
-        "patches": [pod_patch("snapshot-controller", &json!({"containers": [container], "terminationGracePeriodSeconds": 0}))],
+        "patches": [pod_patch("snapshot-controller", &json!({"containers": [container], "terminationGracePeriodSeconds": 0})), patch("snapshot-controller", &json!({"minReadySeconds": 0}))],
     })
 }
 
@@ -174,6 +174,16 @@ fn admission_works_through_a_ca_rotation_and_an_injectors_bundle_is_left_alone()
     let sizes: Vec<usize> = bundles.iter().map(|bundle| bundle.as_str().unwrap().len()).collect();
     assert!(bundles[0] != bundles[2] && sizes[1] > sizes[0].max(sizes[2]), "{sizes:?}");
     assert_eq!(pods(), before);
+
+    // The pods are ready, and the API server does not get through to them.
+    let astray = json!({"spec": {"ports": [{"port": 443, "targetPort": 1}]}}).to_string();
+    let mut cut_off = spec.clone();
+    cut_off["patches"].as_array_mut().unwrap().push(json!({"target": {"kind": "Service"}, "patch": astray}));
+    world.apply(&stack(&cut_off));
+    until(|| admits(&world), Result::is_err).unwrap_err();
+    world.apply(&stack(&with(cut_off, "webhook.failurePolicy", json!("Ignore"))));
+    assert_says(&reason(&world, "RequestFailed"), &["does not reach the webhook", "go unchecked", "spec.webhook.port"]);
+    spec["webhook"]["port"] = json!(10250);
 
     // The test does what OpenShift's service CA would, with the first certificate, which lasts a year.
     secret["metadata"] = json!({"name": "snapshot-webhook-service-ca", "namespace": "csikeeper"});

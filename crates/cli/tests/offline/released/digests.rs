@@ -60,7 +60,7 @@ fn a_rollout_has_the_same_key() {
     let plugins = [0, 1].map(|index| {
         let (object, live) = (&sets[index], &views[index]);
         let subject = subjects("disk.example.com", &[object], &NodeSet::default()).remove(0);
-        NodePlugin { object, subject, live, hash: None, pods: &[], when_idle: false }
+        NodePlugin { object, subject, live, hash: None, pods: &[], when_idle: false, tokens_since: 0 }
     });
     assert_eq!([NodePlugin::key(&plugins[..1]), NodePlugin::key(&plugins)], ["fe91e4d9df80", "f16f53ce4444"]);
 }

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::{ClusterFacts, references};
+use super::ClusterFacts;
 use crate::model::kind::{self, Kind};
 use crate::model::pod::{PodState, PodView};
+use crate::model::workload::account_of;
 use crate::object::keys::OWNER_KEY;
 use crate::object::remove;
 use crate::{Object, ObjectId};
@@ -70,7 +71,7 @@ impl<'a> Scope<'a> {
                 let is_operator = object.label("app.kubernetes.io/name") == Some("csikeeper");
                 let admitted = is_operator || self.facts.is_storage(&object.id());
                 self.chosen.extend(admitted.then(|| object.id()));
-                self.accounts.extend(admitted.then(|| references::account(object)));
+                self.accounts.extend(admitted.then(|| account_of(object)));
                 admitted
             }
             "Pod" => self.admits_pod(object),

@@ -36,6 +36,18 @@ pub(super) fn check(change: &ProposedChange) -> Vec<Finding> {
     findings
 }
 
+/// `fuse-mounts`: a node plugin whose mounts may die with its pod, and that would be replaced under them.
+pub(super) fn fuse(change: &ProposedChange) -> Vec<Finding> {
+    let plugins =
+        change.wanted.iter().filter(|object| !change.has_strategy && workload::is_replaced_under_fuse(object));
+    let finding = |plugin: &Object| {
+        let message = "it mounts /dev/fuse, so its volumes' mounts may die whenever its pods are replaced";
+        let remedy = "set spec.rollout.strategy to WhenIdle, or to Staged if the mounts outlive the pod";
+        Finding::new(Severity::Warning, Check::FuseMounts, plugin.id(), message, remedy)
+    };
+    plugins.map(finding).collect()
+}
+
 /// The node plugin that `new` replaces under another name: the only pruned one for the same operating system.
 fn renamed<'a>(pruned: &DriverTopology<'a>, new: &Object) -> Option<&'a Object> {
     let is_windows = |plugin: &Object| plugin.pod_template().is_some_and(workload::is_windows);

@@ -38,7 +38,10 @@ pub struct ClusterFacts {
     /// The snapshot resources, and our own, that are served, as `plural.group`.
     pub(super) served: BTreeSet<String>,
     pub(super) contents: BTreeMap<ObjectId, Content>,
-    pub(super) stalled: Vec<Finding>,
+    /// Whether any StorageDriver or SnapshotStack exists.
+    pub(super) has_resources: bool,
+    /// What their statuses tell of.
+    pub(super) reported: Vec<Finding>,
     pub(super) cluster: NodeSet,
     /// The volumes and the pods that use them. A list that fails halfway leaves its first pages here, so a check that
     /// concludes something from an absence must ask [`Self::knows`].
@@ -74,7 +77,8 @@ impl ClusterFacts {
         } else if is(&kind::POD) {
             self.add_pod(&object);
         } else if kinds::OWN_KINDS.iter().any(is) {
-            self.stalled.extend(super::stalled::check(&object));
+            self.has_resources = true;
+            self.reported.extend(super::resources::check(&object));
         } else if is(&kind::EVENT) {
             self.add_event(json);
         } else if is(&kind::SECRET) || is(&kind::CONFIG_MAP) {

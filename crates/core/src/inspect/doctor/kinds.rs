@@ -16,6 +16,8 @@ pub const SNAPSHOT_APIS: [&str; 4] = [
     "groupsnapshot.storage.k8s.io/v1beta1",
 ];
 
+pub const SNAPSHOT_LEASE: &str = "snapshot-controller-leader";
+
 const NEEDED_BY: &[(&[Kind], &str)] = &[
     (&[kind::NODE], "not-registered, host-port-clash and stuck-attachment"),
     (&[kind::NAMESPACE], "pod-security"),
@@ -29,9 +31,12 @@ const NEEDED_BY: &[(&[Kind], &str)] = &[
     (&[kind::STORAGE_CLASS, kind::VOLUME_SNAPSHOT_CLASS], "default-class and driver-gone"),
     (&[kind::VOLUME_ATTACHMENT], "stuck-attachment"),
     (RBAC_KINDS, "sidecar-rights and operator-namespace"),
-    (&[kind::LEASE], "snapshot-controller"),
-    (&[kind::VALIDATING_WEBHOOK_CONFIGURATION, kind::MUTATING_WEBHOOK_CONFIGURATION], "certificate-expiry"),
-    (OWN_KINDS, "stalled"),
+    (&[kind::LEASE], "snapshot-controller and no-operator"),
+    (
+        &[kind::VALIDATING_WEBHOOK_CONFIGURATION, kind::MUTATING_WEBHOOK_CONFIGURATION],
+        "certificate-expiry and webhook-deadlock",
+    ),
+    (OWN_KINDS, "stalled, helm-release, paused and no-operator"),
 ];
 
 /// The checks that are incomplete if the kind cannot be read, in words.

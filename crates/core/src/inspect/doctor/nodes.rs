@@ -57,7 +57,11 @@ impl Running<'_> {
     fn failing(&self) -> Option<Finding> {
         let on_live_node = |pod: &&PodView| {
             pod.deadline.is_none()
-                && pod.node.as_ref().and_then(|name| self.facts.cluster.nodes.get(name)).is_none_or(|node| node.up)
+                && pod
+                    .node
+                    .as_ref()
+                    .and_then(|name| self.facts.cluster.nodes.get(name))
+                    .is_none_or(|node| node.up && !(node.is_virtual && self.object.kind() == "DaemonSet"))
         };
         let fault = |pod| match PodView::verdict(pod, self.clock) {
             Verdict::Failing(_, detail) => Some((pod, detail)),
@@ -88,7 +92,13 @@ impl Running<'_> {
             let is_due = !pods.is_empty() || (self.object.kind() == "DaemonSet" && runs_on(self.object, name, node));
             let is_joining = node.is_joining(&self.view, self.clock);
             let is_replaced = pods.iter().any(|pod| pod.deadline.is_some() && pod.lingers(self.clock));
-            if !is_due || !node.up || is_joining || is_replaced || is_registered(self.facts, name, drivers) {
+            if !is_due
+                || node.is_virtual
+                || !node.up
+                || is_joining
+                || is_replaced
+                || is_registered(self.facts, name, drivers)
+            {
                 continue;
             }
             let cause = match pods.first().map(|pod| pod.verdict(self.clock)) {
@@ -126,7 +136,7 @@ fn unserved(facts: &ClusterFacts, driver: &Driver) -> Option<Finding> {
     let pods = driver.node_plugins.iter().filter_map(|id| facts.pods.get(id)).flatten();
     let with_pod: BTreeSet<&str> = pods.filter_map(|pod| pod.node.as_deref()).collect();
     let is_left_out = |node: &str| {
-        let view = facts.cluster.nodes.get(node).filter(|view| view.up);
+        let view = facts.cluster.nodes.get(node).filter(|view| view.up && !view.is_virtual);
         !(with_pod.contains(node) || is_registered(facts, node, &[name]))
             && view.is_some_and(|view| !sets.iter().any(|set| runs_on(set, node, view)))
     };

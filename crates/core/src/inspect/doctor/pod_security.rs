@@ -68,7 +68,7 @@ fn violations(template: &Value, level: &str) -> Vec<&'static str> {
     rules.into_iter().filter(|(_, broken)| *broken).map(|(rule, _)| rule).collect()
 }
 
-fn baseline(template: &Value) -> [(&'static str, bool); 11] {
+fn baseline(template: &Value) -> [(&'static str, bool); 12] {
     let pod = &template["spec"];
     let any = |holds: &dyn Fn(&Value) -> bool| contexts(template).chain([&pod["securityContext"]]).any(holds);
     let ports = || workload::containers(template).flat_map(|container| items(&container["ports"]));
@@ -76,11 +76,20 @@ fn baseline(template: &Value) -> [(&'static str, bool); 11] {
         let field = |name: &str| context["seLinuxOptions"][name].as_str().unwrap_or_default();
         !(SELINUX_TYPES.contains(&field("type")) && field("user").is_empty() && field("role").is_empty())
     };
+    // The rule about this came with Kubernetes 1.34.
+    let names_a_host = |container: &Value| {
+        let probes = ["livenessProbe", "readinessProbe", "startupProbe"].map(|probe| &container[probe]);
+        let mut handlers = probes.into_iter().chain(["postStart", "preStop"].map(|hook| &container["lifecycle"][hook]));
+        handlers.any(|it| {
+            ["httpGet", "tcpSocket"].iter().any(|kind| it[kind]["host"].as_str().is_some_and(|host| !host.is_empty()))
+        })
+    };
     [
         ("hostNetwork", pod["hostNetwork"] == true),
         ("hostPID or hostIPC", pod["hostPID"] == true || pod["hostIPC"] == true),
         ("hostPath volumes", items(&pod["volumes"]).iter().any(|volume| volume["hostPath"].is_object())),
         ("hostPort", ports().any(|port| port["hostPort"].as_i64() > Some(0))),
+        ("a host in a probe or hook, from Kubernetes 1.34", workload::containers(template).any(names_a_host)),
         ("privileged", any(&|context| context["privileged"] == true)),
         ("hostProcess", any(&|context| context["windowsOptions"]["hostProcess"] == true)),
         ("added capabilities", any(&|context| adds_beyond(context, BASELINE_CAPABILITIES))),

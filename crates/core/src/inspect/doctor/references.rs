@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::{Check, CheckInput, ClusterFacts, Finding, Severity};
 use crate::model::content::{self, Reference};
 use crate::model::kind;
+use crate::model::workload::account_of;
 use crate::object::{items, names};
 use crate::{Object, ObjectId};
 
@@ -17,20 +18,15 @@ pub(super) fn needs<'a>(
     for workload in workloads {
         ids.extend(workload.namespace().map(|name| kind::NAMESPACE.id(None, name)));
         ids.extend(content::references(workload).into_iter().map(|reference| reference.id));
-        ids.extend(pull_secrets(workload).chain([account(workload)]));
+        ids.extend(pull_secrets(workload).chain([account_of(workload)]));
     }
     ids.into_iter().collect()
-}
-
-pub(super) fn account(workload: &Object) -> ObjectId {
-    let pod = workload.pod_template().map_or(&serde_json::Value::Null, |template| &template["spec"]);
-    kind::SERVICE_ACCOUNT.id(workload.namespace(), crate::model::workload::account(pod))
 }
 
 pub(super) fn check(input: &CheckInput) -> Vec<Finding> {
     let mut findings = Vec::new();
     for workload in &input.workloads {
-        let account = account(workload);
+        let account = account_of(workload);
         // Every namespace gets its default account, also one that is yet to be made.
         if input.facts.lacks(&account) && account.name != "default" {
             let message = format!("its pods run as {account}, which does not exist, so none can be created");

@@ -1,15 +1,16 @@
 //! `sidecar-rights`: what a sidecar needs, against what RBAC grants its account.
 
-use super::{Check, CheckInput, Finding, Severity, kinds, references};
+use super::{Check, CheckInput, Finding, Severity, kinds};
 use crate::Object;
 use crate::model::rbac::{Need, grants, needs};
 use crate::model::sidecars;
+use crate::model::workload::account_of;
 
 pub(super) fn check(input: &CheckInput) -> Vec<Finding> {
     let mut findings = Vec::new();
     let rbac: Vec<&Object> = kinds::RBAC_KINDS.iter().flat_map(|kind| input.facts.all(kind)).collect();
     for workload in input.workloads.iter().filter(|_| input.facts.knows(kinds::RBAC_KINDS)) {
-        let account = references::account(workload);
+        let account = account_of(workload);
         // A missing ServiceAccount has a finding of its own, and its roles have usually gone with it.
         if input.facts.lacks(&account) && account.name != "default" {
             continue;

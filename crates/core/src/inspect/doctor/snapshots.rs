@@ -1,10 +1,13 @@
 //! `snapshot-crds` and `snapshot-controller`.
 
 use super::{Check, CheckInput, Finding, Severity, kinds};
+use crate::model::container::containers;
 use crate::model::kind;
+use crate::model::sidecars::DISTRIBUTED_SNAPSHOTTING;
 use crate::model::sidecars::{self, Role};
 use crate::object::Clock;
 use crate::object::clock::seconds;
+use crate::object::keys::OWNER_KEY;
 use crate::object::keys::{CRD_GROUP, GROUP_SNAPSHOT_GROUP, SNAPSHOT_GROUP};
 use crate::{Object, ObjectId};
 
@@ -41,6 +44,39 @@ pub(super) fn definitions(input: &CheckInput) -> Vec<Finding> {
     findings
 }
 
+/// Snapshotters that the cluster's controller or CRDs cannot work with.
+pub(super) fn agreement(input: &CheckInput) -> Vec<Finding> {
+    let facts = input.facts;
+    let controllers = || facts.storage_workloads().filter(|one| sidecars::is_snapshot_controller(one));
+    let is_the_stacks = |one: &Object| one.annotation(OWNER_KEY).is_some_and(|it| it.starts_with("SnapshotStack/"));
+    let distributes = |one: &Object| containers(one).any(|it| it.switch(DISTRIBUTED_SNAPSHOTTING) == Some(true));
+    // A SnapshotStack turns the flag on once the snapshotter is there.
+    let central = controllers().find(|one| !distributes(one) && (input.is_live || !is_the_stacks(one)));
+
+    let mut findings = Vec::new();
+    for workload in &input.workloads {
+        for sidecar in sidecars::of(workload) {
+            let name = sidecar.container.name();
+            if let Some(central) = central.filter(|_| sidecar.snapshots_per_node()).map(Object::id) {
+                let message =
+                    format!("container {name} takes the snapshots of its own node, and {central} gives it none");
+                let remedy =
+                    format!("start that controller with --{DISTRIBUTED_SNAPSHOTTING}, and let it list and watch nodes");
+                findings.push(Finding::new(input.broken(), Check::SnapshotController, workload.id(), message, remedy));
+            }
+            if sidecar.needs_group_conversion() && controllers().any(is_the_stacks) {
+                let message = format!(
+                    "container {name} is older than 8.4, so under the SnapshotStack's CRDs its group snapshots lose their \
+                     members and cannot be restored"
+                );
+                let remedy = "upgrade the sidecar to 8.4 or later, or turn its group snapshots off";
+                findings.push(Finding::new(Severity::Error, Check::SnapshotCrds, workload.id(), message, remedy));
+            }
+        }
+    }
+    findings
+}
+
 pub(super) fn controllers(input: &CheckInput, clock: &Clock) -> Vec<Finding> {
     let facts = input.facts;
     let running: Vec<&Object> =
@@ -55,7 +91,8 @@ pub(super) fn controllers(input: &CheckInput, clock: &Clock) -> Vec<Finding> {
         return others.iter().map(second).collect();
     }
     // Some clouds run the snapshot controller with the control plane, where only its Lease shows.
-    let mut renewals = facts.all(&kind::LEASE).filter_map(|lease| seconds(&lease.json()["spec"]["renewTime"]));
+    let leases = facts.all(&kind::LEASE).filter(|lease| lease.name() == kinds::SNAPSHOT_LEASE);
+    let mut renewals = leases.filter_map(|lease| seconds(&lease.json()["spec"]["renewTime"]));
     let definition = format!("volumesnapshots.{SNAPSHOT_GROUP}");
     let is_needed = facts.served.contains(&definition) && facts.knows(kinds::WORKLOAD_KINDS);
     if !is_needed || renewals.any(|time| clock.within(time, LEASE_SECONDS)) {

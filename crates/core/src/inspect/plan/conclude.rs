@@ -4,6 +4,7 @@ use super::{PlannedWrite, ResourcePlan, RestartInput};
 use crate::api::Status;
 use crate::model::live_workload::WorkloadView;
 use crate::model::ownership::Retention;
+use crate::model::ownership::is_kept;
 use crate::model::storage::Mounts;
 use crate::object::keys::OWNER_KEY;
 use crate::reconcile::apply::definition;
@@ -43,6 +44,7 @@ impl ResourcePlan {
         let wanted = facts.revision(state.target.as_ref())?.map(|target| target.objects.clone()).unwrap_or_default();
 
         let mut plan = Self { wanted, writes: result.writes.to_vec(), ..self.clone() };
+        plan.has_strategy = request.settings.rollout.strategy.is_some();
         plan.changes = result.writes.iter().filter_map(|write| write.change(&request.owner)).collect();
         let (rollout, protects) = (&request.settings.rollout, state.good.is_some());
         let input = RestartInput { writes: result.writes, rollout, protects, mounts: &mounts };
@@ -52,7 +54,7 @@ impl ResourcePlan {
         let faults = findings.parts.iter().flat_map(|part| &part.faults);
         plan.problems.extend(findings.problems.iter().chain(faults).cloned().map(Into::into));
 
-        let mut notes = leftovers(result.previous, state);
+        let mut notes = leftovers(result.previous, state, facts)?;
         notes.extend(result.writes.iter().filter_map(migration));
         if request.controls.paused && plan.restarts.iter().any(|restart| restart.batch_size.is_some()) {
             let resume = format!("csikeeper rollout resume {}", request.owner.name);
@@ -80,12 +82,17 @@ impl PlannedWrite {
     }
 }
 
-/// What leaves the inventory and is never deleted.
-fn leftovers(previous: &Status, state: &State) -> Vec<Problem> {
+/// What leaves the inventory and is not deleted.
+fn leftovers(previous: &Status, state: &State, facts: &ReconcileFacts) -> Step<Vec<Problem>> {
     let listed: Vec<_> = state.inventory.iter().map(Entry::id).collect();
-    let before = State::new(&previous.inventory).inventory;
-    let kept = before.iter().map(Entry::id).filter(|id| Retention::of(id) != Retention::Delete && !listed.contains(id));
-    kept.map(|id| Problem::new(Reason::Unmanaged, format!("{id} is no longer managed, and stays"))).collect()
+    let mut notes = Vec::new();
+    for entry in State::new(&previous.inventory).inventory.iter().filter(|entry| !listed.contains(&entry.id())) {
+        let id = entry.id();
+        if Retention::of(&id) != Retention::Delete || facts.get(&entry.item.api_version, &id)?.is_some_and(is_kept) {
+            notes.push(Problem::new(Reason::Unmanaged, format!("{id} is no longer managed, and stays")));
+        }
+    }
+    Ok(notes)
 }
 
 fn migration(write: &PlannedWrite) -> Option<Problem> {

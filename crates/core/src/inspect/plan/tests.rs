@@ -1,6 +1,7 @@
 use serde_json::json;
 
 use super::*;
+use crate::reconcile::apply::as_applied;
 
 fn deployment(pod: &Value) -> Value {
     json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "d"}, "spec": {"template": {"spec": pod}}})

@@ -71,6 +71,7 @@ impl HealthInput {
             desired,
             updated: desired,
             ready: self.ready,
+            available: self.ready,
             template_generation: Some(1),
             ..WorkloadView::default()
         };
@@ -133,6 +134,19 @@ fn a_pod_is_not_trusted_between_crashes_though_its_registration_remains() {
     assert_eq!(input.ready(NOW + 9), "False PodsFailing");
     assert!(!json!(input.status(NOW, &Status::default()).0).to_string().contains("hunter2"));
     assert_eq!(input.ready(NOW + 10), "True AsExpected");
+}
+
+#[test]
+fn a_kubelets_message_that_can_quote_a_secret_is_left_out() {
+    for (reason, is_shown) in
+        [("PostStartHookError", false), ("RunContainerError", false), ("CreateContainerConfigError", true)]
+    {
+        let mut container = waiting(reason);
+        container["state"]["waiting"]["message"] = json!("hunter2");
+        let status = json!(HealthInput::default().node(true, 0, false, &container).status(NOW, &Status::default()).0)
+            .to_string();
+        assert_eq!((status.contains(reason), status.contains("hunter2")), (true, is_shown));
+    }
 }
 
 #[test]

@@ -8,6 +8,7 @@ use crate::model::event::WarningView;
 use crate::model::live_workload::WorkloadView;
 use crate::model::node::{NodeSet, NodeView};
 use crate::model::pod::{PodView, Verdict};
+use crate::model::provider::{Provider, Service};
 use crate::model::topology::DriverTopology;
 use crate::model::workload::{is_node_plugin, is_plugin_daemon_set};
 use crate::object::Clock;
@@ -31,6 +32,7 @@ pub struct Subject {
 #[derive(Clone, Debug)]
 #[allow(clippy::struct_excessive_bools, reason = "independent facts about one workload")]
 pub struct Health {
+    pub(crate) id: ObjectId,
     pub component: String,
     /// `None` until the workload's controller has reported.
     pub available: Option<bool>,
@@ -120,6 +122,7 @@ pub fn assess(
     let deploying = |detail: &str| Some(Problem::new(Reason::Deploying, format!("{id}: {detail}")));
     let Some(workload) = workload else {
         return Health {
+            id: id.clone(),
             component: subject.component.clone(),
             available: None,
             pending: deploying("does not exist yet"),
@@ -146,7 +149,7 @@ pub fn assess(
         && (workload.updated >= workload.desired
             || (id.kind == "DaemonSet" && tally.updated + excused >= workload.desired));
     // The pods and the workload come from different watches, so each may be ahead: both must agree.
-    let working = tally.working.min(workload.ready);
+    let working = tally.working.min(workload.available);
     let available = working > 0 || (workload.desired == 0 && workload.observed);
     let fault = tally.fault.or_else(|| input.cannot_create(missing > 0 || !updated));
     let all_work = available && working + excused >= workload.desired && fault.is_none();
@@ -162,13 +165,14 @@ pub fn assess(
         None
     };
     let nodes = Nodes {
-        desired: workload.desired,
-        updated: if workload.observed { workload.updated } else { 0 },
+        desired: workload.desired - tally.on_virtual_nodes,
+        updated: if workload.observed { workload.updated.min(workload.desired - tally.on_virtual_nodes) } else { 0 },
         ready: tally.ready,
         registered: tally.working,
         problems: tally.nodes,
     };
     Health {
+        id: id.clone(),
         component: subject.component.clone(),
         available: (workload.observed || available).then_some(available),
         pending,
@@ -200,6 +204,17 @@ pub fn no_nodes(name: &str, workloads: &[Health], cluster: &NodeSet) -> Option<P
     message.map(|message| Problem::new(Reason::NoNodes, message))
 }
 
+/// The problem of a workload that is to have no pod, if it would do something for volumes that is not `provided`.
+pub(crate) fn no_controller(idle: &Object, provided: &[Service]) -> Option<Problem> {
+    Provider::services_when_running(idle.json()).iter().find(|it| !it.is_on_nodes() && !provided.contains(it))?;
+    let cause = if idle.kind() == "DaemonSet" {
+        "it matches no node; check its nodeSelector and tolerations"
+    } else {
+        "it is scaled to zero; give it a replica"
+    };
+    Some(Problem::new(Reason::NoController, format!("{} has no pod, because {cause}", idle.id())))
+}
+
 /// Whether the node is down or has only just joined, so that its problem does not count against Ready.
 pub(crate) fn is_excused(node: &NodeProblem) -> bool {
     [NODE_DOWN, NODE_JOINING].contains(&node.reason.as_str())
@@ -222,6 +237,8 @@ struct Tally {
     updated: i64,
     /// Pods on nodes that are down or have only just joined.
     excused: i64,
+    /// A DaemonSet's pods that can never run, and count for nothing.
+    on_virtual_nodes: i64,
     fault: Option<Problem>,
     nodes: Vec<NodeProblem>,
 }
@@ -236,6 +253,10 @@ impl HealthInput<'_> {
         for pod in pods {
             let node = pod.node.as_deref().unwrap_or_default();
             let view = self.cluster.nodes.get(node);
+            if self.subject.id.kind == "DaemonSet" && view.is_some_and(|view| view.is_virtual) {
+                tally.on_virtual_nodes += 1;
+                continue;
+            }
             if !node.is_empty() && view.is_none_or(|view| !view.up) {
                 excuses.push(node_problem(node, NODE_DOWN, "the node is not Ready"));
                 continue;
@@ -257,7 +278,7 @@ impl HealthInput<'_> {
             tally.updated += i64::from(current.is_some_and(|current| current.template_hash == pod.template_hash));
         }
 
-        tally.excused = count(excuses.len());
+        tally.excused = count(excuses.len()) + tally.on_virtual_nodes;
         tally.fault = faults.iter().map(|(_, fault)| fault).min_by_key(|fault| fault.reason()).cloned();
         let on_nodes = faults.iter().filter(|(node, _)| !node.is_empty());
         tally.nodes = on_nodes.map(|(node, f)| node_problem(node, &f.reason().to_string(), f.message())).collect();
@@ -287,7 +308,15 @@ impl HealthInput<'_> {
         let none_created = self.workload.updated == 0 || self.workload.ready < self.workload.desired;
         let event = self.warning(&self.workload.uid).filter(|_| lacks_pods && none_created);
         let cause = self.workload.cannot_create.as_deref().or(event)?;
-        Some(Problem::new(Reason::PodsFailing, format!("{}: its pods cannot be created: {cause}", self.subject.id)))
+        let remedy = if cause.contains("failed calling webhook") {
+            "; bring that webhook's server back, or give it a namespaceSelector that leaves out this namespace"
+        } else {
+            ""
+        };
+        Some(Problem::new(
+            Reason::PodsFailing,
+            format!("{}: its pods cannot be created: {cause}{remedy}", self.subject.id),
+        ))
     }
 
     fn warning(&self, uid: &str) -> Option<&str> {

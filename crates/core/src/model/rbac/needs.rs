@@ -4,6 +4,7 @@
 //! capabilities is left out, since no object shows them.
 
 use super::Grant;
+use crate::model::sidecars::DISTRIBUTED_SNAPSHOTTING;
 use crate::model::sidecars::{Role, Sidecar};
 use crate::object::items;
 use crate::object::keys::{COORDINATION_GROUP, GROUP_SNAPSHOT_GROUP, SNAPSHOT_GROUP, STORAGE_GROUP};
@@ -42,7 +43,7 @@ pub(crate) fn needs(sidecar: &Sidecar) -> Vec<Need> {
         Role::Provisioner => {
             need(true, "", "persistentvolumes", &["list", "watch", "create", "delete"]);
             need(
-                since((5, 1)) && container.gate("HonorPVReclaimPolicy") != Some(false),
+                since((5, 0)) && container.gate("HonorPVReclaimPolicy") != Some(false),
                 "",
                 "persistentvolumes",
                 &["patch"],
@@ -83,6 +84,8 @@ pub(crate) fn needs(sidecar: &Sidecar) -> Vec<Need> {
             need(container.takes_group_snapshots(), GROUP_SNAPSHOT_GROUP, "volumegroupsnapshotcontents", WATCH);
             let central = sidecar.role == Role::SnapshotController;
             need(!central && unless_before((2, 0)), SNAPSHOT_GROUP, "volumesnapshotcontents/status", &["update"]);
+            need(!central && since((8, 0)), SNAPSHOT_GROUP, "volumesnapshotcontents/status", &["patch"]);
+            need(central && container.switch(DISTRIBUTED_SNAPSHOTTING) == Some(true), "", "nodes", WATCH);
             need(central, SNAPSHOT_GROUP, "volumesnapshotcontents", &["create", "delete"]);
             need(central, SNAPSHOT_GROUP, "volumesnapshots", WATCH);
             need(central, SNAPSHOT_GROUP, "volumesnapshots/status", &["update"]);
@@ -109,9 +112,20 @@ fn conditional_needs(sidecar: &Sidecar) -> impl Iterator<Item = Need> {
     let has_capacity = container.switch("enable-capacity") == Some(true);
     let capacity = vec!["list", "watch", "create", "update", "delete"];
     let has_events = sidecar.release.is_some() && sidecar.role != Role::Attacher;
+    // This one release starts its modify controller whatever the driver can do. It resizes without.
+    let modifies = sidecar.role == Role::Resizer
+        && sidecar.release == Some((2, 0))
+        && container.gate("VolumeAttributesClass").or(container.switch("extra-modify-metadata")).is_none();
     [
         elects.then(|| local(COORDINATION_GROUP, "leases", vec!["get", "create", "update"], election)),
         has_capacity.then(|| local(STORAGE_GROUP, "csistoragecapacities", capacity, container.namespace.to_owned())),
+        modifies.then(|| Need {
+            group: STORAGE_GROUP,
+            resource: "volumeattributesclasses",
+            verbs: WATCH.to_vec(),
+            namespace: None,
+            vital: false,
+        }),
         has_events.then_some(Need {
             group: "",
             resource: "events",
@@ -125,6 +139,16 @@ fn conditional_needs(sidecar: &Sidecar) -> impl Iterator<Item = Need> {
 }
 
 impl Need {
+    /// The part of it without which the sidecar does no work. Without `watch` it only learns of changes late.
+    pub(crate) fn into_vital(mut self) -> Option<Self> {
+        self.verbs.retain(|verb| *verb != "watch");
+        self.vital.then_some(self)
+    }
+
+    pub(crate) fn namespace(&self) -> Option<&str> {
+        self.namespace.as_deref()
+    }
+
     /// The verbs of this need that are not granted, in words. `None` if all are.
     pub(crate) fn lacking(&self, grants: &[Grant]) -> Option<String> {
         let granted = |verb: &&str| grants.iter().any(|grant| self.is_met_by(grant, verb));

@@ -1,9 +1,7 @@
-use std::sync::Arc;
-
 use serde_json::{Value, json};
 
 use super::*;
-use crate::model::node::NodeView;
+use crate::model::node::NodeSet;
 
 fn driver(name: &str) -> Object {
     json!({"apiVersion": "storage.k8s.io/v1", "kind": "CSIDriver", "metadata": {"name": name}}).try_into().unwrap()
@@ -38,16 +36,6 @@ fn objects_are_sorted_by_the_part_that_they_play() {
 
     let without = DriverTopology::of(&objects[1..4]);
     assert_eq!(without.drivers_or("resource"), ["resource"]);
-}
-
-#[test]
-fn a_no_schedule_taint_leaves_a_node_covered() {
-    let node = |effect: &str| Arc::new(NodeView::of(&json!({"spec": {"taints": [{"key": "k", "effect": effect}]}})));
-    let nodes = [("a".into(), node("NoSchedule")), ("b".into(), node("NoExecute"))].into();
-    let (nodes, objects) = (NodeSet { nodes, ..NodeSet::default() }, [plugin("DaemonSet", "node", "")]);
-    let topology = DriverTopology::of(&objects);
-    assert_eq!(Vec::from_iter(topology.uncovered(&nodes)), ["b"]);
-    assert_eq!(DriverTopology::default().uncovered(&nodes).len(), 2);
 }
 
 #[test]

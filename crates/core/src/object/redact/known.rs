@@ -24,7 +24,9 @@ impl Known {
                 self.insert(json!(bytes).as_str().unwrap_or_default());
             }
             let text = String::from_utf8_lossy(&bytes.0);
-            let lines = text.lines().flat_map(|line| secret_parts(line).chain([line]));
+            // A program that quotes a value escapes its control characters, so the parts between them are learnt too.
+            let lines =
+                text.lines().chain(text.split(char::is_control)).flat_map(|line| secret_parts(line).chain([line]));
             for value in lines.map(str::trim).filter(|value| value.len() >= SHORTEST) {
                 let quoted = json!(value).to_string();
                 self.insert(value);

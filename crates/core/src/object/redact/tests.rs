@@ -87,6 +87,14 @@ fn an_object_is_masked_at_any_depth_and_keeps_the_rest() {
 }
 
 #[test]
+fn a_proxys_password_is_masked_however_malformed_its_address() {
+    for address in ["me:hunter2@proxy", "http://me:hunter2/x@proxy", "http://me:hunter2 x@proxy", "me:hunter2://x@proxy", "http:/me:hunter2@proxy", "http://me:x@hunter2 y@proxy"] {
+        let masked = object(&json!({"httpsProxy": address, "env": [{"name": "HTTP_PROXY", "value": address}]}));
+        assert!(!masked.to_string().contains("hunter2"), "{masked}");
+    }
+}
+
+#[test]
 fn a_pair_shows_that_a_masked_value_changed() {
     let variable = |name: &str, value: &str| json!({"name": name, "value": value});
     let before = json!([variable("TOKEN", "a"), variable("PASSWORD", "b")]);

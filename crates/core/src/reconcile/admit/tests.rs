@@ -202,3 +202,22 @@ fn a_plugin_that_works_is_worth_returning_to_though_the_driver_has_never_been_re
         assert_eq!((scenario.state.good, scenario.state.rollout.provisional), (works.then_some(first), works));
     }
 }
+
+#[test]
+fn an_upgrade_of_the_operator_does_not_try_a_failed_revision_again() {
+    let rule =
+        json!({"apiGroups": ["storage.k8s.io"], "resources": ["volumeattachments"], "verbs": ["get", "list", "watch"]});
+    let spec = |version: &str, rules: &[&serde_json::Value]| {
+        let fields = json!({"metadata": {"labels": {"csikeeper.io/role": "controller"}}, "rules": rules});
+        [vec![with(&cluster_scoped("rbac.authorization.k8s.io/v1", "ClusterRole", "r"), &fields)], driver(version)]
+            .concat()
+    };
+    let mut scenario = Scenario::installed(&spec("v1", &[]));
+    let failed = scenario.upgrade(&spec("v2", &[]));
+    scenario.state.fail(crate::state::Fault::on("a", "it crashes"), &crate::api::RolloutSpec::default(), true);
+    for (version, is_the_failed_one) in [("v2", true), ("v3", false)] {
+        let rendered = Candidate::rendered(spec(version, &[&rule]));
+        let chosen = scenario.ask(|_, state, facts| or_the_failed_one(state, &rendered, facts));
+        assert_eq!(chosen.revision, if is_the_failed_one { failed.clone() } else { rendered.revision });
+    }
+}

@@ -90,11 +90,12 @@ impl<'a> Validation<'a> {
         }
     }
 
-    /// A kind that is not served yet is only waited for. A driver's own webhook must not lock out its repair.
+    /// A kind that is not served yet is only waited for. A driver's own webhook must not lock out its repair, nor
+    /// a contest a change of the spec.
     fn objection(&self, verdict: &Verdict) -> Option<Problem> {
         match verdict {
             Verdict::Failed { webhook: Some(name), .. } if self.own_webhooks.contains(name) => None,
-            Verdict::Failed { problem, .. } => Some(problem.clone()),
+            Verdict::Failed { problem, .. } => (problem.reason() != Reason::Contested).then(|| problem.clone()),
             Verdict::Ours(_) | Verdict::UsedAsItIs | Verdict::Unserved(_) => None,
         }
     }

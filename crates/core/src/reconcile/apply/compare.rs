@@ -6,6 +6,7 @@ use serde_json::json;
 use super::definition::{self, Migration};
 use super::merge::merge_live_fields;
 use super::{Verdict, content, owner_references, takeover};
+use super::{local, recreation, stamps};
 use crate::model::kind::Kind;
 use crate::model::managed::same_content;
 use crate::model::ownership::{Ownership, Retention, is_create_only};
@@ -93,9 +94,50 @@ pub fn claim(
     Ok(decision.writing(patch).map(|()| Claim::Manage(body)))
 }
 
+/// What an object needs whose claim would write or record something, found out without doing so. A revision that is
+/// refused thus leaves the object to whoever has it now. `None` if the claim is harmless.
+pub fn try_takeover(
+    request: &Request,
+    state: &State,
+    wanted: &Object,
+    live: &Object,
+    facts: &ReconcileFacts,
+) -> Step<Option<Action>> {
+    let decision = claim(request, &mut state.clone(), wanted, live, facts)?;
+    let body = match decision.outcome {
+        _ if decision.writes.is_empty() && !decision.save_first => return Ok(None),
+        Claim::Settled(verdict) => return Ok(Some(Action::Settled(verdict))),
+        Claim::Manage(body) => body,
+    };
+    let entries = owner_references::fields_to_take(&request.resource, &body, live);
+    let entries = entries.as_ref().unwrap_or(&live.json()["metadata"]["managedFields"]);
+    let dry_run = |body: &Object| match Stop::catch(dry_run_update(body, live, facts))? {
+        // The fields that make it invalid may be among those that the real apply removes.
+        Err(refusal) if refusal.code == 422 => {
+            let edits = json_patch::diff(live.json(), &local::as_applied(live, entries, body.json()));
+            facts.dry_run(DryRun::Patch(json!(edits)), body).map(|_| None)
+        }
+        result => result.map(|_| None).map_err(Stop::Refused),
+    };
+    judge(request, [wanted, &body, live], dry_run, facts).map(Some)
+}
+
 /// Compares `body`, which [`claim`] has made of `wanted`, with the live object.
 pub fn compare(request: &Request, [wanted, body, live]: [&Object; 3], facts: &ReconcileFacts) -> Step<Action> {
-    let dry_run = |body: &Object| facts.dry_run(DryRun::Update(live.uid().unwrap_or_default().into()), body);
+    judge(request, [wanted, body, live], |body| dry_run_update(body, live, facts), facts)
+}
+
+fn dry_run_update<'a>(body: &Object, live: &Object, facts: &'a ReconcileFacts) -> Step<Option<&'a Object>> {
+    facts.dry_run(DryRun::Update(live.uid().unwrap_or_default().into()), body)
+}
+
+/// `dry_run` tries an update, and gives its result if that shows whether the object is as wanted.
+fn judge<'a>(
+    request: &Request,
+    [wanted, body, live]: [&Object; 3],
+    dry_run: impl Fn(&Object) -> Step<Option<&'a Object>>,
+    facts: &'a ReconcileFacts,
+) -> Step<Action> {
     let update =
         || Box::new(Write::Update { body: body.clone(), live: live.clone(), precondition: Precondition::SameUid });
     if let Some(migration) = definition::is_released(body).then(|| definition::migration(live, body)).flatten() {
@@ -103,11 +145,15 @@ pub fn compare(request: &Request, [wanted, body, live]: [&Object; 3], facts: &Re
         return Ok(Action::Write(update(), Some(migration).filter(|_| !request.is_plan())));
     }
     match Stop::catch(dry_run(body))? {
-        Ok(Some(result)) if same_content(result, live) || content::is_held(wanted, live, result) => {
+        Ok(Some(result))
+            if same_content(result, live)
+                || content::is_held(wanted, live, result)
+                || stamps::are_all_that_differs([body, live, result], facts)? =>
+        {
             Ok(Action::Settled(Verdict::of(live, true)))
         }
         Ok(_) => Ok(Action::Write(update(), None)),
-        Err(refusal) if refusal.calls_for_recreation(&live.id()) => {
+        Err(refusal) if refusal.calls_for_recreation(&live.id()) && !recreation::would_lose_something(live) => {
             facts.dry_run(DryRun::Replacement, body)?;
             // The guard is asked here as well as at the write, so that a held change refuses its whole revision.
             Ok(match guard::hold_csi_driver_change(request, live, body, facts)? {
@@ -120,7 +166,7 @@ pub fn compare(request: &Request, [wanted, body, live]: [&Object; 3], facts: &Re
             if refusal.code == 422 && body.group() == "storage.k8s.io" {
                 facts.dry_run(DryRun::Replacement, body)?;
             }
-            Err(Stop::Refused(refusal))
+            Err(Stop::Refused(recreation::name_the_fields(refusal, body, live)))
         }
     }
 }

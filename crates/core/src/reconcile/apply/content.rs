@@ -1,4 +1,4 @@
-//! Restarting a workload when a Secret or ConfigMap that its pods use has changed.
+//! Restarting a workload when a Secret or ConfigMap that its pods use has changed, or its account's cloud identity.
 //!
 //! A hash of each is recorded in an annotation on the workload, which restarts nothing. Only when one differs from the
 //! record does a stamp go into the pod template. So adopting a driver, or upgrading the operator, restarts no pod.
@@ -19,6 +19,9 @@ const ABSENT: &str = "absent";
 const MISSING: &str = "missing";
 const HOLD: &str = "hold";
 
+/// How the name of an account's entry starts. Until it is applied, its value is `HASH<PRESUMED`.
+const ACCOUNT: &str = "ServiceAccount/";
+
 /// The hashes of what one workload uses.
 #[derive(Default)]
 pub struct ContentHashes(BTreeMap<String, String>);
@@ -31,13 +34,24 @@ impl ContentHashes {
         self.0.extend([(KEY.to_owned(), key_id.to_owned()), (format!("{}/{}", id.kind, id.name), hash)]);
     }
 
+    /// Adds the cloud identity of the pods' account. If the live workload has recorded none, its pods are taken to have
+    /// the `presumed` one.
+    pub(super) fn add_identity(&mut self, account: &str, identity: Option<Digest>, presumed: Option<Digest>) {
+        let [hash, presumed] = [identity, presumed].map(|it| it.map_or_else(|| ABSENT.to_owned(), |it| it.short(16)));
+        self.0.insert(format!("{ACCOUNT}{account}"), format!("{hash}<{presumed}"));
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Asks that the workload's pods be left as they are.
     pub fn hold(&mut self) {
         self.0.insert(HOLD.to_owned(), String::new());
     }
 
     pub fn attach(&self, workload: &mut Object) {
-        if self.0.is_empty() {
+        if self.is_empty() {
             workload.put_annotation(RECORD, None);
         } else {
             let entries: Vec<String> = self.0.iter().map(|(name, hash)| format!("{name}={hash}")).collect();
@@ -66,7 +80,10 @@ pub fn is_held(wanted: &Object, live: &Object, result: &Object) -> bool {
 pub fn changed(wanted: &Object, live: Option<&Object>) -> Vec<String> {
     let new = ContentHashes::of(wanted);
     let old = new.comparable(live);
-    let differs = |(name, hash): &(String, String)| hash != MISSING && old.0.get(name).is_some_and(|old| old != hash);
+    let differs = |(name, hash): &(String, String)| match hash.split_once('<') {
+        Some((hash, presumed)) => live.is_some() && old.0.get(name).map_or(presumed, String::as_str) != hash,
+        None => hash != MISSING && old.0.get(name).is_some_and(|old| old != hash),
+    };
     new.0.into_iter().filter(differs).map(|(name, _)| name).collect()
 }
 
@@ -75,9 +92,20 @@ pub(crate) fn keep_hashes(body: &mut Object, live: Option<&Object>) {
     let mut record = ContentHashes::of(body);
     let old = record.comparable(live);
     record.0.remove(HOLD);
-    for (name, hash) in record.0.iter_mut().filter(|(_, hash)| *hash == MISSING) {
-        old.0.get(name).map_or(ABSENT, String::as_str).clone_into(hash);
-    }
+    let records_account = live.is_none_or(|live| live.annotation(RECORD).is_some_and(|it| it.contains(ACCOUNT)));
+    record.0.retain(|name, hash| match hash.split_once('<') {
+        // A workload with no such entry is not written to just to say that its account has no identity.
+        Some((ABSENT, ABSENT)) if !records_account => false,
+        Some((identity, _)) => {
+            hash.truncate(identity.len());
+            true
+        }
+        // Pods that wait for an object have read no earlier content, so its arrival is no change.
+        None if hash == MISSING => {
+            old.0.get(name).filter(|old| *old != ABSENT).map(|old| hash.clone_from(old)).is_some()
+        }
+        None => true,
+    });
     record.attach(body);
 
     let kept = live.and_then(Object::pod_template).and_then(|live| live["metadata"]["annotations"].get(STAMP));

@@ -10,6 +10,7 @@ use kube::core::Version;
 use serde_json::{Value, json};
 use sha2::{Digest as _, Sha256};
 
+use crate::object::items;
 use crate::object::keys::{CRD_GROUP, RELEASE};
 use crate::object::set;
 use crate::{Object, Problem, Reason};
@@ -41,6 +42,28 @@ pub fn is_newer(live: &Object, wanted: &Object) -> bool {
         || age(newest(live)) > age(needed)
         || age(storage(live)) > age(storage(wanted))
         || !fields(live, needed).is_subset(&fields(wanted, needed))
+}
+
+/// A version, field or allowed value that `live` has and `wanted` lacks. Applying `wanted` would take it from resources.
+pub fn first_loss(live: &Object, wanted: &Object) -> Option<String> {
+    fn compare(old: &Value, new: &Value, path: &str) -> Option<String> {
+        let (old, new) = (old.get("items").unwrap_or(old), new.get("items").unwrap_or(new));
+        let allowed = items(&new["enum"]);
+        if let Some(value) = items(&old["enum"]).iter().find(|it| !allowed.is_empty() && !allowed.contains(it)) {
+            return Some(format!("the value {value} of {}", path.trim_start_matches('.')));
+        }
+        old["properties"].as_object()?.iter().find_map(|(name, field)| match new["properties"].get(name) {
+            Some(kept) => compare(field, kept, &format!("{path}.{name}")),
+            None if path.is_empty() || new["x-kubernetes-preserve-unknown-fields"] == true => None,
+            None => Some(format!("the field {}.{name}", path.trim_start_matches('.'))),
+        })
+    }
+    live.items("/spec/versions").iter().filter(|old| old["served"] == true).find_map(|old| {
+        match version(wanted, old["name"].as_str()?) {
+            Some(new) => compare(&old["schema"]["openAPIV3Schema"], &new["schema"]["openAPIV3Schema"], ""),
+            None => Some(format!("the version {}", old["name"].as_str()?)),
+        }
+    })
 }
 
 /// Checks that a live CRD which is not ours to change serves the version that we need.

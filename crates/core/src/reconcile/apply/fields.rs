@@ -5,12 +5,27 @@ use serde_json::{Value, json};
 
 use crate::Object;
 use crate::object::keys::MANAGER;
+use crate::object::keys::{RESOURCE_POLICY, RESTARTED_AT};
 use crate::object::{child, remove, set};
 
 /// Prefixes of the managers under which people edit objects.
 const EDITORS: &[&str] = &["kubectl", "before-first-apply", "k9s", "Mozilla", "node-fetch", "headlamp", "dashboard"];
 /// Prefixes of the tools that may have installed an object before it was ours.
-const INSTALLERS: &[&str] = &["helm", "kustomize-controller", "argocd", "Terraform", "pulumi", "velero"];
+const INSTALLERS: &[&str] =
+    &["helm", "kustomize-controller", "argocd", "Terraform", "terraform", "pulumi", "velero", "eks"];
+/// Fields that say what an object is, so that whoever has set one has installed it.
+const DEFINING: &[&[&str]] = &[
+    &["spec", "selector"],
+    &["spec", "attachRequired"],
+    &["spec", "names"],
+    &["rules"],
+    &["roleRef"],
+    &["provisioner"],
+    &["driver"],
+    &["value"],
+    &["data"],
+    &["webhooks"],
+];
 
 /// The `managedFields` that `live` needs before `desired` is applied, if they differ from those it has.
 pub fn take_over(desired: &Object, live: &Object) -> Option<Value> {
@@ -22,7 +37,8 @@ pub fn take_over(desired: &Object, live: &Object) -> Option<Value> {
     let first_time = !entries.iter().any(is_ours);
     let (taken, mut kept): (Vec<&Value>, Vec<&Value>) = entries.iter().partition(|entry| {
         let returned = super::takeover::has_returned(entry["manager"].as_str().unwrap_or_default(), live);
-        let installed = (first_time || returned) && managed_by(entry, INSTALLERS) && entry["subresource"].is_null();
+        let is_installer = || managed_by(entry, INSTALLERS) || defines(entry, desired);
+        let installed = (first_time || returned) && entry["subresource"].is_null() && is_installer();
         installed || is_edit(entry)
     });
     let in_the_way = defaults_in_the_way(desired, live);
@@ -35,8 +51,9 @@ pub fn take_over(desired: &Object, live: &Object) -> Option<Value> {
         || json!({"manager": MANAGER, "operation": "Apply", "apiVersion": live.api_version(), "fieldsType": "FieldsV1"}),
         |position| kept.remove(position).clone(),
     );
-    for fields in taken.iter().map(|entry| &entry["fieldsV1"]).chain(&in_the_way).chain(&conversion) {
-        unite(child(&mut ours, "fieldsV1"), fields);
+    let taken = taken.into_iter().map(without_protections).filter(|fields| !fields.is_null());
+    for fields in taken.chain(in_the_way).chain(conversion.clone()) {
+        unite(child(&mut ours, "fieldsV1"), &fields);
     }
     let mut kept: Vec<Value> = kept.into_iter().cloned().collect();
     if conversion.is_some() {
@@ -85,17 +102,55 @@ fn managed_by(entry: &Value, prefixes: &[&str]) -> bool {
     entry["manager"].as_str().is_some_and(|manager| prefixes.iter().any(|prefix| manager.starts_with(prefix)))
 }
 
-fn is_edit(entry: &Value) -> bool {
+/// Whether the entry owns a field that says what `desired` is.
+fn defines(entry: &Value, desired: &Object) -> bool {
+    DEFINING.iter().any(|path| {
+        let wanted = path.iter().fold(desired.json(), |value, key| &value[key]);
+        let owned = path.iter().fold(&entry["fieldsV1"], |fields, key| &fields[format!("f:{key}")]);
+        let mut parts = owned.as_object().into_iter().flatten();
+        // Injectors write to these two as well, but to other parts of them.
+        match **path {
+            ["data"] => parts.any(|(key, _)| key.strip_prefix("f:").is_some_and(|key| !wanted[key].is_null())),
+            ["webhooks"] => parts.any(|(_, webhook)| webhook["f:sideEffects"].is_object()),
+            _ => owned.is_object() && !wanted.is_null(),
+        }
+    })
+}
+
+/// An entry's fields, but for those that protect the object from deletion. They are never removed as drift.
+fn without_protections(entry: &Value) -> Value {
     let mut fields = entry["fieldsV1"].clone();
-    if let Some(annotations) = fields.pointer_mut("/f:spec/f:template/f:metadata/f:annotations") {
-        remove(annotations, &format!("f:{}", crate::object::keys::RESTARTED_AT));
-        if annotations.as_object().is_some_and(|rest| rest.keys().all(|key| key == ".")) {
-            *annotations = Value::Null;
+    drop_field(&mut fields, &["metadata", "finalizers"]);
+    drop_field(&mut fields, &["metadata", "annotations", RESOURCE_POLICY]);
+    fields
+}
+
+/// Takes a field out of a field set, with the parents that it leaves empty. An empty set becomes null.
+fn drop_field(fields: &mut Value, path: &[&str]) {
+    let Some((first, rest)) = path.split_first() else {
+        *fields = Value::Null;
+        return;
+    };
+    let key = format!("f:{first}");
+    let Some(child) = fields.get_mut(&key) else { return };
+    drop_field(child, rest);
+    if child.is_null() {
+        remove(fields, &key);
+        if fields.as_object().is_some_and(|rest| rest.keys().all(|key| key == ".")) {
+            *fields = Value::Null;
         }
     }
+}
+
+fn is_edit(entry: &Value) -> bool {
+    let edited = || {
+        let mut fields = without_protections(entry);
+        drop_field(&mut fields, &["spec", "template", "metadata", "annotations", RESTARTED_AT]);
+        fields
+    };
     // We use a plain update only to give a DaemonSet its own strategy back.
     let restores_strategy = entry["manager"] == MANAGER && entry["operation"] == "Update";
-    (restores_strategy || managed_by(entry, EDITORS)) && entry["subresource"].is_null() && has_leaf(&fields)
+    (restores_strategy || managed_by(entry, EDITORS)) && entry["subresource"].is_null() && has_leaf(&edited())
 }
 
 fn has_leaf(fields: &Value) -> bool {

@@ -21,6 +21,7 @@ pub fn merge_live_fields(desired: &Object, live: Option<&Object>) -> Object {
     if let Some(live) = live {
         super::takeover::shield(&mut body, live);
         keep_job_template(&mut body, live);
+        keep_registry_secrets(&mut body, live);
     }
     if workload::is_workload(desired) {
         keep_replicas(&mut body, live);
@@ -61,6 +62,17 @@ fn keep_job_template(body: &mut Object, live: &Object) {
     let unchanged = digest.is_some() && digest == live.annotation(PLAIN_TEMPLATE);
     if let (true, Some(template), Some(live)) = (unchanged, body.pod_template_mut(), live.pod_template()) {
         template.clone_from(live);
+    }
+}
+
+/// OpenShift adds its registry's Secret to every account, and the list can only be written as a whole.
+fn keep_registry_secrets(body: &mut Object, live: &Object) {
+    let Some(Value::Array(wanted)) = body.json_mut().get_mut("imagePullSecrets") else { return };
+    let prefix = format!("{}-dockercfg-", live.name());
+    for (place, secret) in live.items("/imagePullSecrets").iter().enumerate() {
+        if secret["name"].as_str().is_some_and(|name| name.starts_with(&prefix)) && !wanted.contains(secret) {
+            wanted.insert(place.min(wanted.len()), secret.clone());
+        }
     }
 }
 

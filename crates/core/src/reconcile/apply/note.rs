@@ -6,9 +6,6 @@ use crate::reconcile::Write;
 use crate::reconcile::events::Event;
 use crate::state::State;
 
-/// This many repairs in a short time mean that another writer is undoing ours.
-pub const FIGHT_REPAIRS: usize = 30;
-
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Note {
     pub event: Option<Event>,
@@ -24,9 +21,8 @@ pub enum Repair {
 }
 
 impl Note {
-    /// Of a write of `wanted` that has gone through. `was_settled` says whether the object has been as wanted before,
-    /// and `recent_repairs` counts the edits that have been undone lately.
-    pub fn of(state: &State, wanted: &Object, write: &Write, was_settled: bool, recent_repairs: usize) -> Self {
+    /// Of a write of `wanted` that has gone through. `was_settled` says whether the object has been as wanted before.
+    pub fn of(state: &State, wanted: &Object, write: &Write, was_settled: bool) -> Self {
         let (id, live) = (wanted.id(), write.live());
         let event = |reason, what: &str| Some(Event::about(&id, reason, what));
         let had_one = state.uid(&id).is_some();
@@ -41,18 +37,8 @@ impl Note {
             None if had_one => (event("Repaired", "was missing, and was created again"), Some(Repair::Missing)),
             None => (None, None),
             Some(live) if was_settled => {
-                let event = match recent_repairs + 1 {
-                    ..FIGHT_REPAIRS => event("Repaired", "had been changed, and was restored"),
-                    FIGHT_REPAIRS => {
-                        let writer = fields::last_other_writer(live).unwrap_or("another writer");
-                        let what = format!(
-                            "is changed back by {writer} each time it is restored; stop that, or patch the spec"
-                        );
-                        event("Contested", &what)
-                    }
-                    _ => None,
-                };
-                (event, Some(Repair::Drift))
+                let writer = fields::last_other_writer(live).map(|writer| format!(" by {writer}")).unwrap_or_default();
+                (event("Repaired", &format!("had been changed{writer}, and was restored")), Some(Repair::Drift))
             }
             Some(_) if had_one => (event("Updated", "was updated"), None),
             Some(_) => (event("Adopted", "was taken over"), None),

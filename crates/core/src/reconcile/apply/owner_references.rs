@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::fields;
 use crate::model::managed::{ControlledObject, controls};
+use crate::model::ownership::is_kept;
 use crate::model::ownership::{Owner, Retention, is_create_only};
 use crate::object::keys::MANAGER;
 use crate::object::{child, group_of, set};
@@ -110,7 +111,7 @@ pub(crate) fn conflict(resource: &Object, live: &Object) -> Problem {
 }
 
 fn takes_reference(object: &Object) -> bool {
-    Retention::of(&object.id()) == Retention::Delete && !is_create_only(object)
+    Retention::of(&object.id()) == Retention::Delete && !is_create_only(object) && !is_kept(object)
 }
 
 #[cfg(test)]

@@ -1,16 +1,18 @@
-//! What a rendered object gets from the cluster before it is applied: content hashes, the gate's update strategy, live
-//! selectors, the accounts of running pods and a trust bundle.
+//! What a rendered object gets from the cluster before it is applied: content hashes, an update strategy that can end,
+//! live selectors, the accounts of running pods, a way past its own webhooks, and a trust bundle.
 
 use std::borrow::Cow;
 
 use serde_json::json;
 
 use super::content::ContentHashes;
+use super::{exemption, identity, surge};
 use super::{prerequisite, selectors, strategy};
 use crate::api::RolloutStrategy;
 use crate::model::content::{Content, references};
 use crate::model::live_workload::WorkloadView;
 use crate::model::ownership::is_create_only;
+use crate::model::{admission, workload};
 use crate::object::set;
 use crate::reconcile::{ApplyProgress, ReconcileFacts, Request, Step, certificates, guard};
 use crate::render::tls;
@@ -38,6 +40,12 @@ pub fn prepare<'a>(
     let wanted = &mut prepared.wanted;
     if strategy::of(object, &request.settings.rollout) != RolloutStrategy::Native {
         strategy::gate(wanted.to_mut());
+    }
+    if let Some(room) = surge::room_to_make(state, object, facts)? {
+        surge::make_room(wanted.to_mut(), room);
+    }
+    if admission::is_configuration(object) {
+        exemption::exempt_own_workloads(request, state, wanted.to_mut(), progress, facts)?;
     }
     if selectors::selects_pods(object) {
         for workload in progress.desired.target.objects.iter().filter(|object| object.group() == "apps") {
@@ -77,12 +85,15 @@ fn with_content_hashes<'a>(
         let key = request.settings.restart_on_change.covers(&reference.id).then(|| facts.hash_key()).transpose()?;
         sources.push((reference, managed, live, key));
     }
-    if sources.is_empty() {
+    let (mut hashes, mut first_lack) = (ContentHashes::default(), None);
+    if request.settings.restart_on_change.enabled && workload::is_workload(object) {
+        identity::add(&mut hashes, object, progress);
+    }
+    if sources.is_empty() && hashes.is_empty() {
         return Ok(Some(Prepared { wanted: Cow::Borrowed(object), lack: None, held: None }));
     }
 
     let id = object.id();
-    let (mut hashes, mut first_lack) = (ContentHashes::default(), None);
     for (reference, managed, live, key) in sources {
         let rendered = managed.map(|managed| Content::of(managed.json()));
         let content = rendered.as_ref().or(live);

@@ -20,7 +20,7 @@ pub(super) fn note_release(state: &mut State, wanted: &Object, live: &Object) ->
     let release =
         Release::of(live).filter(|release| Release::of(wanted).is_none() && state.releases.insert(release.clone()));
     let event = release.map(|release| Event::of(OBJECTS, "AdoptedFromHelm", release.warning().message().to_owned()));
-    Decision::new(()).announcing(event)
+    Decision::new(()).saved_if(event.is_some()).announcing(event)
 }
 
 /// Warns of each release that objects were adopted from, and forgets it once Helm has.

@@ -49,6 +49,10 @@ impl Verdict {
         Self::Failed { problem: refusal.explain(id, plural), webhook }
     }
 
+    pub fn is_contested(&self) -> bool {
+        self.problem().is_some_and(|problem| problem.reason() == Reason::Contested)
+    }
+
     pub fn problem(&self) -> Option<&Problem> {
         match self {
             Self::Ours(_) | Self::UsedAsItIs => None,

@@ -10,18 +10,18 @@ use super::drivers::{self, Source};
 use super::loss::Loss;
 use super::stranding::Stranding;
 use crate::model::content::references;
+use crate::model::kind::RBAC_VERSION;
 use crate::model::kind::SERVICE_ACCOUNT;
 use crate::model::provider::{Provider, Service};
 use crate::model::rbac::{self, Grant};
 use crate::model::sidecars;
 use crate::model::workload;
+use crate::model::workload::account_of;
 use crate::object::items;
 use crate::object::keys::RBAC_GROUP;
 use crate::reconcile::{ReconcileFacts, Request, Step};
 use crate::state::{Entry, State};
 use crate::{Object, ObjectId};
-
-const RBAC_VERSION: &str = "rbac.authorization.k8s.io/v1";
 
 /// Which rights a workload is taken to need.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -285,9 +285,4 @@ fn is_covered((rule, namespace): Grant<'_>, others: &[Grant<'_>]) -> bool {
     let each = |field: &str| items(&rule[field]).iter();
     each("apiGroups")
         .all(|group| each("resources").all(|resource| each("verbs").all(|verb| grants(group, resource, verb))))
-}
-
-fn account_of(object: &Object) -> ObjectId {
-    let name = object.pod_template().map_or("default", |template| workload::account(&template["spec"]));
-    SERVICE_ACCOUNT.id(object.namespace(), name)
 }

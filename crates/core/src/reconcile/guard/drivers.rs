@@ -1,11 +1,13 @@
 //! Which CSI drivers a resource runs, and what its workloads provide now. None of it rests on an earlier revision.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use crate::model::kind::CSI_DRIVER;
 use crate::model::ownership::Ownership;
 use crate::model::provider::{Provider, Service};
 use crate::model::selector::selects_labels;
+use crate::model::storage::Consumer;
 use crate::model::storage::Mounts;
 use crate::model::topology::driver_named_by;
 use crate::model::workload;
@@ -36,6 +38,17 @@ impl Source {
 /// The volumes of the resource's drivers and the pods that use them. Asking for this starts a watch of all pods.
 pub(crate) fn mounts<'a>(request: &Request, state: &State, facts: &'a ReconcileFacts) -> Step<Mounts<'a>> {
     mounts_of(&names(request, state, (&live_workloads(request, state, [], facts)?, &[]), facts)?, facts)
+}
+
+/// As [`mounts`], but only of these pods.
+pub(crate) fn mounts_among<'a>(
+    request: &Request,
+    state: &State,
+    pods: &'a [Arc<Consumer>],
+    facts: &'a ReconcileFacts,
+) -> Step<Mounts<'a>> {
+    let drivers = names(request, state, (&live_workloads(request, state, [], facts)?, &[]), facts)?;
+    Ok(facts.storage.mounts_without_pods(&drivers)?.among(pods))
 }
 
 /// Leaves out a probe's own volumes.

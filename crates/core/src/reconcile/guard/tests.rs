@@ -239,23 +239,3 @@ fn a_fixed_value_is_compared_with_the_live_one_first_and_can_be_overridden() {
     scenario.edit_resource(&json!({"annotations": {"csikeeper.io/allow-unsafe-change": "1"}}));
     assert_eq!(hold(&scenario, "new"), None);
 }
-
-#[test]
-fn a_node_without_the_plugin_is_looked_at_once_unless_pods_there_use_it() {
-    let mut scenario = Scenario::installed(&on_node("a"));
-    let revisions = scenario.revisions.clone();
-    let progress = scenario.progress(&revisions);
-    let look = |scenario: &Scenario, known: &BTreeSet<String>| {
-        scenario.ask(|request, state, facts| uncovered_nodes(request, state, &progress, known, facts))
-    };
-    let idle = look(&scenario, &BTreeSet::new());
-    assert_eq!((Vec::from_iter(&idle.unused), &idle.problem), (vec![&"b".to_owned()], &None));
-    assert_eq!(look(&scenario, &idle.unused).unused, idle.unused);
-    assert!(!scenario.watched_all_pods());
-
-    scenario.put(volume("data"));
-    scenario.put(consumer("data", "b"));
-    let used = look(&scenario, &BTreeSet::new());
-    assert!(used.unused.is_empty());
-    assert!(used.problem.unwrap().message().contains("they cannot unmount: ns/app on b"));
-}

@@ -113,10 +113,16 @@ fn an_entry_whose_deletion_fails_stays_and_is_retried() {
     assert!(matches!(routing.outcome, Some(Obstacle::BlocksTheRest(_))));
     assert_eq!(scenario.state.inventory.len(), 2);
 
-    // With no UID it was never created.
-    scenario.state.set_uid(&config_map("old").id(), None);
-    assert_eq!(conclusion(&mut scenario, &config_map("old"), &forbidden).outcome, None);
-    assert_eq!(names(&scenario.state.inventory), ["hook"]);
+    // With the state lost, no UID is known. Only an entry that was never created is given up.
+    let old = config_map("old").id();
+    scenario.state.set_uid(&old, None);
+    assert!(conclusion(&mut scenario, &config_map("old"), &forbidden).outcome.is_some());
+    scenario.refuse = Box::new(|_| Some(refusal(403, Cause::MissingRights)));
+    let never_created = scenario.state.list("v1", &old).clone();
+    let recovered = crate::state::State::new(std::slice::from_ref(&never_created.item)).inventory.remove(0);
+    let fate =
+        |entry| scenario.try_ask(|request, state, facts| delete(request, state, entry, facts)).map(|it| it.outcome);
+    assert_eq!((fate(&never_created), fate(&recovered).is_err()), (Ok(Fate::Left), true));
 }
 
 #[test]

@@ -32,6 +32,8 @@ pub struct NodePlugin<'a> {
     pub hash: Option<String>,
     pub pods: &'a [Arc<PodView>],
     pub when_idle: bool,
+    /// A pod from before this time has a token that is no longer valid, and is replaced like one of an old template.
+    pub tokens_since: i64,
 }
 
 /// A node that should run a node plugin.
@@ -117,7 +119,8 @@ impl NodePlugin<'_> {
             Verdict::Working => self.subject.registration(pod.node.as_deref().unwrap_or_default(), node_set),
             other => other,
         };
-        let current = pod.template_generation == self.live.template_generation || pod.template_hash == self.hash;
+        let has_template = pod.template_generation == self.live.template_generation || pod.template_hash == self.hash;
+        let current = has_template && pod.created >= self.tokens_since;
         let condition = match (verdict, &pod.state) {
             // A broken pod is deleted even under mounts that are in use, so one restart of a sidecar must not count.
             (Verdict::Failing(Reason::PodsFailing, _), _) if !current && pod.has_only_stumbled() => Condition::Starting,

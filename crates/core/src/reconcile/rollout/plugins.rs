@@ -15,6 +15,7 @@ use crate::reconcile::apply::strategy;
 use crate::reconcile::desired::Desired;
 use crate::reconcile::events::Event;
 use crate::reconcile::probe::schedule::{self, CanaryStage};
+use crate::reconcile::tokens;
 use crate::reconcile::{ApplyProgress, Decision, ReconcileFacts, Request, RolloutPhase, Step, Target, Write, guard};
 use crate::state::{Fault, State};
 use crate::{Object, Problem, Reason};
@@ -42,6 +43,8 @@ pub struct GatedPlugins {
     /// Whether a new pod could start. It could not without its Secret, nor perhaps without an object that could not be
     /// written.
     can_start: bool,
+    /// The longest `minReadySeconds` among them.
+    min_ready: i64,
 }
 
 /// `as_wanted` holds the fingerprints of the live objects that this reconcile has found to be as wanted.
@@ -80,7 +83,8 @@ pub fn observe(
     let nodes = nodes::of(&plugins, &request.settings, &progress.nodes, &request.clock);
     let can_start =
         progress.failures.is_empty() && plugins.iter().all(|plugin| progress.lack_of(&plugin.subject.id).is_none());
-    Ok(Decision::new(Observation::Gated(GatedPlugins { key, nodes, can_start })))
+    let min_ready = plugins.iter().map(|plugin| plugin.live.min_ready).max().unwrap_or(0);
+    Ok(Decision::new(Observation::Gated(GatedPlugins { key, nodes, can_start, min_ready })))
 }
 
 /// Deletes the pods whose turn it is. The batch is saved first, so that the next operator knows which nodes are down
@@ -103,6 +107,7 @@ pub fn step(
     let protects = state.good.is_some() || up().flat_map(|node| &node.plugins).any(Plugin::is_working);
     let is_paused = request.controls.paused || !plugins.can_start;
     let mut policy = Policy::new(&request.settings.rollout, up().count(), is_paused, protects);
+    policy.settle = policy.settle.max(plugins.min_ready);
     policy.is_rollback = state.is_rolled_back();
     policy.awaits_probe = !policy.is_rollback && !schedule::is_prepared(request, state);
     let decision = loop {
@@ -254,7 +259,9 @@ fn node_plugins<'a>(
         let Some(live) = facts.workload(state, id)?.filter(|live| is_as_wanted && live.observed && live.gated) else {
             return Ok(None);
         };
-        let mut plugin = NodePlugin { object, pods: facts.pods_of(id)?, subject, live, hash: None, when_idle };
+        let tokens_since = tokens::valid_since(request, object, progress, facts)?;
+        let mut plugin =
+            NodePlugin { object, pods: facts.pods_of(id)?, subject, live, hash: None, when_idle, tokens_since };
         if plugin.needs_hash() {
             let Some(hash) = facts.template_hash(&plugin.subject.id, live)? else { return Ok(None) };
             plugin.hash = Some(hash.clone());

@@ -55,6 +55,8 @@ const CLUSTER: &[Rule] = &[
     (CRD_GROUP, &["customresourcedefinitions/status"], &["patch"]),
     (GROUP_SNAPSHOT_GROUP, &["volumegroupsnapshotcontents", "volumegroupsnapshots"], REWRITE),
     (SNAPSHOT_GROUP, &["volumesnapshotcontents", "volumesnapshots"], REWRITE),
+    // For a dry run that proves the snapshot webhook.
+    (SNAPSHOT_GROUP, &["volumesnapshotcontents"], &["create"]),
     // For `run --cluster-operator`.
     ("config.openshift.io", &["clusteroperators"], NEVER_DELETE),
     ("config.openshift.io", &["clusteroperators/status"], &["patch"]),

@@ -26,6 +26,12 @@ pub(super) fn spec(spec: &PluginSpec, driver: &str) -> Result<(), Problem> {
 
 fn capabilities(spec: &PluginSpec) -> Result<(), Problem> {
     if !spec.can(Capability::Provision) {
+        if spec.fs_type.is_some() {
+            return refuse(
+                "fsType",
+                "only the provisioner sets it; add Provision to capabilities, or remove this field",
+            );
+        }
         if spec.can(Capability::Capacity) {
             return refuse("capabilities", "Capacity is published by the provisioner; add Provision");
         }

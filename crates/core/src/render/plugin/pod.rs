@@ -7,6 +7,7 @@ use super::health::Endpoint;
 use super::mounts::{self, Mount, SOCKET};
 use super::role::{DRIVER, Role, Workload};
 use super::security;
+use super::sidecar::PROVISIONER;
 use super::sidecar::{LIVENESS_PROBE, Need, REGISTRAR, Sidecar, flag_name};
 use crate::Problem;
 use crate::object::{items, set};
@@ -117,6 +118,9 @@ fn sidecar(workload: &Workload, sidecar: &Sidecar) -> Value {
             Need::Env(name, field) => env.push(from_field(name, field)),
             Need::Cluster(..) | Need::Local(..) => {}
         }
+    }
+    if sidecar.field == PROVISIONER.field {
+        args.extend(workload.spec.fs_type.iter().map(|name| format!("--default-fstype={name}")));
     }
     if sidecar.field == LIVENESS_PROBE.field {
         let endpoint = Endpoint::of_driver(workload);

@@ -96,7 +96,7 @@ const NODE_NAME: Need = Env("NODE_NAME", "spec.nodeName");
 const LEADER_ELECTION: [Need; 3] =
     [Flag("--leader-election"), Local(COORDINATION_GROUP, "leases", &["get", "create", "update"]), RECORD_EVENTS];
 
-const PROVISIONER: Sidecar = Sidecar {
+pub(super) const PROVISIONER: Sidecar = Sidecar {
     field: "provisioner",
     settings: |all| &all.provisioner,
     standard: &sidecars::PROVISIONER,
@@ -114,7 +114,8 @@ const PROVISIONER: Sidecar = Sidecar {
         (In(Node), Flag("--strict-topology")),
         (In(Node), Flag("--immediate-topology=false")),
         (In(Node), NODE_NAME),
-        (With(Attach), Cluster(STORAGE_GROUP, "volumeattachments", READ)),
+        // It waits for this cache whenever the driver says that it attaches, whatever the spec says.
+        (Always, Cluster(STORAGE_GROUP, "volumeattachments", READ)),
         // It holds a finalizer on a snapshot while restoring from it.
         (With(Snapshot), Cluster(SNAPSHOT_GROUP, "volumesnapshots", &["get", "list", "watch", "update"])),
         (With(Snapshot), Cluster(SNAPSHOT_GROUP, "volumesnapshotcontents", &["get"])),

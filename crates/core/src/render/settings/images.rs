@@ -26,6 +26,43 @@ pub fn images(objects: &[Object]) -> BTreeSet<String> {
     found
 }
 
+/// The values of flags and variables that look like images, each with where it stands. Only the driver knows whether
+/// they are, so they are never rewritten.
+pub fn images_in_settings(objects: &[Object]) -> Vec<(String, String)> {
+    let mut found = Vec::new();
+    for object in objects {
+        for container in object.pod_template().into_iter().flat_map(workload::containers) {
+            let words: Vec<&str> = items(&container["command"])
+                .iter()
+                .chain(items(&container["args"]))
+                .filter_map(Value::as_str)
+                .collect();
+            let flags = words.iter().enumerate().filter(|(_, word)| word.starts_with('-'));
+            let flags =
+                flags.filter_map(|(at, word)| word.split_once('=').or_else(|| Some((*word, *words.get(at + 1)?))));
+            let variables =
+                items(&container["env"]).iter().filter_map(|it| it["name"].as_str().zip(it["value"].as_str()));
+            for (name, value) in flags.chain(variables).filter(|(name, value)| is_image(name, value)) {
+                let container = container["name"].as_str().unwrap_or_default();
+                found.push((format!("{name} of container {container} in {}", object.id()), value.to_owned()));
+            }
+        }
+    }
+    found
+}
+
+/// A value with a registry and a tag is an image under any name. With less, the name has to say so.
+fn is_image(name: &str, value: &str) -> bool {
+    let (registry, path) = value.split_once('/').unwrap_or(("", value));
+    let is_reference = value.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && !value.contains("//")
+        && value.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:@".contains(c));
+    let has_tag = path.contains(':');
+    is_reference
+        && ((registry.contains('.') && has_tag)
+            || (name.to_lowercase().contains("image") && (has_tag || !registry.is_empty())))
+}
+
 /// The full name under which an image is pulled, if a mirror covers it.
 pub fn mirror_of(image: &str, observed: &ObservedConfig) -> Option<String> {
     mirrored(image, &observed.get::<Vec<ImageMirror>>(MIRRORS)?)

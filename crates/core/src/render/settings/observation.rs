@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-pub use super::images::{images, mirror_of, pull_secrets};
+pub use super::images::{images, images_in_settings, mirror_of, pull_secrets};
 use crate::api::StorageConfig;
 use crate::model::node::NodeView;
 use crate::object::keys::OWN_GROUP;

@@ -5,6 +5,8 @@ use serde_json::{Value, json};
 use super::service::{READ, Service, annotate, rule};
 use super::{NAME as STACK, RELEASE};
 use crate::api::SnapshotStackSpec;
+use crate::model::sidecars::DISTRIBUTED_SNAPSHOTTING;
+use crate::object::child;
 use crate::object::keys::{AFTER, COORDINATION_GROUP, GROUP_SNAPSHOT_GROUP, OWNER_KEY, SNAPSHOT_GROUP};
 use crate::object::{items, set};
 use crate::{Context, Input, Object, ObjectId, Problem, Reason};
@@ -16,6 +18,8 @@ const CHANGE: &[&str] = &["update", "patch"];
 const OWN: &[&str] = &["create", "update", "patch", "delete"];
 /// The image names no user, and so would run as root.
 const USER: u32 = 65532;
+/// It has no probe, and runs for 30 seconds before it gives up on its CRDs.
+const MIN_READY_SECONDS: u32 = 35;
 
 pub(super) fn inputs() -> Vec<Input> {
     running().into_iter().chain([installed()]).collect()
@@ -26,20 +30,23 @@ pub(super) fn objects(spec: &SnapshotStackSpec, crds: &[Value], context: &Contex
     let service = Service { name: NAME, field: "controller", namespace: &context.namespace, replicas };
     let election = election_namespace(spec.adopt, context)?;
     let pinned = format!("registry.k8s.io/sig-storage/{NAME}:v{RELEASE}");
-    let container = json!({
-        "image": spec.controller.image.as_deref().filter(|image| !image.is_empty()).unwrap_or(&pinned),
-        "args": [
-            "--v=2",
-            "--leader-election=true",
-            format!("{ELECTION}{election}"),
-            // The default differs between releases, and with the gate on it exits unless the group CRDs exist.
-            format!("--feature-gates=CSIVolumeGroupSnapshot={}", spec.group_snapshots),
-        ],
-    });
+    let mut args = vec![
+        "--v=2".to_owned(),
+        "--leader-election=true".to_owned(),
+        format!("{ELECTION}{election}"),
+        // The default differs between releases, and with the gate on it exits unless the group CRDs exist.
+        format!("--feature-gates=CSIVolumeGroupSnapshot={}", spec.group_snapshots),
+    ];
+    args.extend(
+        super::snapshotters::are_distributed(spec, context)?.then(|| format!("--{DISTRIBUTED_SNAPSHOTTING}=true")),
+    );
+    let image = spec.controller.image.as_deref().filter(|image| !image.is_empty()).unwrap_or(&pinned);
+    let container = json!({"image": image, "args": args});
     let mut deployment = service.deployment(container, &json!({"maxSurge": 0, "maxUnavailable": 1}))?;
     if let Some(security) = deployment.pointer_mut("/spec/template/spec/securityContext") {
         set(security, "runAsUser", USER.into());
     }
+    set(child(&mut deployment, "spec"), "minReadySeconds", MIN_READY_SECONDS.into());
     annotate(&mut deployment, AFTER, &super::after(crds));
 
     let mut objects = service.supporting(&rules(spec.group_snapshots));
@@ -100,7 +107,8 @@ fn is_ours(workload: &Object) -> bool {
 
 fn rules(groups: bool) -> Vec<Value> {
     let mut rules = vec![
-        rule("", &["persistentvolumes"], &[READ]),
+        // With distributed snapshotting it does nothing until it has listed the nodes, and a patch may turn that on.
+        rule("", &["nodes", "persistentvolumes"], &[READ]),
         rule("", &["persistentvolumeclaims"], &[READ, &["update"]]),
         rule("", &["events"], &[&["list", "watch", "create"], CHANGE]),
         rule(SNAPSHOT_GROUP, &["volumesnapshotclasses"], &[READ]),

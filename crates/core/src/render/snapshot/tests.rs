@@ -96,3 +96,33 @@ fn the_specs_namespace_wins_and_outside_kube_system_the_pods_get_a_quota() {
         assert_eq!(objects.iter().filter(|object| object.kind() == "ResourceQuota").count(), quotas);
     }
 }
+
+fn snapshotter(kind: &str, release: &str, flag: &str) -> Value {
+    let mut driver = workload(kind, "disk/driver", &format!("csi-snapshotter:{release}"), 1);
+    driver["spec"]["template"]["spec"]["containers"][1]["args"] = json!([flag]);
+    driver
+}
+
+#[test]
+fn the_controller_hands_snapshots_to_nodes_whenever_a_snapshotter_runs_there() {
+    let [per_node, central] = ["--node-deployment", "--v=2"].map(|flag| snapshotter("DaemonSet", "v8.6.0", flag));
+    let asked = |wanted: bool| json!({"controller": {"distributedSnapshotting": wanted}});
+    for (spec, driver, expected) in [
+        (json!({}), &per_node, true),
+        (json!({}), &central, false),
+        (asked(true), &central, true),
+        (asked(false), &per_node, false),
+    ] {
+        let text = json!(render(&spec, std::slice::from_ref(driver)).unwrap()).to_string();
+        assert_eq!(text.contains("--enable-distributed-snapshotting=true"), expected, "{spec}");
+        assert!(text.contains(r#"["nodes","persistentvolumes"]"#));
+    }
+}
+
+#[test]
+fn group_snapshots_are_refused_beside_a_snapshotter_that_needs_conversion() {
+    for (release, groups, is_refused) in [("v8.2.1", true, true), ("v8.4.0", true, false), ("v8.2.1", false, false)] {
+        let driver = snapshotter("Deployment", release, "--feature-gates=CSIVolumeGroupSnapshot=true");
+        assert_eq!(render(&json!({"groupSnapshots": groups}), &[driver]).is_err(), is_refused, "{release}");
+    }
+}

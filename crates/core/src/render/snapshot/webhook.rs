@@ -98,8 +98,14 @@ fn deployment(service: &Service<'_>, spec: &SnapshotWebhookSpec, context: &Conte
         let request = json!({"path": path, "port": "https", "scheme": "HTTPS"});
         json!({"httpGet": request, "periodSeconds": period, "timeoutSeconds": 5})
     };
+    let port = spec.port.unwrap_or(PORT);
+    if port < 1024 {
+        return Err(Problem::invalid(format!(
+            "spec.webhook.port is {port}, which only root may use; choose 1024 or more"
+        )));
+    }
     let mut args =
-        vec!["webhook".into(), format!("--listen=:{PORT}"), format!("--tls-dir={TLS_DIRECTORY}"), "--v=2".into()];
+        vec!["webhook".into(), format!("--listen=:{port}"), format!("--tls-dir={TLS_DIRECTORY}"), "--v=2".into()];
     // The default needs no flags, so that a cluster without a profile never restarts the pods for one.
     let profile = context.observed.tls_profile();
     if profile != TlsProfile::default() {
@@ -109,7 +115,7 @@ fn deployment(service: &Service<'_>, spec: &SnapshotWebhookSpec, context: &Conte
     let container = json!({
         "image": image,
         "args": args,
-        "ports": [{"name": "https", "containerPort": PORT}],
+        "ports": [{"name": "https", "containerPort": port}],
         "readinessProbe": probe("/readyz", 5),
         "livenessProbe": probe("/healthz", 20),
         "volumeMounts": [{"name": "tls", "mountPath": TLS_DIRECTORY, "readOnly": true}],
@@ -129,7 +135,7 @@ fn configuration(service: &Service<'_>, spec: &SnapshotWebhookSpec, resources: &
         "kind": "ValidatingWebhookConfiguration",
         "metadata": {"name": format!("csikeeper-{NAME}"), "labels": service.labels()},
         "webhooks": [{
-            "name": "snapshots.csikeeper.io",
+            "name": crate::webhook::NAME,
             "admissionReviewVersions": ["v1"],
             "sideEffects": "None",
             "failurePolicy": spec.failure_policy,

@@ -19,6 +19,14 @@ pub enum Error {
     /// The answer is not the JSON that an API server would send.
     #[error("no answer from the API server: {0}")]
     Malformed(String),
+    /// A watch keeps failing, so its cache may no longer show the cluster.
+    #[error("cannot watch {plural}: {cause}")]
+    Stale {
+        /// The resource that is watched.
+        plural: String,
+        /// The last failure.
+        cause: Box<Self>,
+    },
 }
 
 impl Error {
@@ -26,8 +34,13 @@ impl Error {
     pub fn code(&self) -> Option<u16> {
         match self {
             Self::Refused(refusal) => Some(refusal.code),
-            Self::NoAnswer(_) | Self::TimedOut(_) | Self::Malformed(_) => None,
+            Self::NoAnswer(_) | Self::TimedOut(_) | Self::Malformed(_) | Self::Stale { .. } => None,
         }
+    }
+
+    /// Whether the server was there to say no.
+    pub(crate) fn was_answered(&self) -> bool {
+        if let Self::Stale { cause, .. } = self { cause.was_answered() } else { self.code().is_some() }
     }
 }
 

@@ -6,6 +6,7 @@ use serde::de::{DeserializeSeed, Error, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
+#[derive(Clone)]
 pub(crate) struct Lean<T>(pub(crate) T);
 
 impl<'de, T: TryFrom<Value, Error: fmt::Display>> Deserialize<'de> for Lean<T> {

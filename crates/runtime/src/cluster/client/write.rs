@@ -54,6 +54,11 @@ impl Api {
         self.send_apply(kind, object, expect, "&dryRun=All").await
     }
 
+    pub(crate) async fn dry_run_patch(&self, kind: &Kind, id: &ObjectId, edits: &Value) -> Result<Object, Error> {
+        let path = format!("{}?fieldManager={MANAGER}&dryRun=All&fieldValidation=Strict", kind.path(id));
+        self.send(Method::PATCH, &path, JSON_PATCH, encode(edits)).await
+    }
+
     /// Validates an object as a new one, though its name is taken. The server checks the name last, so a 409 means
     /// that the rest is valid.
     pub(crate) async fn dry_run_replacement(&self, kind: &Kind, object: &Object) -> Result<(), Error> {

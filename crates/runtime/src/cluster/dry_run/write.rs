@@ -1,8 +1,9 @@
 //! Writes: what each would make of its object, kept for later reads and entered in the journal.
 
 use csikeeper_core::Object;
-use csikeeper_core::inspect::plan::{PlannedWrite, as_applied};
+use csikeeper_core::inspect::plan::PlannedWrite;
 use csikeeper_core::model::refusal::Cause;
+use csikeeper_core::reconcile::apply::as_applied;
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Method};
 use serde_json::{Value, json};
@@ -153,6 +154,9 @@ impl Request {
 /// The result of a write about which the cluster cannot be asked, with no defaults and no validation.
 fn merged_locally(before: Option<&Object>, request: &Request) -> Value {
     let mut object = before.map(|live| live.json().clone()).unwrap_or_default();
-    json_patch::merge(&mut object, &request.content());
+    match serde_json::from_value::<json_patch::Patch>(request.body.clone()) {
+        Ok(edits) => drop(json_patch::patch(&mut object, &edits)),
+        Err(_) => json_patch::merge(&mut object, &request.content()),
+    }
     object
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use tokio::sync::Notify;
 use tokio::task::AbortHandle;
 
-use super::stream::{self, Change};
+use super::stream::{Change, Follower};
 use super::{Signal, Source, View, lock};
 use crate::cluster::client::{Api, Error, TIMEOUT};
 
@@ -26,6 +26,8 @@ pub(super) struct Cache<V> {
 struct Contents<V> {
     /// `None` until the first list has ended, one way or the other.
     outcome: Option<Result<(), Error>>,
+    /// Whether the watch has broken off and may well come back. Readers wait meanwhile.
+    is_interrupted: bool,
     entries: BTreeMap<String, Entry<V>>,
     /// A list in progress. Readers see the old entries until it is complete.
     listing: BTreeMap<String, Entry<V>>,
@@ -45,6 +47,7 @@ impl<V: View> Cache<V> {
     pub(super) fn start(api: Api, source: Source) -> Arc<Self> {
         let contents = Contents {
             outcome: None,
+            is_interrupted: false,
             entries: BTreeMap::new(),
             listing: BTreeMap::new(),
             offered: None,
@@ -59,17 +62,17 @@ impl<V: View> Cache<V> {
                 settled.notify_waiters();
             }
         };
-        let task =
-            tokio::spawn(stream::follow(api, source, V::METADATA_ONLY, V::PAGE_SIZE, Box::new(sink))).abort_handle();
+        let task = tokio::spawn(Follower::new(api, source, V::METADATA_ONLY, V::PAGE_SIZE, Box::new(sink)).run())
+            .abort_handle();
         Arc::new(Self { contents, settled, task })
     }
 
-    /// Waits for the first list, then reads and subscribes in one step, so that no change can fall between the two.
+    /// Waits until the cache is current or has failed, then reads and subscribes in one step, so that no change can fall between the two.
     pub(super) async fn read(&self, interest: Interest, signal: &Arc<Signal>) -> Result<Vec<(String, Arc<V>)>, Error> {
         let listed = async {
             loop {
                 let settled = self.settled.notified();
-                if lock(&self.contents).outcome.is_some() {
+                if lock(&self.contents).is_settled() {
                     return;
                 }
                 settled.await;
@@ -85,7 +88,8 @@ impl<V: View> Cache<V> {
         };
         contents.subscribers.retain(|(_, signal)| signal.strong_count() > 0);
         contents.subscribers.push((interest, Arc::downgrade(signal)));
-        let outcome = contents.outcome.clone().unwrap_or_else(|| Err(Error::NoAnswer("a list timed out".into())));
+        let outcome = contents.outcome.clone().filter(|_| contents.is_settled());
+        let outcome = outcome.unwrap_or_else(|| Err(Error::NoAnswer("a list timed out".into())));
         outcome.map(|()| found)
     }
 
@@ -105,6 +109,10 @@ impl<V> Drop for Cache<V> {
 }
 
 impl<V: View> Contents<V> {
+    fn is_settled(&self) -> bool {
+        self.outcome.is_some() && !self.is_interrupted
+    }
+
     fn offer(&mut self, object: &Value) {
         // Ignore a version that the watch has passed. The object may have been deleted since, and must not come back.
         if version(object) > self.latest {
@@ -146,8 +154,11 @@ impl<V: View> Contents<V> {
                 self.latest = version(&object);
                 self.put(&object, None);
             }
+            Change::Interrupted => self.is_interrupted = true,
+            Change::Resumed => self.is_interrupted = false,
             Change::Failed(error) => {
-                let repeated = matches!(&self.outcome, Some(Err(known)) if known.code() == error.code());
+                let kind = |error: &Error| (error.code(), error.was_answered());
+                let repeated = matches!(&self.outcome, Some(Err(known)) if kind(known) == kind(&error));
                 if !repeated {
                     self.entries.clear();
                     self.settle(Err(error));
@@ -158,7 +169,7 @@ impl<V: View> Contents<V> {
 
     /// A deletion that was missed while disconnected yields no event, so the end of a list wakes everyone.
     fn settle(&mut self, outcome: Result<(), Error>) {
-        self.outcome = Some(outcome);
+        (self.outcome, self.is_interrupted) = (Some(outcome), false);
         self.subscribers.iter().filter_map(|(_, signal)| signal.upgrade()).for_each(|signal| signal.raise());
     }
 

@@ -1,25 +1,27 @@
-//! One list-and-watch that runs until it is dropped.
+//! One list-and-watch that runs until it is dropped, and that says whenever it is not following the cluster.
 
-use std::borrow::Cow;
-use std::time::{Duration, Instant};
+use std::pin::pin;
+use std::time::Duration;
 
 use csikeeper_core::model::refusal::Refusal;
 use futures::StreamExt;
-use futures::stream::BoxStream;
-use kube::api::ObjectMeta;
-use kube::core::DynamicResourceScope;
-use kube::runtime::watcher::{self, Event};
-use serde::{Deserialize, Deserializer};
+use kube::api::{ListParams, WatchEvent, WatchParams};
+use kube::core::Request;
+use serde::Deserialize;
 use serde_json::Value;
+use tokio::time::{Instant, timeout};
 
 use super::Source;
-use crate::cluster::client::{Api, Error, Lean, with_type};
+use crate::cluster::client::{Api, Error, Lean, TIMEOUT, with_type};
 
 const FIRST_DELAY: Duration = Duration::from_millis(250);
 const LONGEST_DELAY: Duration = Duration::from_secs(15);
-/// The time without an error after which the backoff starts over. A successful event is no sign of recovery, because
-/// even a list that fails starts with one.
-const RECOVERED_AFTER: Duration = Duration::from_mins(1);
+/// After this many failures in a row, readers are told instead of being kept waiting.
+const FAILURES_UNTIL_STALE: u32 = 3;
+/// A watch that lasts this long has worked.
+const WORKS_AFTER: Duration = Duration::from_secs(1);
+/// The server ends a watch after 290 seconds, so one that is silent for longer has lost its connection.
+const LONGEST_SILENCE: Duration = Duration::from_secs(295);
 
 pub(super) enum Change {
     Listing,
@@ -27,124 +29,154 @@ pub(super) enum Change {
     ListDone,
     Applied(Value),
     Deleted(Value),
-    /// The kind is not served, or may not be read. After other errors the cache stays as it is.
+    /// Changes may be missed until the next `Resumed` or `ListDone`.
+    Interrupted,
+    Resumed,
+    /// The kind is not served or may not be read, or the interruption lasts.
     Failed(Error),
 }
 
-pub(super) async fn follow(
+pub(super) struct Follower {
     api: Api,
     source: Source,
     metadata_only: bool,
     page_size: u32,
     sink: Box<dyn Fn(Change) + Send + Sync>,
-) {
-    let changes = if metadata_only { changes::<true> } else { changes::<false> };
-    let open = || changes(&api, &source, page_size);
-    let (mut stream, mut delay, mut last_error) = (open(), FIRST_DELAY, None::<Instant>);
-    while let Some(result) = stream.next().await {
-        let error = match result {
-            Ok(change) => {
-                sink(change);
-                continue;
+    /// Where a watch goes on from. `None` calls for a list.
+    version: Option<String>,
+    /// Whether readers have been told of a failure. Only a list with a working watch after it ends that.
+    has_failed: bool,
+    failures: u32,
+}
+
+#[derive(Deserialize)]
+struct Page {
+    metadata: Value,
+    items: Option<Vec<Lean<Value>>>,
+}
+
+impl Follower {
+    pub(super) fn new(
+        api: Api,
+        source: Source,
+        metadata_only: bool,
+        page_size: u32,
+        sink: Box<dyn Fn(Change) + Send + Sync>,
+    ) -> Self {
+        Self { api, source, metadata_only, page_size, sink, version: None, has_failed: false, failures: 0 }
+    }
+
+    pub(super) async fn run(mut self) {
+        loop {
+            let Err(error) = self.follow().await else { continue };
+            self.failures = self.failures.saturating_add(1);
+            let plural = self.source.kind.plural.to_string();
+            let is_final = matches!(error.code(), Some(400 | 403..=405));
+            // An expired resource version is routine.
+            if self.failures == 1 && error.code() != Some(410) {
+                tracing::warn!("cannot watch {plural}: {error}");
             }
-            Err(error) => error,
+            if is_final || error.code() == Some(410) {
+                self.version = None;
+            }
+
+            self.has_failed |= is_final || self.failures >= FAILURES_UNTIL_STALE;
+            (self.sink)(match error {
+                error if is_final => Change::Failed(error),
+                error if self.has_failed => Change::Failed(Error::Stale { plural, cause: Box::new(error) }),
+                _ => Change::Interrupted,
+            });
+            tokio::time::sleep((FIRST_DELAY * 2_u32.pow(self.failures.min(8) - 1)).min(LONGEST_DELAY)).await;
+        }
+    }
+
+    /// Lists if need be, and follows one watch to its end.
+    async fn follow(&mut self) -> Result<(), Error> {
+        let (version, is_listed) = match self.version.clone() {
+            Some(version) => (version, false),
+            None => (self.list().await?, true),
         };
-        let first = last_error.replace(Instant::now()).is_none_or(|last| last.elapsed() > RECOVERED_AFTER);
-        delay = if first { FIRST_DELAY } else { (delay * 2).min(LONGEST_DELAY) };
-        // An expired resource version is routine, and the watcher lists again by itself.
-        if first && error.code() != Some(410) {
-            tracing::warn!("cannot watch {}: {error}", source.kind.plural);
+        let request = self.watch_request(&version).map_err(|error| Error::NoAnswer(error.to_string()))?;
+        let events = timeout(TIMEOUT, self.api.client.request_events::<Lean<Value>>(request)).await;
+        let mut events = pin!(events.map_err(|_| Error::TimedOut("a watch did not start".into()))??);
+        match (self.has_failed, is_listed) {
+            // Nothing would show when this watch had caught up, so it has only proven that a list is worth its cost.
+            (true, false) => {
+                self.version = None;
+                return Ok(());
+            }
+            (true, true) => (self.sink)(Change::ListDone),
+            (false, _) => (self.sink)(Change::Resumed),
         }
-        if matches!(error.code(), Some(400 | 403..=405)) {
-            sink(Change::Failed(error));
-            stream = open();
+        self.has_failed = false;
+
+        let start = Instant::now();
+        let result = loop {
+            match timeout(LONGEST_SILENCE, events.next()).await {
+                Ok(Some(Ok(WatchEvent::Error(status)))) => break Err(Refusal::from(&*status).into()),
+                Ok(Some(Ok(event))) => self.take(event),
+                Ok(Some(Err(error))) => break Err(error.into()),
+                Ok(None) if start.elapsed() < WORKS_AFTER => break Err(Error::NoAnswer("it ended at once".into())),
+                Ok(None) | Err(_) => break Ok(()),
+            }
+        };
+        if start.elapsed() >= WORKS_AFTER {
+            self.failures = 0;
         }
-        tokio::time::sleep(delay).await;
-    }
-}
-
-fn changes<const METADATA_ONLY: bool>(
-    api: &Api,
-    source: &Source,
-    page_size: u32,
-) -> BoxStream<'static, Result<Change, Error>> {
-    let path = source.kind.collection(source.namespace.as_deref());
-    let api = kube::Api::<Raw<METADATA_ONLY>>::all_with(api.client.clone(), &path);
-    let config = watcher::Config {
-        label_selector: source.labels.as_deref().map(Into::into),
-        field_selector: source.fields.clone(),
-        page_size: Some(page_size),
-        ..watcher::Config::default()
-    };
-    let (api_version, kind) = (source.kind.api_version.clone(), source.kind.name.clone());
-    let change = move |result: watcher::Result<Event<Raw<METADATA_ONLY>>>| match result {
-        Ok(Event::Init) => Ok(Change::Listing),
-        Ok(Event::InitApply(raw)) => Ok(Change::Listed(with_type(raw.json, &api_version, &kind))),
-        Ok(Event::InitDone) => Ok(Change::ListDone),
-        Ok(Event::Apply(raw)) => Ok(Change::Applied(raw.json)),
-        Ok(Event::Delete(raw)) => Ok(Change::Deleted(raw.json)),
-        Err(watcher::Error::WatchError(status)) => Err(Error::Refused(Refusal::from(&*status))),
-        Err(
-            watcher::Error::InitialListFailed(error)
-            | watcher::Error::WatchStartFailed(error)
-            | watcher::Error::WatchFailed(error),
-        ) => Err(error.into()),
-        Err(error) => Err(Error::NoAnswer(error.to_string())),
-    };
-    watcher::watcher(api, config).map(change).boxed()
-}
-
-/// Any object, as JSON. It decodes whatever its fields hold, so that one malformed resource cannot break the list of
-/// all.
-#[derive(Clone, Debug)]
-struct Raw<const METADATA_ONLY: bool> {
-    /// Only the resource version, which the watcher resumes from.
-    metadata: ObjectMeta,
-    json: Value,
-}
-
-impl<'de, const METADATA_ONLY: bool> Deserialize<'de> for Raw<METADATA_ONLY> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Lean::<Value>(json) = Lean::deserialize(deserializer)?;
-        let resource_version = json["metadata"]["resourceVersion"].as_str().map(Into::into);
-        Ok(Self { metadata: ObjectMeta { resource_version, ..ObjectMeta::default() }, json })
-    }
-}
-
-/// The dynamic type is the collection's path, which is all that a watcher asks for.
-impl<const METADATA_ONLY: bool> kube::Resource for Raw<METADATA_ONLY> {
-    type DynamicType = String;
-    type Scope = DynamicResourceScope;
-
-    fn url_path(path: &String, _: Option<&str>) -> String {
-        path.clone()
+        result
     }
 
-    fn metadata_api() -> bool {
-        METADATA_ONLY
+    /// Returns the list's resource version.
+    async fn list(&mut self) -> Result<String, Error> {
+        let mut params = ListParams {
+            label_selector: self.source.labels.as_deref().map(Into::into),
+            field_selector: self.source.fields.clone(),
+            limit: Some(self.page_size),
+            ..ListParams::default()
+        };
+        (self.sink)(Change::Listing);
+        loop {
+            let request = if self.metadata_only { Request::list_metadata } else { Request::list };
+            let request = request(&self.collection(), &params).map_err(|error| Error::NoAnswer(error.to_string()))?;
+            let Page { metadata, items } = self.api.send_request(request).await?;
+            for Lean(item) in items.unwrap_or_default() {
+                (self.sink)(Change::Listed(with_type(item, &self.source.kind.api_version, &self.source.kind.name)));
+            }
+            params.continue_token = metadata["continue"].as_str().filter(|token| !token.is_empty()).map(Into::into);
+            if params.continue_token.is_none() {
+                if !self.has_failed {
+                    (self.sink)(Change::ListDone);
+                }
+                return Ok(self
+                    .version
+                    .insert(metadata["resourceVersion"].as_str().unwrap_or_default().into())
+                    .clone());
+            }
+        }
     }
 
-    fn kind(_: &String) -> Cow<'_, str> {
-        Cow::default()
+    fn watch_request(&self, version: &str) -> Result<http::Request<Vec<u8>>, kube::core::request::Error> {
+        let params = WatchParams {
+            label_selector: self.source.labels.as_deref().map(Into::into),
+            field_selector: self.source.fields.clone(),
+            ..WatchParams::default()
+        };
+        let request = if self.metadata_only { Request::watch_metadata } else { Request::watch };
+        request(&self.collection(), &params, version)
     }
 
-    fn group(_: &String) -> Cow<'_, str> {
-        Cow::default()
+    fn collection(&self) -> Request {
+        Request::new(self.source.kind.collection(self.source.namespace.as_deref()))
     }
 
-    fn version(_: &String) -> Cow<'_, str> {
-        Cow::default()
-    }
-
-    fn plural(_: &String) -> Cow<'_, str> {
-        Cow::default()
-    }
-
-    fn meta(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.metadata
+    fn take(&mut self, event: WatchEvent<Lean<Value>>) {
+        let (change, object): (fn(Value) -> Change, _) = match event {
+            WatchEvent::Added(Lean(object)) | WatchEvent::Modified(Lean(object)) => (Change::Applied, object),
+            WatchEvent::Deleted(Lean(object)) => (Change::Deleted, object),
+            WatchEvent::Bookmark(bookmark) => return self.version = Some(bookmark.metadata.resource_version),
+            WatchEvent::Error(_) => return,
+        };
+        self.version = object["metadata"]["resourceVersion"].as_str().map(Into::into);
+        (self.sink)(change(object));
     }
 }

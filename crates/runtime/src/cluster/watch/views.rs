@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use csikeeper_core::model::content::{Content, HashKey, TlsSecret};
 use csikeeper_core::model::event::{MountFailure, WarningView};
+use csikeeper_core::model::kind::{CLUSTER_ROLE_BINDING, ROLE_BINDING};
 use csikeeper_core::model::kind::{CONFIG_MAP, CRD, CSI_NODE, EVENT, NODE, PERSISTENT_VOLUME, POD, SECRET};
 use csikeeper_core::model::live_workload::WorkloadView;
 use csikeeper_core::model::managed::{ControlledObject, ManagedObject};
 use csikeeper_core::model::node::{NodeView, Registrations};
 use csikeeper_core::model::pod::PodView;
+use csikeeper_core::model::rbac::Binding;
 use csikeeper_core::model::running::Programs;
 use csikeeper_core::model::storage::{Consumer, Dependent, Volume};
 use csikeeper_core::object::Digest;
@@ -85,6 +87,10 @@ pub(crate) fn pods(namespace: Option<&str>) -> Source {
 
 pub(crate) fn warnings(namespace: Option<&str>) -> Source {
     Source { fields: Some("type=Warning".into()), ..Source::within(EVENT, namespace) }
+}
+
+pub(crate) fn bindings(namespace: Option<&str>) -> Source {
+    Source::within(if namespace.is_some() { ROLE_BINDING } else { CLUSTER_ROLE_BINDING }, namespace)
 }
 
 pub(crate) fn mount_failures() -> Source {
@@ -201,6 +207,12 @@ impl View for Consumer {
 impl View for Content {
     fn of(object: &Value) -> Option<Self> {
         Some(Self::of(object))
+    }
+}
+
+impl View for Binding {
+    fn of(object: &Value) -> Option<Self> {
+        Self::of(object)
     }
 }
 

@@ -42,6 +42,8 @@ struct Subject {
     kind: Arc<Kind>,
     /// The fingerprint of the live object, if it has our label.
     live: Option<Digest>,
+    /// Whether its fields have yet to be taken over, which validation does not do.
+    awaits_takeover: bool,
 }
 
 /// Whether an object has passed validation before, so that creating it needs no dry run.
@@ -62,6 +64,9 @@ pub(in crate::reconciler) async fn recall(
     if matches!(verdicts.last(digest)?, Verdict::Unserved(_)) {
         return verdicts.recall(digest, None);
     }
+    if verdicts.last(digest)?.is_contested() {
+        run.report.contests.postpones(&object.id(), &run.request.clock)?;
+    }
     match run.cluster.locate(object, run.reads).await {
         Ok(Located::Served(_, live)) => verdicts.recall(digest, live),
         Ok(Located::Refused(..)) => verdicts.recall(digest, None),
@@ -69,7 +74,8 @@ pub(in crate::reconciler) async fn recall(
     }
 }
 
-/// Finds out what an object needs, without changing its content. `neighbours` are the objects of its revision.
+/// Finds out what an object needs, without changing its content, and during validation without writing to it.
+/// `neighbours` are the objects of its revision.
 pub(in crate::reconciler) async fn check(
     run: &mut Reconcile<'_>,
     verdicts: &mut VerdictCache,
@@ -88,7 +94,7 @@ pub(in crate::reconciler) async fn check(
             return Ok(Checked::Known(verdict));
         }
     };
-    let subject = Subject { wanted: apply::mark(run.request, object), digest, kind, live };
+    let subject = Subject { wanted: apply::mark(run.request, object), digest, kind, live, awaits_takeover: false };
     let mut task = Box::new(Task { subject, reads });
     match decide(&mut run.reading_into(&mut task.reads), &mut task.subject, neighbours, trust, live.is_none()).await {
         Ok(Action::Write(write, migration)) => Ok(Checked::Pending(task, write, migration)),
@@ -108,8 +114,11 @@ pub(in crate::reconciler) async fn execute(
         Checked::Known(verdict) => return Ok(verdict),
         Checked::Pending(task, write, migration) => (task, Ok(Action::Write(write, migration))),
     };
-    let was_settled = verdicts.last(task.subject.digest).is_some_and(|verdict| verdict.problem().is_none());
+    let was_settled = verdicts.last(task.subject.digest).is_some_and(|it| it.problem().is_none() || it.is_contested());
     let (mut on_task, mut attempts) = (run.reading_into(&mut task.reads), 1..ATTEMPTS);
+    if task.subject.awaits_takeover {
+        action = decide(&mut on_task, &mut task.subject, neighbours, Trust::Validated, false).await;
+    }
     let result = loop {
         let written = match action {
             Ok(Action::Write(next, migration)) => {
@@ -160,7 +169,7 @@ async fn decide(
     loop {
         let live = if assume_absent { None } else { run.cluster.get(&subject.kind, &subject.wanted.id()).await? };
         let action = match live {
-            Some(live) => compare(run, subject, &live).await,
+            Some(live) => compare(run, subject, &live, trust).await,
             None => prepare_creation(run, apply::create(&subject.wanted, neighbours), trust).await,
         };
         if !is_conflict(&action) || attempts.next().is_none() {
@@ -182,9 +191,21 @@ async fn prepare_creation(run: &mut Reconcile<'_>, write: Write, trust: Trust) -
     Ok(Action::Write(Box::new(write), None))
 }
 
-async fn compare(run: &mut Reconcile<'_>, subject: &mut Subject, live: &Object) -> Result<Action, Failure> {
+async fn compare(
+    run: &mut Reconcile<'_>,
+    subject: &mut Subject,
+    live: &Object,
+    trust: Trust,
+) -> Result<Action, Failure> {
     subject.saw(live);
     let wanted = &subject.wanted;
+    if trust == Trust::New
+        && let Some(action) =
+            run.ask(|request, state, facts| apply::try_takeover(request, state, wanted, live, facts)).await?
+    {
+        subject.awaits_takeover = true;
+        return Ok(action);
+    }
     let (claim, changes) =
         run.decide(|request, state, facts| apply::claim(request, state, wanted, live, facts)).await?;
     changes.result()?;
@@ -208,18 +229,24 @@ async fn write(
         switched.result()?.inspect(|switched| subject.saw(switched));
         migrate(run, migration, live).await?;
     }
-    let note = Note::of(run.state(), &subject.wanted, &write, was_settled, run.report.recent_repairs());
+    let note = Note::of(run.state(), &subject.wanted, &write, was_settled);
+    let edited = write.live().filter(|_| note.repair == Some(Repair::Drift)).cloned();
+    if let Some(problem) =
+        edited.as_ref().and_then(|live| run.report.contests.postpones(&live.id(), &run.request.clock))
+    {
+        return Ok(problem.into());
+    }
     let changes = run.write(write).await?;
     let written =
         changes.result()?.ok_or_else(|| Error::NoAnswer(format!("{} did not come back", subject.wanted.id())))?;
     subject.saw(written);
 
     run.report.events.extend(note.event);
-    if let Some(repair) = note.repair {
+    if note.repair.is_some() {
         run.report.metrics.repair();
-        if repair == Repair::Drift {
-            run.report.undid_an_edit();
-        }
+    }
+    if let Some(live) = edited {
+        run.report.contests.record(&live, &run.request.clock);
     }
     // An object that had no managed fields gets an entry for its old content, which the next look takes over.
     if fields::take_over(written, written).is_some() {

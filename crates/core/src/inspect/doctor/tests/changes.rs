@@ -37,6 +37,16 @@ fn rights_are_those_that_rbac_would_grant() {
 fn needs_follow_the_release_and_the_flags() {
     let cases = [
         ("csi-attacher:v4.12.0", json!([]), "patch volumeattachments/status", true),
+        ("csi-provisioner:v5.0.1", json!([]), "patch persistentvolumes", true),
+        ("csi-snapshotter:v8.6.0", json!([]), "update, patch volumesnapshotcontents/status", true),
+        ("csi-resizer:v2.0.0", json!([]), "list, watch volumeattributesclasses", true),
+        (
+            "csi-resizer:v2.0.0",
+            json!(["--feature-gates=VolumeAttributesClass=false"]),
+            "volumeattributesclasses",
+            false,
+        ),
+        ("snapshot-controller:v8.6.0", json!(["--enable-distributed-snapshotting"]), "list, watch nodes", true),
         ("csi-attacher:v2.1.0", json!([]), "volumeattachments/status", false),
         ("csi-resizer:v2.2.1", json!([]), "list, watch pods", true),
         ("csi-resizer:v2.2.1", json!(["-handle-volume-inuse-error=false"]), "pods", false),
@@ -189,4 +199,61 @@ fn a_namespace_of_someone_elses_keeps_its_level() {
     assert_finds(&check(&driver.change(), &[]), &[]);
     let refused = (Error, Check::PodSecurity, "refuses its pods for hostPath volumes, privileged");
     assert_finds(&check(&driver.change(), &[namespace("baseline")]), &[refused]);
+}
+
+#[test]
+fn a_fuse_plugin_with_no_strategy_and_a_controller_with_no_replica_are_warned_of() {
+    let mut driver = Sample::new("a");
+    driver.pod("DaemonSet")["volumes"].as_array_mut().unwrap().push(json!({"hostPath": {"path": "/dev/fuse"}}));
+    assert_finds(&check(&driver.change(), &[]), &[(Warning, Check::FuseMounts, "/dev/fuse")]);
+    driver.object("Deployment")["spec"]["replicas"] = json!(0);
+    let change = ProposedChange { has_strategy: true, ..driver.change() };
+    assert_finds(&check(&change, &[]), &[(Warning, Check::NoController, "scaled to zero")]);
+}
+
+#[test]
+fn a_webhook_is_a_deadlock_only_if_it_fails_closed_on_the_pods_beside_it() {
+    let rules = json!([{"apiGroups": [""], "operations": ["*"], "resources": ["pods"]}]);
+    let closed = json!({"name": "pods.example.com", "clientConfig": {"service": {"namespace": "a"}}, "rules": rules});
+    let elsewhere = json!({"matchLabels": {"kubernetes.io/metadata.name": "b"}});
+    for (field, value, deadlocks) in [
+        ("failurePolicy", json!("Fail"), true),
+        ("failurePolicy", json!("Ignore"), false),
+        ("namespaceSelector", elsewhere, false),
+        ("objectSelector", json!({"matchLabels": {"inject": "yes"}}), false),
+        ("rules", json!([]), false),
+    ] {
+        let (mut driver, mut webhook) = (Sample::new("a"), closed.clone());
+        webhook[field] = value;
+        driver.0.push(object(&kind::MUTATING_WEBHOOK_CONFIGURATION, "hook", json!({"webhooks": [webhook]})));
+        let found = [(Warning, Check::WebhookDeadlock, "covers the pods of Deployment a/a-controller")];
+        assert_finds(&check(&driver.change(), &[]), if deadlocks { &found } else { &[] });
+    }
+}
+
+#[test]
+fn a_snapshotter_must_agree_with_the_controller_and_a_probe_with_pod_security() {
+    let mut driver = Sample::new("a");
+    let args = json!(["--node-deployment", "--feature-gates=CSIVolumeGroupSnapshot=true"]);
+    let probe = json!({"httpGet": {"host": "localhost"}});
+    driver.pod("Deployment")["containers"][1] =
+        json!({"name": "s", "image": "csi-snapshotter:v8.2.0", "args": args, "livenessProbe": probe});
+    let says = |owner: Option<&str>, words: &str| {
+        let template = json!({"spec": {"containers": [{"name": "c", "image": "snapshot-controller:v8.6.0"}]}});
+        let metadata =
+            json!({"namespace": "b", "annotations": owner.map(|owner| json!({"csikeeper.io/owner": owner}))});
+        let level = json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "baseline"}}});
+        let cluster = [
+            object(&kind::DEPLOYMENT, "central", json!({"metadata": metadata, "spec": {"template": template}})),
+            object(&kind::NAMESPACE, "a", level),
+        ];
+        check(&driver.change(), &cluster).iter().any(|found| found.message.contains(words))
+    };
+    for (words, of_others, of_ours) in [
+        ("Deployment b/central gives it none", true, false),
+        ("older than 8.4", false, true),
+        ("a host in a probe", true, true),
+    ] {
+        assert_eq!([says(None, words), says(Some("SnapshotStack/cluster"), words)], [of_others, of_ours], "{words}");
+    }
 }

@@ -224,18 +224,35 @@ fn a_write_is_told_as_what_it_means() {
     let update = Write::Update { body: object.clone(), live: object.clone(), precondition: Precondition::SameUid };
     let recreate = Write::Recreate { body: object.clone(), live: object.clone() };
     let cases = [
-        (&new, &create, false, 0, None, None),
-        (&known, &create, true, 0, Some("Repaired"), Some(Repair::Missing)),
-        (&new, &update, false, 0, Some("Adopted"), None),
-        (&known, &update, false, 0, Some("Updated"), None),
-        (&known, &recreate, true, 0, Some("Recreated"), None),
-        (&known, &update, true, FIGHT_REPAIRS - 2, Some("Repaired"), Some(Repair::Drift)),
-        (&known, &update, true, FIGHT_REPAIRS - 1, Some("Contested"), Some(Repair::Drift)),
-        (&known, &update, true, FIGHT_REPAIRS, None, Some(Repair::Drift)),
+        (&new, &create, false, None, None),
+        (&known, &create, true, Some("Repaired"), Some(Repair::Missing)),
+        (&new, &update, false, Some("Adopted"), None),
+        (&known, &update, false, Some("Updated"), None),
+        (&known, &recreate, true, Some("Recreated"), None),
+        (&known, &update, true, Some("Repaired"), Some(Repair::Drift)),
     ];
-    for (state, write, was_settled, repairs, reason, repair) in cases {
-        let note = Note::of(state, &object, write, was_settled, repairs);
+    for (state, write, was_settled, reason, repair) in cases {
+        let note = Note::of(state, &object, write, was_settled);
         assert_eq!((note.event.as_ref().map(|event| event.reason.as_str()), note.repair), (reason, repair));
     }
     assert_eq!(Verdict::written(&object).problem().unwrap().reason(), Reason::RequestFailed);
+}
+
+#[test]
+fn an_installer_is_known_by_its_fields_and_protections_are_never_taken_over() {
+    let rendered = with(&controller("v1"), &json!({"data": {"key": "one"}}));
+    let finalizer = json!({"f:metadata": {"f:finalizers": {".": {}, r#"v:"example.com/hold""#: {}}}});
+    let cases = [
+        ("my-provider_v2", json!({"f:spec": {"f:selector": {}}}), true),
+        ("my-provider_v2", json!({"f:data": {".": {}, "f:key": {}}}), true),
+        ("injector", json!({"f:data": {"f:ca.crt": {}}}), false),
+        ("aggregator", json!({"f:rules": {}}), false),
+        ("kubectl-patch", finalizer, false),
+        ("kubectl-annotate", json!({"f:metadata": {"f:annotations": {"f:helm.sh/resource-policy": {}}}}), false),
+    ];
+    for (manager, owned, is_taken) in cases {
+        let entries = json!([{"manager": manager, "operation": "Update", "fieldsV1": owned}]);
+        let live = with(&rendered, &json!({"metadata": {"managedFields": entries}}));
+        assert_eq!(fields::take_over(&rendered, &live).is_some(), is_taken, "{entries}");
+    }
 }

@@ -9,8 +9,11 @@ use crate::{Object, Reason};
 
 fn using(kind: &str, version: &str) -> Object {
     // The pull policy is the one that the API server would fill in.
-    let container = json!({"name": "driver", "image": format!("disk:{version}"), "imagePullPolicy": "IfNotPresent"});
-    with_pod(&controller(version), &json!({"containers": [container], "volumes": [{kind: {"name": "used"}}]}))
+    let container = json!({"name": "driver", "image": format!("disk:{version}"), "imagePullPolicy": "IfNotPresent", "volumeMounts": [{"name": "v"}]});
+    with_pod(
+        &controller(version),
+        &json!({"containers": [container], "volumes": [{"name": "v", kind: {"name": "used"}}]}),
+    )
 }
 
 fn secret(value: &str) -> Object {
@@ -133,4 +136,99 @@ fn an_object_waits_for_its_crd_and_is_created_only_once_its_server_is_ready() {
     scenario.remove(&hook.id());
     scenario.put(pod_of(&controller("v1"), "a"));
     assert_eq!(awaited(&scenario), None);
+}
+
+/// The workload after a reconcile, and whether that has changed its pod template.
+fn applied(scenario: &Scenario, rendered: &Object, live: Option<&Object>) -> (Object, bool) {
+    let after = merge_live_fields(&wanted(scenario, rendered), live);
+    let restarts = live.is_some_and(|live| live.pod_template() != after.pod_template());
+    (after, restarts)
+}
+
+#[test]
+fn a_secret_that_arrives_late_restarts_nothing_and_an_unmounted_one_is_not_needed() {
+    let (workload, mut scenario) = (using("secret", "v1"), Scenario::installed(&[using("secret", "v1")]));
+    let (waiting, _) = applied(&scenario, &workload, None);
+    scenario.put(secret("b25l"));
+    let (started, restarts) = applied(&scenario, &workload, Some(&waiting));
+    assert!(!restarts);
+    scenario.put(secret("dHdv"));
+    assert!(applied(&scenario, &workload, Some(&started)).1);
+
+    let unmounted =
+        with_pod(&controller("v1"), &json!({"volumes": [{"name": "v", "secret": {"secretName": "absent"}}]}));
+    assert_eq!(prepared(&scenario, &unmounted, &scenario.progress(&scenario.revisions)).unwrap().lack, None);
+}
+
+#[test]
+fn pods_restart_once_for_each_change_of_their_accounts_cloud_identity() {
+    let workload = with_pod(&using("emptyDir", "v1"), &json!({"serviceAccountName": "own"}));
+    let spec = |key: &str, value: &str| {
+        let annotations = json!({"metadata": {"annotations": {key: value}}});
+        [with(&namespaced("v1", "ServiceAccount", "own"), &annotations), workload.clone()]
+    };
+    let role = "eks.amazonaws.com/role-arn";
+    // The first two are as a release left them that recorded no identity.
+    for (first, is_recorded) in [(spec("note", "a"), false), (spec(role, "one"), false), (spec("note", "a"), true)] {
+        let mut scenario = Scenario::installed(&first);
+        let mut live = if is_recorded { applied(&scenario, &workload, None).0 } else { workload.clone() };
+        if is_recorded {
+            scenario.state.good = None;
+        }
+        for (next, restarts) in
+            [(first.clone(), false), (spec(role, "two"), true), (spec("note", "b"), true), (spec("note", "c"), false)]
+        {
+            scenario.upgrade(&next);
+            let after = applied(&scenario, &workload, Some(&live));
+            assert_eq!(after.1, restarts);
+            live = after.0;
+            assert_eq!(applied(&scenario, &workload, Some(&live)), (live.clone(), false));
+        }
+    }
+}
+
+#[test]
+fn an_old_pod_makes_room_only_if_it_is_what_keeps_the_new_one_away() {
+    let ports = json!({"containers": [{"name": "driver", "ports": [{"containerPort": 1, "hostPort": 1}]}]});
+    let (plain, with_port) = (controller("v2"), with_pod(&controller("v2"), &ports));
+    let roomy = with(&plain, &json!({"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": "50%"}}}}));
+    let (affinity, port) = ("2 node(s) didn't match pod anti-affinity rules", "2 node(s) didn't have free ports");
+    let cases = [
+        (&plain, &plain, affinity, &["a", "b"][..], json!(1)),
+        (&plain, &plain, affinity, &["a"], json!(2)),
+        (&with_port, &with_port, port, &["a", "b"], json!(1)),
+        (&plain, &with_port, port, &["a", "b"], json!(null)),
+        (&plain, &plain, "2 Insufficient cpu", &["a", "b"], json!(null)),
+        (&plain, &roomy, affinity, &["a", "b"], json!("50%")),
+    ];
+    for (old, new, why, nodes, room) in cases {
+        let mut scenario = Scenario::installed(std::slice::from_ref(new));
+        scenario.edit(&new.id(), &json!({"status": {"replicas": 3, "updatedReplicas": 1}}));
+        for node in nodes {
+            scenario.put(pod_of(old, node));
+        }
+        let owners = json!([{"kind": "ReplicaSet", "name": "controller-2", "uid": "new", "controller": true}]);
+        let refused = json!([{"type": "PodScheduled", "reason": "Unschedulable", "message": why}]);
+        let pending = json!({"metadata": {"ownerReferences": owners}, "spec": {"nodeName": null}, "status": {"conditions": refused}});
+        scenario.put(with(&pod_of(new, "none"), &pending));
+        let first = wanted(&scenario, new);
+        assert_eq!(first.json()["spec"]["strategy"]["rollingUpdate"]["maxUnavailable"], room, "{why}");
+
+        // It stands while the old pods go, and ends with the last of them.
+        scenario.edit(&new.id(), first.json());
+        scenario.objects.retain(|object| object.kind() != "Pod");
+        assert_eq!(wanted(&scenario, new), first);
+        scenario.edit(&new.id(), &json!({"status": {"replicas": 2, "updatedReplicas": 2}}));
+        assert_eq!(wanted(&scenario, new), *new);
+    }
+}
+
+#[test]
+fn an_account_keeps_the_pull_secret_of_its_clusters_registry() {
+    let account = |names: &[&str]| {
+        let secrets: Vec<_> = names.iter().map(|name| json!({"name": name})).collect();
+        with(&namespaced("v1", "ServiceAccount", "own"), &json!({"imagePullSecrets": secrets}))
+    };
+    let live = account(&["spec", "stray", "own-dockercfg-x"]);
+    assert_eq!(merge_live_fields(&account(&["spec"]), Some(&live)), account(&["spec", "own-dockercfg-x"]));
 }

@@ -3,9 +3,9 @@
 
 use serde_json::{Map, Value};
 
+use super::fields::{is_ours, unite};
 use crate::Object;
 use crate::object::items;
-use crate::reconcile::apply::fields::{is_ours, unite};
 
 /// The fields under one place that we own, and that others do, in the form of `fieldsV1`.
 #[derive(Clone, Copy)]
