@@ -294,6 +294,13 @@ spec:
                       description: Fields of the CSIDriver's spec. `attachRequired` and `storageCapacity` follow from the capabilities.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
+                    fsType:
+                      description: |-
+                        The file system of a volume whose class names none, such as ext4. Set it for a driver of block devices: the kubelet
+                        does not give a volume with no type to a pod's `fsGroup`, so only root could write there.
+                      minLength: 1
+                      nullable: true
+                      type: string
                     image:
                       description: The driver's image. `self` is the operator's own, for a build that holds both.
                       minLength: 1
@@ -956,7 +963,9 @@ spec:
                     type: object
                   type: array
                 conditions:
-                  description: Ready, Available, Progressing, Degraded and Upgradeable, and Stalled while a person must act.
+                  description: |-
+                    Ready, Available, Progressing, Degraded and Upgradeable, and only while they are true: Stalled, when a
+                    person must act, Paused, and `HelmRelease`, when `helm uninstall` would delete the objects.
                   items:
                     properties:
                       lastTransitionTime:
@@ -1044,8 +1053,8 @@ spec:
                             type: string
                           reason:
                             description: |-
-                              `PodsFailing`, `Unschedulable` or `NotRegistered`; or `NodeDown` or `NodeJoining`, which do not count against
-                              Ready.
+                              `PodsFailing`, `Unschedulable`, `NotRegistered` or `VolumesInUse`; `NodeDown`, which counts against Ready only if
+                              volumes are mounted there; or `NodeJoining` or `NodeTainted`, which never do.
                             type: string
                         required:
                           - message
@@ -1232,6 +1241,12 @@ spec:
                   default: {}
                   description: The snapshot controller, which binds snapshots to their contents.
                   properties:
+                    distributedSnapshotting:
+                      description: |-
+                        Whether it hands snapshots to snapshotters that run on each node, as those of `provisioning: PerNode` do. Unset:
+                        whenever such a snapshotter runs in the cluster.
+                      nullable: true
+                      type: boolean
                     image:
                       description: "Its image. Unset or empty: the Kubernetes project's, of the release that the CRDs match."
                       nullable: true
@@ -1381,6 +1396,13 @@ spec:
                       description: For Builtin, how long the webhook's certificate is valid, such as `8760h`, which is the default.
                       nullable: true
                       type: string
+                    port:
+                      description: "The port of its pods, which the API server must be able to reach. Unset: 8443."
+                      format: int32
+                      maximum: 65535.0
+                      minimum: 1024.0
+                      nullable: true
+                      type: integer
                     propagationSeconds:
                       description: |-
                         For Builtin, how long a changed Secret takes to reach the pods. Each step of a rotation waits this long. Unset:
@@ -1458,7 +1480,9 @@ spec:
                     type: object
                   type: array
                 conditions:
-                  description: Ready, Available, Progressing, Degraded and Upgradeable, and Stalled while a person must act.
+                  description: |-
+                    Ready, Available, Progressing, Degraded and Upgradeable, and only while they are true: Stalled, when a
+                    person must act, Paused, and `HelmRelease`, when `helm uninstall` would delete the objects.
                   items:
                     properties:
                       lastTransitionTime:
@@ -1546,8 +1570,8 @@ spec:
                             type: string
                           reason:
                             description: |-
-                              `PodsFailing`, `Unschedulable` or `NotRegistered`; or `NodeDown` or `NodeJoining`, which do not count against
-                              Ready.
+                              `PodsFailing`, `Unschedulable`, `NotRegistered` or `VolumesInUse`; `NodeDown`, which counts against Ready only if
+                              volumes are mounted there; or `NodeJoining` or `NodeTainted`, which never do.
                             type: string
                         required:
                           - message

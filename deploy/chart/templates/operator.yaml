@@ -388,6 +388,12 @@ rules:
       - watch
       - patch
   - apiGroups:
+      - snapshot.storage.k8s.io
+    resources:
+      - volumesnapshotcontents
+    verbs:
+      - create
+  - apiGroups:
       - config.openshift.io
     resources:
       - clusteroperators
