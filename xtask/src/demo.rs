@@ -14,6 +14,8 @@ use crate::{OPERATOR, image};
 const OPERATOR_IMAGE: &str = "csikeeper:demo";
 const MESSAGE: &str = "Hello from a volume of the sample driver";
 const TIMEOUT: &str = "--timeout=3m";
+const RELEASE: &str = "sample";
+const FILE: &str = "driver.yaml";
 
 pub(crate) fn run(keep: bool) -> Result<()> {
     let progress = Progress { start: Instant::now(), step: Cell::new(0) };
@@ -34,7 +36,8 @@ pub(crate) fn run(keep: bool) -> Result<()> {
     match (&outcome, without_nodes) {
         (Err(_), _) => demo.show_state(),
         (Ok(()), None) => {
-            demo.progress.step("Done: the driver was installed, used, repaired, and saved from a bad upgrade");
+            demo.progress
+                .step("Done: the driver was taken over from Helm while in use, repaired, and saved from a bad upgrade");
         }
         (Ok(()), Some(reason)) => {
             demo.progress.step("Done: the driver was installed and repaired");
@@ -71,7 +74,7 @@ struct Demo {
 impl Demo {
     fn with_nodes(progress: Progress) -> Result<Self> {
         progress.step("Building the images of the operator and the sample driver (minutes, the first time)");
-        let operator = image::build(OPERATOR_IMAGE, "dev", None)?;
+        let operator = image::build(OPERATOR_IMAGE, "dev", false, None)?;
         let sample = sample::image()?;
         progress.step("Starting a cluster with two nodes");
         let cluster = Cluster::start(&Options { nodes: 2, ..Options::default() })?;
@@ -90,11 +93,9 @@ impl Demo {
     }
 
     fn play_on_nodes(&self) -> Result<()> {
-        self.progress.step("Installing the operator");
-        show(self.csikeeper().args(["install", "--image", OPERATOR_IMAGE]))?;
-        self.kubectl(&format!("-n csikeeper rollout status deployment/csikeeper {TIMEOUT}"))?;
-        self.import("Handing the sample driver's manifests to the operator", &self.driver)?;
-        self.until_ready()?;
+        self.progress.step("Installing the sample driver with Helm, as its users have it today");
+        let (chart, namespace) = (self.chart(&self.driver, "1.0.0")?, &self.driver.namespace);
+        show(self.cluster.helm().args(["install", RELEASE, &chart, "-n", namespace]).current_dir(self.cluster.dir()))?;
 
         self.progress.step("Writing to one of its volumes from a pod");
         let pod = sample::writer_pod(&self.driver, "writer", MESSAGE);
@@ -105,6 +106,16 @@ impl Demo {
         let log = self.query("logs writer")?;
         print!("{log}");
         ensure!(log.trim() == MESSAGE, "the pod did not read back what it wrote");
+
+        self.progress.step("Installing the operator");
+        show(self.csikeeper().args(["install", "--image", OPERATOR_IMAGE]))?;
+        self.kubectl(&format!("-n csikeeper rollout status deployment/csikeeper {TIMEOUT}"))?;
+
+        self.progress.step("Taking the release over");
+        let pods = || self.query(&format!("-n {namespace} get pods -o jsonpath={{.items[*].metadata.uid}}"));
+        let before = pods()?;
+        show(self.csikeeper().args(["takeover", RELEASE, "-n", namespace, "--output", FILE, "--yes"]))?;
+        ensure!(pods()? == before, "the takeover replaced a pod");
 
         self.delete_daemon_set()?;
         // The gate updates the DaemonSet by `OnDelete`, for which there is no `kubectl rollout status`.
@@ -123,32 +134,37 @@ impl Demo {
         operator.args(["run", "--no-leader-election", "--listen", "127.0.0.1:0", "--kubeconfig"]);
         eprintln!("$ {} &", command::describe(operator.arg(self.cluster.kubeconfig())));
         self.cluster.spawn(OPERATOR, &mut operator)?;
-        self.import("Handing the sample driver's manifests to the operator", &self.driver)?;
+        self.progress.step("Handing the sample driver's chart to the operator");
+        let mut import = self.csikeeper();
+        import.args(["import", "--chart", &self.chart(&self.driver, "1.0.0")?, "-n", &self.driver.namespace]);
+        eprintln!("$ {} >{FILE}", command::describe(&import));
+        fs::write(self.cluster.dir().join(FILE), command::output(&mut import)?)?;
+        self.apply()?;
         self.kubectl(&format!("wait --for=condition=Ready=false storagedriver/{} {TIMEOUT}", self.driver.name))?;
         self.status(&[])?;
         eprintln!("With no node to run on, the driver is not Ready, and its status says so.");
         self.delete_daemon_set()
     }
 
-    fn import(&self, title: &str, driver: &sample::Options) -> Result<()> {
-        self.progress.step(title);
-        eprintln!("$ csikeeper import - <sample-driver.yaml >driver.yaml");
-        let resource = command::pipe(self.csikeeper().args(["import", "-"]), &sample::manifests(driver))?;
-        fs::write(self.cluster.dir().join("driver.yaml"), resource)?;
-        eprintln!("$ csikeeper plan driver.yaml");
-        let planned = self.csikeeper().args(["plan", "driver.yaml"]).current_dir(self.cluster.dir()).status()?;
+    /// Writes a version of the sample driver's chart, and returns its folder.
+    fn chart(&self, driver: &sample::Options, version: &str) -> Result<String> {
+        let folder = format!("./sample-{version}");
+        sample::chart(driver, version, sample::DRIVER_IMAGE, &self.cluster.dir().join(&folder))?;
+        Ok(folder)
+    }
+
+    fn apply(&self) -> Result<()> {
+        eprintln!("$ csikeeper plan {FILE}");
+        let planned = self.csikeeper().args(["plan", FILE]).status()?;
         ensure!(planned.code() == Some(1), "csikeeper plan did not find a change that can be applied");
-        show(
-            self.cluster
-                .kubectl()
-                .args(["apply", "--server-side", "-f", "driver.yaml"])
-                .current_dir(self.cluster.dir()),
-        )
+        show(self.cluster.kubectl().args(["apply", "--server-side", "-f", FILE]).current_dir(self.cluster.dir()))
     }
 
     fn upgrade_badly(&self) -> Result<()> {
         let broken = sample::Options { misbehave: Some(sample::Misbehave::Crash), ..self.driver.clone() };
-        self.import("Upgrading to a version whose node plugin crashes", &broken)?;
+        self.progress.step("Upgrading to a version whose node plugin crashes");
+        show(self.csikeeper().args(["import", "--into", FILE, "--chart", &self.chart(&broken, "1.1.0")?]))?;
+        self.apply()?;
         let driver = format!("storagedriver/{}", self.driver.name);
         self.kubectl(&format!("wait --for=jsonpath={{.status.rollout.state}}=RolledBack {driver} {TIMEOUT}"))?;
         self.kubectl(&format!("wait --for=condition=Progressing=false {driver} {TIMEOUT}"))?;
@@ -208,7 +224,8 @@ impl Demo {
 
     fn csikeeper(&self) -> Command {
         let mut csikeeper = Command::new(&self.operator);
-        csikeeper.env("KUBECONFIG", self.cluster.kubeconfig());
+        csikeeper.env("KUBECONFIG", self.cluster.kubeconfig()).current_dir(self.cluster.dir());
+        csikeeper.env("CSIKEEPER_HELM", self.cluster.helm().get_program());
         csikeeper
     }
 

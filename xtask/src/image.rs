@@ -1,9 +1,9 @@
-//! The operator's image: one static binary.
+//! The operator's images: one static binary, with or without Helm beside it.
 
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use csikeeper_testkit::{cargo, image};
+use csikeeper_testkit::{cargo, image, tools};
 
 use crate::OPERATOR;
 
@@ -15,14 +15,18 @@ pub(crate) struct Built {
 }
 
 /// Builds the operator in `profile`. With no `output`, the archive goes beside the binary.
-pub(crate) fn build(tag: &str, profile: &str, output: Option<PathBuf>) -> Result<Built> {
+pub(crate) fn build(tag: &str, profile: &str, with_helm: bool, output: Option<PathBuf>) -> Result<Built> {
     ensure!(cfg!(target_os = "linux"), "the image holds a binary built here, so it needs Linux; use the Dockerfile");
     // Before the build, which takes minutes.
     image::qualify(tag)?;
     let binary = cargo::build_static(OPERATOR, profile)?;
     let libraries = image::libraries(&binary)?;
     ensure!(libraries.is_empty(), "{} should be static, but loads {libraries:?}", binary.display());
-    let archive = output.unwrap_or_else(|| binary.with_extension("tar"));
-    image::from_binary(tag, &binary, &archive)?;
+    let archive = output.unwrap_or_else(|| binary.with_extension(if with_helm { "helm.tar" } else { "tar" }));
+    if with_helm {
+        image::with_helm(tag, &binary, &tools::helm_program()?, &archive)?;
+    } else {
+        image::from_binary(tag, &binary, &archive)?;
+    }
     Ok(Built { binary, archive })
 }

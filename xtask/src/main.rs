@@ -12,7 +12,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 
 /// The operator's package, and its binary.
@@ -49,9 +49,13 @@ fn command_line() -> Command {
             .arg(Arg::new("arguments").value_parser(value_parser!(OsString)).num_args(..).allow_hyphen_values(true)),
         Command::new("image")
             .about("Write the operator's image as an OCI archive")
-            .arg(option("tag", "The image's name").value_name("NAME:TAG").default_value(image::DEFAULT_TAG))
+            .arg(switch("helm", "Add Helm, which spec.chart needs"))
             .arg(
-                option("output", "The archive [default: target/release/csikeeper.tar]")
+                option("tag", "The image's name [default: csikeeper:VERSION, or csikeeper:VERSION-helm]")
+                    .value_name("NAME:TAG"),
+            )
+            .arg(
+                option("output", "The archive [default: target/release/csikeeper.tar, or csikeeper.helm.tar]")
                     .value_name("FILE")
                     .value_parser(value_parser!(PathBuf)),
             ),
@@ -73,9 +77,11 @@ fn run(matches: &ArgMatches) -> Result<()> {
         Some(("faults", options)) => faults::run(options),
         Some(("bench", _)) => bench::run(std::env::args_os().skip(2)),
         Some(("image", options)) => {
-            let tag = options.get_one::<String>("tag").context("no tag")?;
+            let with_helm = options.get_flag("helm");
+            let default = format!("{}{}", image::DEFAULT_TAG, if with_helm { "-helm" } else { "" });
+            let tag = options.get_one::<String>("tag").unwrap_or(&default);
             let output = options.get_one::<PathBuf>("output").cloned();
-            println!("{}", image::build(tag, "release", output)?.archive.display());
+            println!("{}", image::build(tag, "release", with_helm, output)?.archive.display());
             Ok(())
         }
         Some(("package", options)) => package::run(options.get_flag("quick")),

@@ -23,7 +23,7 @@ pub(crate) fn run(arguments: impl Iterator<Item = OsString>) -> Result<()> {
         eprintln!("warning: {error:#}");
     }
     // Fetched here, where the progress can be seen. Whether a tier matters is for the chosen tests to say.
-    for tier in [Tier::ControlPlane, Tier::Nodes, Tier::Lua, Tier::Promtool] {
+    for tier in [Tier::ControlPlane, Tier::Nodes, Tier::Lua, Tier::Promtool, Tier::Helm3] {
         tier.obstacle();
     }
 

@@ -5,6 +5,7 @@ use csikeeper_core::render::settings::observation::images_in_settings;
 use csikeeper_core::render::settings::observation::{images, mirror_of};
 use serde_json::{Value, json};
 
+use crate::cluster;
 use crate::output::{self, Format, note};
 use crate::render::{self, Source};
 
@@ -21,8 +22,8 @@ pub(crate) struct Args {
     output: Option<Format>,
 }
 
-pub(crate) fn run(args: &Args) -> Result<()> {
-    let (resources, observed) = render::read(&args.source)?;
+pub(crate) async fn run(args: &Args, cluster: &cluster::Args) -> Result<()> {
+    let (resources, observed) = render::read(&args.source, cluster).await?;
     let objects = render::objects(&resources, &args.source, &observed)?;
     let pulled = images(&objects);
     for (place, image) in images_in_settings(&objects) {

@@ -24,7 +24,7 @@ pub(crate) fn read_bundle(paths: &[PathBuf]) -> Result<Bundle> {
             if io::stdin().is_terminal() {
                 note("reading manifests from standard input; end with Ctrl-D");
             }
-            reader.add("<stdin>", &read_bounded(io::stdin().lock()).context("cannot read standard input")?)?;
+            reader.add("<stdin>", &read_standard_input()?)?;
         } else if path.is_dir() {
             reader.add_folder(path)?;
         } else {
@@ -41,6 +41,10 @@ pub(crate) fn read_file(path: &Path) -> Result<Vec<u8>> {
         bail!("URLs are not fetched; download the file, or pipe it in: `curl -fsSL URL | csikeeper import -`");
     }
     File::open(path).and_then(read_bounded).with_context(|| format!("cannot read {name}"))
+}
+
+pub(crate) fn read_standard_input() -> Result<Vec<u8>> {
+    read_bounded(io::stdin().lock()).context("cannot read standard input")
 }
 
 /// A path as it may be printed.
@@ -73,8 +77,7 @@ impl Reader {
     fn add_folder(&mut self, folder: &Path) -> Result<()> {
         ensure!(
             !folder.join("Chart.yaml").is_file(),
-            "{} is an unrendered Helm chart; render it first: \
-             `helm template NAME CHART --include-crds --namespace NAMESPACE | csikeeper import -`",
+            "{0} is an unrendered Helm chart; import it with `csikeeper import --chart {0}`",
             shown(folder)
         );
         if let Some(path) = KUSTOMIZATIONS.iter().map(|name| folder.join(name)).find(|path| path.is_file()) {

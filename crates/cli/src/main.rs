@@ -1,5 +1,6 @@
 //! The csikeeper command: the operator, and the commands that feed it.
 
+mod chart;
 mod cluster;
 mod doctor;
 mod findings;
@@ -20,6 +21,7 @@ mod rollout;
 mod run;
 mod shell;
 mod status;
+mod takeover;
 mod uninstall;
 mod webhook;
 
@@ -34,7 +36,8 @@ const NAME: &str = "csikeeper";
 const EXAMPLES: &str = "\
 Examples:
   csikeeper install --image example.com/csikeeper:v0.1.0
-  csikeeper import deploy/ | kubectl apply --server-side -f -
+  csikeeper import --chart CHART --repo URL | kubectl apply --server-side -f -
+  csikeeper takeover RELEASE -n kube-system
   csikeeper status --wait";
 
 /// Installs, upgrades, repairs and removes any Kubernetes CSI driver
@@ -53,7 +56,8 @@ enum Command {
     Uninstall(uninstall::Args),
     Run(run::Args),
     Webhook(webhook::Args),
-    Import(import::Args),
+    Import(Box<import::Args>),
+    Takeover(takeover::Args),
     Render(render::Args),
     Plan(plan::Args),
     Status(status::Args),
@@ -102,10 +106,11 @@ fn dispatch(Cli { command, cluster }: Cli) -> Result<ExitCode> {
         Command::Status(args) => block_on(status::run(args, &cluster)),
         Command::Rollout(args) => block_on(rollout::run(args, &cluster)),
         Command::Webhook(args) => block_on(webhook::run(args, &cluster)),
-        Command::Import(args) => import::run(args),
-        Command::Render(args) => render::run(&args),
+        Command::Import(args) => block_on(import::run(*args, &cluster)),
+        Command::Takeover(args) => block_on(takeover::run(args, &cluster)),
+        Command::Render(args) => block_on(render::run(&args, &cluster)),
         Command::Plan(args) => return block_on(async { Ok(plan::run(args, &cluster).await) }),
-        Command::Images(args) => images::run(&args),
+        Command::Images(args) => block_on(images::run(&args, &cluster)),
         Command::Doctor(args) => return block_on(doctor::run(args, &cluster)),
         Command::Probe(args) => block_on(probe::run(args, &cluster)),
         Command::ProbeVolume(args) => probe::exercise(&args),

@@ -7,12 +7,13 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use csikeeper_core::Object;
 use csikeeper_core::inspect::doctor::{Finding, Severity};
 use csikeeper_core::inspect::plan::ResourcePlan;
+use csikeeper_core::{Object, ObjectId};
 use csikeeper_runtime::Options;
+use csikeeper_runtime::client::Api;
 use csikeeper_runtime::inspect::doctor::{self, ProposedChange};
-use csikeeper_runtime::inspect::plan;
+use csikeeper_runtime::inspect::plan::{self, Proposal};
 use serde::Serialize;
 
 use crate::installed::Installed;
@@ -44,7 +45,7 @@ pub(crate) struct Args {
 }
 
 #[derive(Serialize)]
-struct Report {
+pub(crate) struct Report {
     result: Verdict,
     resources: Vec<Planned>,
 }
@@ -75,14 +76,34 @@ pub(crate) async fn run(args: Args, cluster: &cluster::Args) -> ExitCode {
 
 async fn plan(args: Args, cluster: &cluster::Args) -> Result<Verdict> {
     let documents = input::read_paths(std::slice::from_ref(&args.file))?;
-    let mut proposal = proposal::read(&args.file, documents)?;
+    let proposal = proposal::read(&args.file, documents)?;
     let api = cluster.connect()?;
     let installed = Installed::find(&api, args.namespace).await?;
-    proposal::add_installation(&mut proposal, &installed)?;
+    let report = report(&api, proposal, installed, args.image, args.pmem).await?;
+    match args.output {
+        Some(format) => output::report(&report, format)?,
+        None => report.print()?,
+    }
+    Ok(report.result)
+}
 
+/// The plan of one resource, for the installed operator.
+pub(crate) async fn of(api: &Api, resource: &Object) -> Result<Report> {
+    let proposal = Proposal { resources: vec![resource.clone()], ..Proposal::default() };
+    report(api, proposal, Installed::find(api, None).await?, None, pmem::Defaults::default()).await
+}
+
+async fn report(
+    api: &Api,
+    mut proposal: Proposal,
+    installed: Installed,
+    image: Option<String>,
+    pmem: pmem::Defaults,
+) -> Result<Report> {
+    proposal::add_installation(&mut proposal, &installed)?;
     let mut options = Options::new(NAME, env!("CARGO_PKG_VERSION"));
-    options.image = args.image.or_else(|| installed.image());
-    let defaults = args.pmem.or_flags(&installed.flags());
+    options.image = image.or_else(|| installed.image());
+    let defaults = pmem.or_flags(&installed.flags());
     options.namespace = Some(installed.namespace);
     let plan = plan::plan(run::operator(api.client.clone(), options, &defaults), &proposal).await?;
     for text in &plan.notes {
@@ -100,13 +121,24 @@ async fn plan(args: Args, cluster: &cluster::Args) -> Result<Verdict> {
         };
         resources.push(Planned { planned, findings });
     }
-    let report =
-        Report { result: resources.iter().map(Planned::verdict).max().unwrap_or(Verdict::NoChanges), resources };
-    match args.output {
-        Some(format) => output::report(&report, format)?,
-        None => text::of(&report).print()?,
+    Ok(Report { result: resources.iter().map(Planned::verdict).max().unwrap_or(Verdict::NoChanges), resources })
+}
+
+impl Report {
+    pub(crate) fn print(&self) -> Result<()> {
+        text::of(self).print()
     }
-    Ok(report.result)
+
+    /// Whether the operator would refuse the change, whatever the checks have found.
+    pub(crate) fn is_refused(&self) -> bool {
+        self.resources.iter().any(|resource| !resource.planned.problems.is_empty())
+    }
+
+    /// The workloads that would lose pods.
+    pub(crate) fn restarted(&self) -> Vec<&ObjectId> {
+        let restarts = self.resources.iter().flat_map(|resource| &resource.planned.restarts);
+        restarts.filter(|restart| !restart.pods.is_empty()).map(|restart| &restart.workload).collect()
+    }
 }
 
 fn change(planned: &ResourcePlan, provided: &[Object]) -> ProposedChange {

@@ -12,7 +12,7 @@ use crate::cluster::{self, explain};
 use crate::install;
 use crate::output::{self, Format};
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub(crate) struct Defaults {
     /// The driver image of a PmemCSIDeployment that names none; `self` is the operator's own [default: PMEM-CSI v1.1.0]
     #[arg(long, value_name = "IMAGE", value_parser = cluster::image)]

@@ -16,6 +16,7 @@ use tokio::time::{Instant, timeout_at};
 use self::reader::{Reader, Target};
 use crate::cluster;
 use crate::output::{self, Format, Text, Tone, note};
+use csikeeper_runtime::client::Api;
 
 /// Not every remedy changes the generation: `rollout retry` does not, nor does deleting a conflicting object. So the
 /// operator gets this long to withdraw Stalled, and a resource this long to appear.
@@ -69,6 +70,13 @@ pub(crate) async fn run(args: Args, cluster: &cluster::Args) -> Result<()> {
         note(&reader.absence());
     }
     if args.watch { watch(&args, &mut reader, resources).await } else { Ok(()) }
+}
+
+/// As `status storagedriver/NAME --wait`.
+pub(crate) async fn wait_for(api: Api, name: &str, timeout: Duration) -> Result<()> {
+    let target = Target::parse(&format!("storagedriver/{name}")).ok();
+    let mut reader = Reader::new(api, target.clone())?;
+    wait(&Args { target, watch: false, wait: true, timeout, output: None }, &mut reader).await
 }
 
 fn show(args: &Args, resources: &[Overview]) -> Result<()> {
@@ -166,7 +174,7 @@ fn clock() -> String {
 }
 
 /// A bare number is seconds, as for `probe --timeout`.
-fn duration(text: &str) -> Result<Duration, &'static str> {
+pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
     let parsed = text.parse().map(SignedDuration::from_secs).ok().or_else(|| text.parse().ok());
     let parsed = parsed.and_then(|parsed| Duration::try_from(parsed).ok());
     parsed

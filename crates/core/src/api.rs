@@ -1,5 +1,6 @@
 //! The resources of `csikeeper.io/v1alpha1`.
 
+mod chart;
 mod classes;
 mod cluster;
 mod config;
@@ -17,6 +18,7 @@ mod tls;
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
+pub use chart::{CaSource, ChartSpec, ChartStatus, ImportRecord, ValuesSource};
 pub use classes::{ReclaimPolicy, StorageClassSpec, VolumeBindingMode, VolumeSnapshotClassSpec};
 pub use cluster::{CloudConfig, ClusterSetting};
 pub use config::{
@@ -50,6 +52,8 @@ pub mod annotations {
     pub const RETRY: &str = "csikeeper.io/retry";
     /// `REVISION` or `REVISION@GENERATION`: runs an earlier revision until the spec changes.
     pub const PIN_REVISION: &str = "csikeeper.io/pin-revision";
+    /// Each new value renders `spec.chart` afresh, with new generated passwords and certificates.
+    pub const REGENERATE: &str = "csikeeper.io/regenerate";
 }
 
 /// The CustomResourceDefinition of a kind whose status is [`Status`].

@@ -17,13 +17,14 @@ use std::collections::{BTreeSet, HashMap};
 use serde_json::{Value, json};
 
 pub use self::error::ImportError;
-pub use self::existing::{Upgraded, upgrade};
+pub use self::existing::{Existing, Upgraded, upgrade};
 pub use self::selector::{Selector, SelectorError};
-use crate::Object;
+use crate::api::ImportRecord;
 use crate::manifest::{Bundle, Document, Origin, printable};
 use crate::model::topology::DriverTopology;
 use crate::object::keys::{CREATE_ONLY, OWN_GROUP};
-use crate::object::{items, set};
+use crate::object::{child, items, remove, set};
+use crate::{Object, ObjectId};
 
 /// The largest resource, as JSON. The rest of etcd's 1.5 MiB is for status and managed fields.
 const MAX_RESOURCE_BYTES: usize = 1 << 20;
@@ -45,6 +46,10 @@ pub struct Options {
     pub keep: Vec<Selector>,
     /// Further objects to leave out.
     pub exclude: Vec<Selector>,
+    /// Those of `keep` and `exclude` that a file has remembered. A later release may lack their objects.
+    pub remembered: Vec<Selector>,
+    /// Whether the objects are for the operator, which stores them sealed and not in the resource. Secrets then stay.
+    pub is_for_operator: bool,
 }
 
 /// The result of [`import`].
@@ -55,25 +60,80 @@ pub struct Imported {
     pub resource: Value,
     /// What was left out or changed and what to do about it, one printable line each.
     pub notes: Vec<String>,
+    /// The objects that were left out, but for tests.
+    pub left_out: Vec<LeftOut>,
+}
+
+/// An object that an import has left out.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct LeftOut {
+    /// Its identity. It has a namespace only if the input gave it one.
+    pub id: ObjectId,
+    /// The events at which it would run, if it is a hook's Job or Pod.
+    pub hook: Option<String>,
+    /// Whether it is a hook of any kind, which may not exist in the cluster.
+    pub is_hook: bool,
+}
+
+impl Options {
+    /// Adds what a file has remembered. A flag that names the same object wins.
+    pub fn remember(&mut self, record: &ImportRecord) -> Result<(), ImportError> {
+        let given = [&self.keep[..], &self.exclude].concat();
+        for (list, texts) in [(&mut self.keep, &record.keep), (&mut self.exclude, &record.exclude)] {
+            let mut earlier = Selector::parse_all("spec.importedFrom", texts)?;
+            earlier.retain(|selector| !given.iter().any(|other| other.is_like(selector)));
+            self.remembered.extend(earlier.clone());
+            list.splice(..0, earlier);
+        }
+        Ok(())
+    }
+
+    /// Writes down what a later import is to remember.
+    pub fn record(&self, record: &mut ImportRecord) {
+        let texts = |list: &[Selector]| list.iter().map(ToString::to_string).collect();
+        (record.keep, record.exclude) = (texts(&self.keep), texts(&self.exclude));
+    }
+}
+
+impl Imported {
+    /// The objects in `spec.manifests`.
+    pub fn objects(&self) -> Vec<Object> {
+        objects_of(&self.resource["spec"]["manifests"])
+    }
+
+    /// Sets a field of the spec, or with null or an empty map removes it.
+    pub fn set(&mut self, field: &str, value: Value) {
+        let spec = child(&mut self.resource, "spec");
+        if value.is_null() || value == json!({}) { drop(remove(spec, field)) } else { set(spec, field, value) }
+    }
+
+    /// The same, with the advice for a new resource. It is refused if it is too large.
+    pub fn checked(mut self) -> Result<Self, ImportError> {
+        self.notes.extend(advice::fuse(&self.resource["spec"]).map(|note| printable(&note)));
+        self.notes.extend(check_size(&self.resource)?);
+        Ok(self)
+    }
 }
 
 /// One StorageDriver that holds the objects of `input`, in their order.
 pub fn import(input: Bundle, options: &Options) -> Result<Imported, ImportError> {
-    let mut imported = assemble(input, options)?;
-    imported.notes.extend(advice::fuse(&imported.resource["spec"]).map(|note| printable(&note)));
-    imported.notes.extend(check_size(&imported.resource)?);
-    Ok(imported)
+    assemble(input, options)?.checked()
 }
 
-fn assemble(input: Bundle, options: &Options) -> Result<Imported, ImportError> {
+/// As [`import`], before the result is [checked](Imported::checked).
+pub fn assemble(input: Bundle, options: &Options) -> Result<Imported, ImportError> {
+    let mut left_out = Vec::new();
     let mut notes = Vec::new();
-    let (mut objects, origins): (Vec<_>, Vec<_>) = selection::select(input, options, &mut notes)?
+    let (mut objects, origins): (Vec<_>, Vec<_>) = selection::select(input, options, &mut notes, &mut left_out)?
         .into_iter()
         .map(|Document { object, origin }| (object, origin))
         .unzip();
     objects.iter_mut().for_each(clean::strip);
     // Checked early too, so that the steps below never see a large input.
-    check_limit(objects.iter().map(|object| json_size(object.json())).sum(), objects.iter().map(Object::json))?;
+    if !options.is_for_operator {
+        check_limit(objects.iter().map(|object| json_size(object.json())).sum(), objects.iter().map(Object::json))?;
+    }
 
     let name = driver_name(&objects, options.name.as_deref())?;
     let namespace = namespace::settle(&mut objects, options.namespace.as_deref(), &mut notes)?;
@@ -98,7 +158,15 @@ fn assemble(input: Bundle, options: &Options) -> Result<Imported, ImportError> {
     let resource = json!({
         "apiVersion": format!("{OWN_GROUP}/v1alpha1"), "kind": "StorageDriver", "metadata": {"name": name}, "spec": spec,
     });
-    Ok(Imported { resource, notes: notes.iter().map(|note| printable(note)).collect() })
+    let mut imported = Imported { resource, notes: notes.iter().map(|note| printable(note)).collect(), left_out };
+    let mut record = ImportRecord::default();
+    options.record(&mut record);
+    imported.set("importedFrom", json!(record));
+    Ok(imported)
+}
+
+fn objects_of(manifests: &Value) -> Vec<Object> {
+    items(manifests).iter().filter_map(|manifest| Object::try_from(manifest.clone()).ok()).collect()
 }
 
 fn driver_name(objects: &[Object], asked: Option<&str>) -> Result<String, ImportError> {

@@ -6,6 +6,8 @@
 // The hidden modules are public only because the runtime and the command line are other crates, which require this
 // exact version. Nothing in them is an interface for other programs, unless it is exported below.
 pub mod api;
+#[doc(hidden)]
+pub mod chart;
 #[cfg(test)]
 mod fuzz;
 #[doc(hidden)]

@@ -1,5 +1,6 @@
 //! A Kubernetes object held as JSON, so that fields which our types do not know survive.
 
+pub mod base64;
 pub(crate) mod clock;
 pub(crate) mod decode;
 mod digest;

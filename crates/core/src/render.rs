@@ -72,7 +72,7 @@ fn finish(mut objects: Vec<Object>, hooks: &[Hook], context: &Context) -> Result
     }
     complete(&mut objects);
     settings::rewrite(&mut objects, &context.observed)?;
-    lint::check(&objects)?;
+    lint::check(&objects, context.chart.as_deref().unwrap_or_default())?;
     objects.sort_by_cached_key(|object| (apply_order(object), object.id()));
     Ok(objects)
 }

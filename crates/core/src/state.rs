@@ -1,5 +1,6 @@
 //! What the operator must remember about one resource.
 
+mod chart;
 mod observed;
 pub(crate) mod probe;
 mod release;
@@ -13,6 +14,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+pub use self::chart::{ChartRecord, StoredRender};
 pub use self::observed::ObservedRecord;
 pub use self::probe::{ProbeRecord, ProbeRun};
 pub use self::release::Release;
@@ -64,6 +66,8 @@ pub struct State {
     /// The Helm releases that objects were adopted from, until Helm has forgotten them.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub releases: BTreeSet<Release>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub chart: ChartRecord,
     #[serde(skip)]
     unknown: UnknownFields,
 }
@@ -104,6 +108,7 @@ impl State {
                 .collect(),
             probe: ProbeRecord::default(),
             releases: BTreeSet::new(),
+            chart: ChartRecord::default(),
             unknown: UnknownFields::default(),
         }
     }
@@ -194,16 +199,27 @@ impl State {
     /// The state that a later owner of the objects needs: the inventory, and any unfinished handover of pods.
     #[must_use]
     pub fn inventory_alone(&self) -> Self {
-        Self { inventory: self.inventory.clone(), handover: self.handover.clone(), ..Self::new(&[]) }
+        Self {
+            inventory: self.inventory.clone(),
+            handover: self.handover.clone(),
+            chart: ChartRecord { secrets: self.chart.secrets.clone(), ..ChartRecord::default() },
+            ..Self::new(&[])
+        }
     }
 
     /// Forgets the revisions, so that a later install is a first one.
     pub fn reset(&mut self) {
         (self.target, self.good, self.latest, self.nodes_held_at) = (None, None, None, None);
         (self.tls, self.rollout, self.was_ready) = (None, RolloutRecord::default(), false);
+        (self.chart.renders, self.chart.secrets) = Default::default();
     }
 
-    /// The revisions that must stay stored.
+    /// The ids of the revisions and of a chart's renders that must stay stored.
+    pub fn stored(&self) -> BTreeSet<&str> {
+        self.revisions().into_iter().chain(self.chart.renders.iter().map(|render| &*render.revision)).collect()
+    }
+
+    /// The revisions that may be run.
     pub fn revisions(&self) -> BTreeSet<&str> {
         let past = self.rollout.history.iter().map(|past| &past.revision);
         [&self.target, &self.good, &self.latest, &self.nodes_held_at]
@@ -293,7 +309,7 @@ mod tests {
 
     #[test]
     fn nodes_stay_where_they_were_through_several_changes() {
-        let revision = |id: &str| Revision { format: FORMAT, id: id.into(), objects: Vec::new() };
+        let revision = |id: &str| Revision { format: FORMAT, id: id.into(), objects: Vec::new(), secret_values: None };
         let mut state = State::new(&[]);
         state.accept(&revision("a"));
         state.accept(&revision("b"));

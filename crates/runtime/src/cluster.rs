@@ -3,6 +3,7 @@
 //! A reconcile reaches the API server only through [`Cluster`], which answers its queries (`gather`) and sends the
 //! writes that the guard has cleared (`writer`).
 
+pub(crate) mod capabilities;
 pub(crate) mod client;
 pub(crate) mod connection;
 mod definitions;
@@ -42,13 +43,22 @@ pub(crate) struct Cluster {
     wake: Arc<Notify>,
     /// The kinds that were asked for and are not served.
     unserved: Memos<()>,
+    /// Whether the APIs that a chart tests are served.
+    served_apis: Memos<capabilities::Served>,
     /// By a DaemonSet's UID: its template, and the hash that its controller gives that.
     template_hashes: HashMap<String, (Digest, String)>,
 }
 
 impl Cluster {
     pub(crate) fn new(connection: Arc<Connection>, kind: Kind, wake: Arc<Notify>) -> Self {
-        Self { connection, kind, wake, unserved: Memos::default(), template_hashes: HashMap::new() }
+        Self {
+            connection,
+            kind,
+            wake,
+            unserved: Memos::default(),
+            served_apis: Memos::default(),
+            template_hashes: HashMap::new(),
+        }
     }
 
     pub(crate) fn identity(&self) -> &Identity {
@@ -68,10 +78,11 @@ impl Cluster {
     /// Starts a reconcile. A changed spec has every kind asked for again.
     pub(crate) fn begin(&mut self, spec_has_changed: bool) {
         self.unserved.begin(|()| !spec_has_changed);
+        self.served_apis.begin(|_| !spec_has_changed);
     }
 
     /// Ends a reconcile, and says when to ask for a kind again.
     pub(crate) fn end(&mut self) -> Option<Instant> {
-        self.unserved.end()
+        self.unserved.end().into_iter().chain(self.served_apis.end()).min()
     }
 }

@@ -5,6 +5,8 @@
 
 mod cluster;
 #[doc(hidden)]
+pub mod helm;
+#[doc(hidden)]
 pub mod inspect;
 mod metrics;
 pub mod probe;

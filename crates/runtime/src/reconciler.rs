@@ -6,6 +6,7 @@ mod admit;
 mod apply;
 mod audit;
 mod certificates;
+mod chart;
 mod driver;
 pub(crate) mod kind;
 mod pipeline;

@@ -6,7 +6,7 @@ mod revisions;
 pub(crate) mod sealing;
 
 use std::collections::HashMap;
-use std::io::Write;
+
 use std::sync::Arc;
 
 use csikeeper_core::api::InventoryItem;
@@ -106,7 +106,7 @@ impl Store {
 
     /// Deletes the revisions that `state` does not need, and with no `state` everything.
     async fn delete_unused(&mut self, state: Option<&State>) -> Result<(), Error> {
-        let revisions = state.map(State::revisions).unwrap_or_default();
+        let revisions = state.map(State::stored).unwrap_or_default();
         self.revisions.retain(|id, _| revisions.contains(id.as_str()));
         self.checked.retain(|id, _| revisions.contains(id.as_str()));
         let needed: Vec<ObjectId> = revisions.into_iter().chain(state.map(|_| "state")).map(|x| self.id(x)).collect();

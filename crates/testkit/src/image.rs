@@ -18,8 +18,22 @@ pub(crate) const NON_ROOT_USER: &str = "65532:65532";
 
 /// Writes to `out` a non-root image whose entrypoint is `binary`, with any shared libraries that it needs.
 pub fn from_binary(name_and_tag: &str, binary: &Path, out: &Path) -> Result<()> {
-    let name = binary.file_name().with_context(|| format!("{} is not a file", binary.display()))?.to_string_lossy();
+    with_files(name_and_tag, binary, Layer::default(), out)
+}
+
+/// As [`from_binary`], with a static Helm and this machine's root certificates, which Helm needs to fetch a chart.
+pub fn with_helm(name_and_tag: &str, binary: &Path, helm: &Path, out: &Path) -> Result<()> {
+    const ROOTS: &str = "etc/ssl/certs/ca-certificates.crt";
+    let roots = fs::read(Path::new("/").join(ROOTS))
+        .with_context(|| format!("cannot read /{ROOTS}; install ca-certificates"))?;
     let mut layer = Layer::default();
+    layer.add_program("helm", helm)?;
+    layer.add(Path::new(ROOTS), Entry::Data(roots));
+    with_files(name_and_tag, binary, layer, out)
+}
+
+fn with_files(name_and_tag: &str, binary: &Path, mut layer: Layer, out: &Path) -> Result<()> {
+    let name = binary.file_name().with_context(|| format!("{} is not a file", binary.display()))?.to_string_lossy();
     layer.add_program(&name, binary)?;
     let image = Image { name: name_and_tag, entrypoint: &[&format!("/{name}")], user: NON_ROOT_USER };
     write(&layer, &[image], out)
@@ -48,6 +62,7 @@ pub(crate) struct Layer(BTreeMap<PathBuf, Entry>);
 enum Entry {
     Folder { mode: u32 },
     Program(Vec<u8>),
+    Data(Vec<u8>),
     Link(&'static str),
 }
 
@@ -85,6 +100,9 @@ impl Layer {
                 Entry::Folder { mode } => tar.append_data(&mut header(EntryType::Directory, *mode, 0), path, &[][..]),
                 Entry::Program(bytes) => {
                     tar.append_data(&mut header(EntryType::Regular, 0o755, bytes.len()), path, &bytes[..])
+                }
+                Entry::Data(bytes) => {
+                    tar.append_data(&mut header(EntryType::Regular, 0o644, bytes.len()), path, &bytes[..])
                 }
                 Entry::Link(target) => tar.append_link(&mut header(EntryType::Symlink, 0o777, 0), path, target),
             }?;

@@ -25,6 +25,7 @@ pub mod manual;
 pub mod metrics;
 #[cfg(feature = "proxy")]
 pub mod proxy;
+pub mod repository;
 pub mod sample;
 pub mod seed;
 mod tier;

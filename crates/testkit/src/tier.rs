@@ -31,6 +31,8 @@ pub enum Tier {
     Lua,
     /// Prometheus' checker.
     Promtool,
+    /// Helm 3 beside Helm 4.
+    Helm3,
 }
 
 impl Tier {
@@ -76,6 +78,7 @@ impl Tier {
             Self::Corpus => corpus_folder().map(drop),
             Self::Lua => Tool::Lua.path().map(drop),
             Self::Promtool => tools::promtool().map(drop),
+            Self::Helm3 => tools::helm3().map(drop),
         }
     }
 }
@@ -88,6 +91,7 @@ impl fmt::Display for Tier {
             Self::Corpus => "corpus",
             Self::Lua => "Lua",
             Self::Promtool => "promtool",
+            Self::Helm3 => "Helm 3",
         })
     }
 }

@@ -26,6 +26,7 @@ mod driver;
 mod faults;
 mod foreign;
 mod guard;
+mod helm;
 mod immutable;
 mod kinds;
 mod library;

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use csikeeper_testkit::metrics::Scrape;
-use csikeeper_testkit::{Cluster, wait};
+use csikeeper_testkit::{Cluster, tools, wait};
 use tempfile::NamedTempFile;
 
 pub(crate) struct Operator {
@@ -27,7 +27,7 @@ impl Operator {
 
     pub(crate) fn spawn(kubeconfig: &Path, flags: &[&str]) -> Self {
         let mut command = Command::new(env!("CARGO_BIN_EXE_csikeeper"));
-        command.args(["run", "--listen=127.0.0.1:0"]).args(flags);
+        command.args(["run", "--listen=127.0.0.1:0"]).args(flags).env("CSIKEEPER_HELM", tools::helm_program().unwrap());
         Self::of(command, kubeconfig)
     }
 

@@ -12,7 +12,7 @@ use crate::plan::oracle::run;
 use crate::world::{World, assert_says, list, until};
 
 /// Everything in the operator's ConfigMaps, unpacked.
-fn stored(world: &World) -> String {
+pub(crate) fn stored(world: &World) -> String {
     let maps = world.get("configmaps -n csikeeper");
     let mut text = maps.to_string();
     for map in list(&maps["items"]) {

@@ -17,13 +17,13 @@ fn manifests(driver: &Driver) -> String {
 }
 
 #[track_caller]
-fn helm(world: &World, line: &str) -> String {
+pub(crate) fn helm(world: &World, line: &str) -> String {
     command::pipe(world.cluster().helm().args(line.split(' ')), "").unwrap()
 }
 
 /// The UID and restart counts of each pod, once all are running.
 #[track_caller]
-fn pods(world: &World, driver: &Driver) -> Vec<Value> {
+pub(crate) fn pods(world: &World, driver: &Driver) -> Vec<Value> {
     let ready = |pod: &&Value| condition(&pod["status"], "Ready")["status"] == "True";
     let expected = world.cluster().node_names().len() + 1;
     let running = |pods: &Value| list(&pods["items"]).iter().filter(ready).count() >= expected;

@@ -108,8 +108,14 @@ impl World {
 
     /// The csikeeper command, as the administrator.
     pub(crate) fn csikeeper(&self, args: &[&str]) -> Output {
+        self.command(args).output().unwrap()
+    }
+
+    pub(crate) fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_csikeeper"));
-        command.args(args).env("KUBECONFIG", self.cluster().kubeconfig()).output().unwrap()
+        command.args(args).env("KUBECONFIG", self.cluster().kubeconfig());
+        command.env("CSIKEEPER_HELM", self.cluster().helm().get_program());
+        command
     }
 
     #[track_caller]

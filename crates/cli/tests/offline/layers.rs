@@ -13,13 +13,14 @@ const CORE: &[&[&str]] = &[
     &["patch", "webhook"],
     &["model"],
     &["render", "import"],
+    &["chart"],
     &["state"],
     &["reconcile"],
     &["inspect"],
 ];
 const RUNTIME: &[&[&str]] = &[
     &["cluster"],
-    &["store", "metrics"],
+    &["store", "metrics", "helm"],
     &["reconciler"],
     &["tasks"],
     &["process"],

@@ -5,6 +5,7 @@
 
 mod advice;
 mod alerts;
+mod charts;
 mod checks;
 mod command;
 mod corpus;

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    CloudConfig, ClusterSetting, Patch, PluginSpec, RestartOnChange, RolloutSpec, Status, StorageClassSpec, TlsSpec,
-    VolumeSnapshotClassSpec, schema,
+    ChartSpec, CloudConfig, ClusterSetting, ImportRecord, Patch, PluginSpec, RestartOnChange, RolloutSpec, Status,
+    StorageClassSpec, TlsSpec, VolumeSnapshotClassSpec, schema,
 };
 
 /// The driver to run, and how to manage it.
@@ -31,8 +31,9 @@ use super::{
     printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#,
     printcolumn = r#"{"name": "Message", "type": "string", "priority": 1, "jsonPath": ".status.conditions[?(@.type==\"Ready\")].message"}"#
 )]
-#[x_kube(validation = Rule::new("(has(self.manifests) && size(self.manifests) > 0) != has(self.plugin)")
-    .message("set exactly one of manifests and plugin"))]
+#[x_kube(validation = Rule::new(
+    "[has(self.manifests) && size(self.manifests) > 0, has(self.plugin), has(self.chart)].exists_one(given, given)")
+    .message("set exactly one of manifests, plugin and chart"))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct StorageDriverSpec {
@@ -60,14 +61,23 @@ pub struct StorageDriverSpec {
     #[serde(default)]
     pub adopt: bool,
 
-    /// The vendor's objects, as `csikeeper import` writes them. Secrets are refused. Set this or `plugin`.
+    /// The vendor's objects, as `csikeeper import` writes them. Secrets are refused. Set this, `plugin` or
+    /// `chart`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(schema_with = "schema::objects")]
     pub manifests: Vec<Value>,
 
-    /// What the driver is, from which its CSIDriver, workloads and RBAC are generated. Set this or `manifests`.
+    /// What the driver is, from which its CSIDriver, workloads and RBAC are generated. Set this, `manifests` or
+    /// `chart`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub plugin: Option<PluginSpec>,
+    /// A Helm chart that the operator fetches and renders, for which it needs the image that holds Helm. Set this,
+    /// `manifests` or `plugin`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chart: Option<ChartSpec>,
+    /// Where `manifests` came from. `csikeeper import --into` reads it, and the operator does not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub imported_from: Option<ImportRecord>,
 
     /// Your own objects, managed with the driver. A new import leaves them alone. Secrets are refused.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

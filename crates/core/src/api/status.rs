@@ -4,7 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::schema;
+use super::{ChartStatus, schema};
 
 /// What the operator last saw and did.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -35,6 +35,9 @@ pub struct Status {
     /// Which revision has rolled out, and which is wanted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollout: Option<Rollout>,
+    /// For `spec.chart`, the chart that the objects in effect come from. After a rollback that is the earlier one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chart: Option<ChartStatus>,
     /// The version of each workload once it has rolled out, and of the operator once all have.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub versions: Vec<Version>,
@@ -202,6 +205,7 @@ impl Default for Status {
             components: Vec::new(),
             nodes: None,
             rollout: None,
+            chart: None,
             versions: Vec::new(),
             inventory: Vec::new(),
         }

@@ -18,8 +18,8 @@ pub(super) fn missing_snapshotter(objects: &[Object]) -> Option<String> {
     let has_it = containers.any(|container| sidecars::likely_role(container) == Some(Role::Snapshotter));
     let sign = objects.iter().find(is_for_it).filter(|_| !has_it)?;
     Some(format!(
-        "{} is for snapshots, but no workload has a snapshotter; if this is the output of `helm template`, pass it \
-         --api-versions snapshot.storage.k8s.io/v1 and --kube-version",
+        "{} is for snapshots, but no workload has a snapshotter; a chart leaves it out unless the cluster \
+         serves snapshots, or it is rendered with --api-versions snapshot.storage.k8s.io/v1 and --kube-version",
         sign.id()
     ))
 }

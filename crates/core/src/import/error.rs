@@ -66,6 +66,14 @@ pub enum ImportError {
         /// What the input does hold.
         hint: String,
     },
+    /// An entry of `keep` or `exclude` in a resource is malformed; holds its field and text.
+    #[error("{0} names no object; write KIND/NAME, such as StorageClass/standard, or KIND/NAMESPACE/NAME")]
+    BadSelector(String),
+    /// A chart names an object differently each time; holds one of the names.
+    #[error(
+        "the chart gives {0} another name each time it is rendered, so it cannot be kept; set the value that names it"
+    )]
+    RandomName(String),
     /// An object is named by both flags; holds it.
     #[error("{0} is named by both --keep and --exclude; drop one of them")]
     KeptAndExcluded(String),
@@ -95,4 +103,20 @@ pub enum ImportError {
         /// The cause and the remedy.
         problem: String,
     },
+}
+
+impl ImportError {
+    /// The message for a chart that the operator renders, which has fields where `import` has flags.
+    pub fn for_chart_spec(&self) -> String {
+        match self {
+            Self::NoMatch { flag, hint } => {
+                format!("spec.chart.{} matches no object; {hint}", flag.trim_start_matches('-'))
+            }
+            Self::KeptAndExcluded(object) => {
+                format!("{object} is in both spec.chart.keep and exclude; drop one of them")
+            }
+            Self::Empty => "it gives no objects; check spec.chart.values".into(),
+            other => other.to_string(),
+        }
+    }
 }

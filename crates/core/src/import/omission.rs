@@ -36,14 +36,14 @@ pub(super) enum Omission {
 }
 
 impl Omission {
-    pub(super) fn of(object: &Object) -> Option<Self> {
+    pub(super) fn of(object: &Object, keeps_secrets: bool) -> Option<Self> {
         let hook = object.annotation("helm.sh/hook").or_else(|| object.annotation("argocd.argoproj.io/hook"));
         let containers = pod_spec(object).map_or(&[][..], |pod| items(&pod["containers"]));
         let is_job = object.is("batch", "Job") || object.is("", "Pod");
         let defines_snapshots = object.is(CRD_GROUP, "CustomResourceDefinition")
             && object.text("/spec/group").is_some_and(|group| SNAPSHOT_GROUPS.contains(&group));
         Some(match hook {
-            _ if object.is("", "Secret") => Self::Secret,
+            _ if object.is("", "Secret") && !keeps_secrets => Self::Secret,
             Some(events) if events.split(',').all(|event| event.trim().starts_with("test")) => Self::Test,
             Some(events) if is_job => Self::Hook(events.to_owned()),
             _ if object.group() == OWN_GROUP => Self::Resource,

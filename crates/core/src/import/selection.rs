@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::omission::{self, Omission};
-use super::{ImportError, Options, Selector, dependents, flag_value, listing};
+use super::{ImportError, LeftOut, Options, Selector, dependents, flag_value, listing};
 use crate::Object;
 use crate::manifest::{Bundle, Document, ReadError, printable};
 
@@ -18,12 +18,25 @@ pub(super) struct Candidate {
 }
 
 /// The objects that stay. Each of the others gets a note.
-pub(super) fn select(input: Bundle, options: &Options, notes: &mut Vec<String>) -> Result<Vec<Document>, ImportError> {
+pub(super) fn select(
+    input: Bundle,
+    options: &Options,
+    notes: &mut Vec<String>,
+    left_out: &mut Vec<LeftOut>,
+) -> Result<Vec<Document>, ImportError> {
     if input.documents.is_empty() && input.nameless.is_empty() {
         return Err(ImportError::Empty);
     }
-    check_matches("--keep", &options.keep, &input.documents)?;
-    check_matches("--exclude", &options.exclude, &input.documents)?;
+    for (flag, selectors) in [("--keep", &options.keep), ("--exclude", &options.exclude)] {
+        for selector in selectors {
+            match check_match(flag, selector, &input.documents) {
+                Err(_) if options.remembered.contains(selector) => {
+                    notes.push(format!("the remembered {flag} {selector} matches no object of this input"));
+                }
+                checked => checked?,
+            }
+        }
+    }
     let named = input.documents.into_iter().map(|document| Candidate::judge(document, options));
     let nameless = input.nameless.into_iter().map(Candidate::judge_nameless);
     let mut candidates = named.chain(nameless).collect::<Result<Vec<_>, _>>()?;
@@ -35,6 +48,12 @@ pub(super) fn select(input: Bundle, options: &Options, notes: &mut Vec<String>) 
         if let Some(omission) = omission {
             let what = if named { object.id().to_string() } else { format!("a {} with no name", object.kind()) };
             notes.push(format!("left out {what} ({origin}): {omission}"));
+            let hook = if let Omission::Hook(events) = &omission { Some(events.clone()) } else { None };
+            left_out.extend((named && omission != Omission::Test).then(|| LeftOut {
+                id: object.id(),
+                hook,
+                is_hook: object.annotation("helm.sh/hook").is_some(),
+            }));
             continue;
         }
         for container in if pinned { Vec::new() } else { remove_snapshot_containers(object) } {
@@ -56,12 +75,12 @@ impl Candidate {
             [&options.keep, &options.exclude].map(|list| list.iter().any(|one| one.matches(object)));
         let omission = match (pinned, excluded) {
             (true, true) => return Err(ImportError::KeptAndExcluded(printable(&flag_value(object)))),
-            (true, _) if object.is("", "Secret") => {
+            (true, _) if object.is("", "Secret") && !options.is_for_operator => {
                 return Err(ImportError::KeptSecret(printable(&flag_value(object))));
             }
             (true, _) => None,
             (_, true) => Some(Omission::Excluded),
-            _ => Omission::of(object),
+            _ => Omission::of(object, options.is_for_operator),
         };
         Ok(Self { document, named: true, pinned, omission })
     }
@@ -69,17 +88,17 @@ impl Candidate {
     /// A driver works without a class, so a chart's unnamed one need not stop the import. Any other object must.
     fn judge_nameless(document: Document) -> Result<Self, ImportError> {
         let is_class = matches!(document.object.kind(), "StorageClass" | "VolumeSnapshotClass");
-        let omission = Omission::of(&document.object).or(is_class.then_some(Omission::NamelessClass));
+        let omission = Omission::of(&document.object, false).or(is_class.then_some(Omission::NamelessClass));
         let omission = omission.ok_or_else(|| ReadError::nameless(&document))?;
         Ok(Self { document, named: false, pinned: false, omission: Some(omission) })
     }
 }
 
-fn check_matches(flag: &str, selectors: &[Selector], documents: &[Document]) -> Result<(), ImportError> {
+fn check_match(flag: &str, selector: &Selector, documents: &[Document]) -> Result<(), ImportError> {
     let objects = || documents.iter().map(|document| &document.object);
-    let Some(selector) = selectors.iter().find(|selector| !objects().any(|object| selector.matches(object))) else {
+    if objects().any(|object| selector.matches(object)) {
         return Ok(());
-    };
+    }
     let alike: BTreeSet<String> = objects().filter(|object| selector.matches_kind(object)).map(flag_value).collect();
     let hint = if alike.is_empty() {
         format!("the kinds in the input are {}", listing(objects().map(Object::kind).collect::<BTreeSet<_>>()))

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use super::ImportError;
 use crate::Object;
 use crate::manifest::printable;
 
@@ -36,6 +37,18 @@ pub struct Selector {
 pub struct SelectorError;
 
 impl Selector {
+    /// `field` says where the texts are written.
+    pub(crate) fn parse_all(field: &str, texts: &[String]) -> Result<Vec<Self>, ImportError> {
+        let refuse = |text: &str| ImportError::BadSelector(printable(&format!("{field}: {text:?}")));
+        texts.iter().map(|text| text.parse().map_err(|_| refuse(text))).collect()
+    }
+
+    /// Whether both name the same object, however they spell its kind.
+    pub(super) fn is_like(&self, other: &Self) -> bool {
+        let kind = |selector: &Self| long_name(selector.kind.split('.').next().unwrap_or_default()).to_lowercase();
+        self.name == other.name && self.namespace == other.namespace && kind(self) == kind(other)
+    }
+
     pub(super) fn matches(&self, object: &Object) -> bool {
         self.name == object.name()
             && self.matches_kind(object)
@@ -44,9 +57,12 @@ impl Selector {
 
     pub(super) fn matches_kind(&self, object: &Object) -> bool {
         let (kind, group) = self.kind.split_once('.').unwrap_or((&self.kind, object.group()));
-        let kind = SHORT_NAMES.iter().find(|(short, _)| *short == kind).map_or(kind, |(_, long)| long);
-        kind.eq_ignore_ascii_case(object.kind()) && group == object.group()
+        long_name(kind).eq_ignore_ascii_case(object.kind()) && group == object.group()
     }
+}
+
+fn long_name(kind: &str) -> &str {
+    SHORT_NAMES.iter().find(|(short, _)| *short == kind).map_or(kind, |(_, long)| long)
 }
 
 impl FromStr for Selector {

@@ -1,4 +1,4 @@
-//! Replaces the text of `spec.manifests` in a YAML or JSON file, by the positions that the parser reports.
+//! Replaces the text of one field of a StorageDriver in a YAML or JSON file, by the positions that the parser reports.
 
 use std::ops::Range;
 
@@ -9,13 +9,30 @@ use crate::manifest::{WriteError, to_json, to_yaml, yaml};
 
 pub(super) struct Spliced {
     pub(super) text: String,
-    /// How many comments were inside the old list.
+    /// How many comments were inside the old value.
     pub(super) lost_comments: usize,
 }
 
-/// `text` with `manifests` in the StorageDriver called `name`; `None` if its place cannot be found.
-pub(super) fn replace_manifests(text: &str, name: &str, manifests: &Value) -> Result<Option<Spliced>, WriteError> {
-    let (yaml, json) = (to_yaml(manifests)?, to_json(manifests)?);
+/// A value as it is written.
+struct Written {
+    key: String,
+    /// As lines of its own. `None` for a scalar or an empty collection, which stands beside its key.
+    block: Option<String>,
+    /// Beside its key.
+    inline: String,
+    json: String,
+}
+
+/// `text` with `value` at `path` in the StorageDriver called `name`, or without that entry for `None`. The result is
+/// `None` if the place cannot be found.
+pub(super) fn edit(
+    text: &str,
+    name: &str,
+    path: &[String],
+    value: Option<&Value>,
+) -> Result<Option<Spliced>, WriteError> {
+    let Some((key, parents)) = path.split_last() else { return Ok(None) };
+    let written = value.map(|value| Written::of(key, value)).transpose()?;
     Ok(Outline::of(text).and_then(|outline| {
         let is_target = |root: &&Node| {
             root.get("kind").is_some_and(|kind| kind.text == "StorageDriver")
@@ -24,8 +41,13 @@ pub(super) fn replace_manifests(text: &str, name: &str, manifests: &Value) -> Re
                     .and_then(|metadata| metadata.get("name"))
                     .is_some_and(|found| found.text == name)
         };
-        let spec = outline.documents.iter().find(is_target)?.get("spec")?;
-        let (range, new) = if spec.is_block { block_edit(text, spec, &yaml)? } else { flow_edit(text, spec, &json)? };
+        let root = outline.documents.iter().find(is_target)?;
+        let map = parents.iter().try_fold(root, |map, key| map.get(key))?;
+        let (range, new) = match &written {
+            Some(written) if map.is_block => block_edit(text, map, key, written)?,
+            Some(written) => flow_edit(text, map, key, written)?,
+            None => (removal(text, map, key)?, String::new()),
+        };
         let is_crlf = text.split_inclusive('\n').next()?.ends_with("\r\n");
         let new = if is_crlf { new.replace("\r\n", "\n").replace('\n', "\r\n") } else { new };
         Some(Spliced {
@@ -35,40 +57,79 @@ pub(super) fn replace_manifests(text: &str, name: &str, manifests: &Value) -> Re
     }))
 }
 
-/// Replaces whole lines, so that comments on and under the key, and after the list, stay.
-fn block_edit(text: &str, spec: &Node, yaml: &str) -> Option<(Range<usize>, String)> {
-    let Some((key, value)) = spec.entry("manifests") else {
-        let last = spec.children.last()?;
-        let (at, margin) = (line_end(text, last.range.end), margin(text, spec.children.first()?.range.start));
-        return Some((at..at, format!("\n{margin}manifests:\n{}", indent(yaml, &format!("{margin}  ")))));
+impl Written {
+    fn of(key: &str, value: &Value) -> Result<Self, WriteError> {
+        let inline = |value: &Value| -> Result<String, WriteError> {
+            let yaml = to_yaml(value)?;
+            Ok(if yaml.lines().count() == 1 { yaml } else { to_json(value)? }.trim_end().to_owned())
+        };
+        let has_items =
+            value.as_array().is_some_and(|it| !it.is_empty()) || value.as_object().is_some_and(|it| !it.is_empty());
+        let (block, beside) = if has_items { (Some(to_yaml(value)?), String::new()) } else { (None, inline(value)?) };
+        Ok(Self { key: inline(&key.into())?, block, inline: beside, json: to_json(value)? })
+    }
+
+    /// What follows the colon of a key at `margin`. `comment` ends the key's line.
+    fn after_colon(&self, margin: &str, comment: &str) -> String {
+        match &self.block {
+            Some(lines) => format!("{comment}\n{}", indent(lines, &format!("{margin}  "))),
+            None => format!(" {}{comment}", self.inline),
+        }
+    }
+}
+
+/// Replaces whole lines, so that comments on and under the key, and after the value, stay.
+fn block_edit(text: &str, map: &Node, key: &str, new: &Written) -> Option<(Range<usize>, String)> {
+    let Some((key, value)) = map.entry(key) else {
+        let last = map.children.last()?;
+        let (at, margin) = (line_end(text, last.range.end), margin(text, map.children.first()?.range.start));
+        return Some((at..at, format!("\n{margin}{}:{}", new.key, new.after_colon(margin, ""))));
     };
     let colon = key.range.end + text.get(key.range.end..)?.find(':')? + 1;
     let end = value.range.end.max(colon);
-    if value.is_block {
+    if let Some(lines) = new.block.as_ref().filter(|_| value.is_block) {
         let mut start = line_end(text, colon);
-        // The first line with more than a comment holds the first dash.
         for line in text.get(start..)?.split_inclusive('\n') {
-            if line.trim_start().starts_with('-') {
-                return Some((start..line_end(text, end), indent(yaml, margin(text, start))));
+            let content = line.trim_start();
+            if content.starts_with('-') && lines.starts_with('-') {
+                return Some((start..line_end(text, end), indent(lines, margin(text, start))));
+            } else if !content.is_empty() && !content.starts_with('#') {
+                break;
             }
             start += line.len();
         }
-        return None;
     }
     let comment = text.get(end..line_end(text, end))?;
-    let list = indent(yaml, &format!("{}  ", margin(text, key.range.start)));
-    Some((colon..line_end(text, end), format!("{comment}\n{list}")))
+    Some((colon..line_end(text, end), new.after_colon(margin(text, key.range.start), comment)))
 }
 
-/// Inside braces the list is written as JSON, which keeps a JSON file one.
-fn flow_edit(text: &str, spec: &Node, json: &str) -> Option<(Range<usize>, String)> {
-    let list = |beside: usize| indent(json, margin(text, beside)).trim_start().to_owned();
-    if let Some((key, value)) = spec.entry("manifests") {
-        return Some((value.range.clone(), list(key.range.start)));
+/// Inside braces the value is written as JSON, which keeps a JSON file one.
+fn flow_edit(text: &str, map: &Node, key: &str, new: &Written) -> Option<(Range<usize>, String)> {
+    let json = |beside: usize| indent(&new.json, margin(text, beside)).trim_start().to_owned();
+    if let Some((key, value)) = map.entry(key) {
+        return Some((value.range.clone(), json(key.range.start)));
     }
-    let at = spec.range.start + 1;
-    let comma = if spec.children.is_empty() { "" } else { "," };
-    text.get(spec.range.start..)?.starts_with('{').then(|| (at..at, format!("\"manifests\": {}{comma}", list(at))))
+    let at = map.range.start + 1;
+    let comma = if map.children.is_empty() { "" } else { "," };
+    text.get(map.range.start..)?
+        .starts_with('{')
+        .then(|| (at..at, format!("{}: {}{comma}", Value::from(key), json(at))))
+}
+
+/// The text of an entry, with the line break before it or the comma beside it.
+fn removal(text: &str, map: &Node, key: &str) -> Option<Range<usize>> {
+    let entries = map.children.as_chunks::<2>().0;
+    let index = entries.iter().rposition(|[found, _]| found.text == key)?;
+    let [key, value] = &entries[index];
+    if map.is_block {
+        let start =
+            text[..key.range.start].trim_end_matches([' ', '\t']).strip_suffix('\n')?.trim_end_matches('\r').len();
+        return Some(start..line_end(text, value.range.end.max(key.range.end)));
+    }
+    Some(match entries.get(index + 1) {
+        Some([next, _]) => key.range.start..next.range.start,
+        None => entries.get(index.checked_sub(1)?)?[1].range.end..value.range.end,
+    })
 }
 
 /// `lines` behind `margin`, with no newline at the end.

@@ -19,6 +19,7 @@ pub use self::restart::{Pace, Restart, RestartInput};
 pub use self::submission::Submission;
 use crate::model::managed::same_content;
 use crate::model::ownership::{Owner, Ownership};
+use crate::object::redact::Known;
 use crate::{Object, ObjectId, Problem};
 
 /// All that was written to one object.
@@ -111,6 +112,16 @@ impl ResourcePlan {
             self.changed_fields.extend(changed.map(|key| format!("{prefix}{key}")));
         }
         self.action = (!self.changed_fields.is_empty()).then_some(Action::Update);
+    }
+
+    /// Masks the values that a chart has taken from Secrets.
+    pub fn mask(&mut self, known: &Known) {
+        for remark in self.problems.iter_mut().chain(&mut self.notes) {
+            remark.message = known.text(&remark.message);
+        }
+        for field in self.changes.iter_mut().flat_map(|change| &mut change.fields) {
+            field.old.iter_mut().chain(&mut field.new).for_each(|value| known.object(value));
+        }
     }
 
     pub fn changes_anything(&self) -> bool {

@@ -120,6 +120,11 @@ impl HashKey {
         self.sign(&[content.digest.bytes(), id.to_string().as_bytes()], 16)
     }
 
+    /// A hash of a value that holds secrets.
+    pub fn digest(&self, value: &impl serde::Serialize, digits: usize) -> String {
+        self.sign(&[b"digest", Digest::of(value).bytes()], digits)
+    }
+
     fn sign(&self, parts: &[&[u8]], digits: usize) -> String {
         let tag = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &self.0), &parts.concat());
         Digest::of(&tag.as_ref()).short(digits)

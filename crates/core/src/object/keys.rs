@@ -69,3 +69,7 @@ pub const GROUP_SNAPSHOT_GROUP: &str = "groupsnapshot.storage.k8s.io";
 
 /// What `kubectl rollout restart` puts into a pod template.
 pub(crate) const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
+
+/// How Argo CD marks what it manages.
+pub(crate) const ARGO_TRACKING: &str = "argocd.argoproj.io/tracking-id";
+pub(crate) const ARGO_INSTANCE: &str = "argocd.argoproj.io/instance";

@@ -30,6 +30,8 @@ pub enum Reason {
     VolumesInUse,
     /// The API server failed a request, in a way that may pass.
     RequestFailed,
+    /// The chart cannot be fetched or rendered.
+    ChartUnavailable,
     /// Another program keeps changing an object back.
     Contested,
     /// Something that an object needs does not exist.
@@ -64,6 +66,8 @@ pub enum Reason {
     HelmRelease,
     /// A taint would keep the node plugin from coming back to a node. This does not count against Ready.
     NodeTainted,
+    /// A chart is not applied quite as Helm would apply it. This does not count against Ready.
+    ChartDiffers,
     /// The objects are being deleted.
     Removing,
     /// The objects have been deleted.

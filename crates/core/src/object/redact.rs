@@ -16,7 +16,7 @@ pub use self::known::Known;
 pub use self::scan::text;
 pub(crate) use self::scan::urls;
 
-const MASK: &str = "<redacted>";
+pub(crate) const MASK: &str = "<redacted>";
 
 /// A copy with its secret-looking values masked, at any depth, so also in the manifests that a resource holds.
 pub fn object(object: &Value) -> Value {
@@ -74,7 +74,9 @@ fn mask_named(name: &str, value: &mut Value) {
 fn is_malformed_proxy(name: &str, address: &str) -> bool {
     let is_plain = || {
         let masked = urls(address, MASK);
-        masked.matches('@').count() == 1 && masked.matches("://").count() == 1 && masked.contains(&format!("://{MASK}@"))
+        masked.matches('@').count() == 1
+            && masked.matches("://").count() == 1
+            && masked.contains(&format!("://{MASK}@"))
     };
     address.contains('@') && name.to_ascii_lowercase().ends_with("proxy") && !is_plain()
 }

@@ -155,7 +155,11 @@ pub fn accept(
 
 impl Candidate {
     pub fn rendered(objects: Vec<Object>) -> Self {
-        Self { revision: Arc::new(Revision::new(objects)), is_pinned: false }
+        Self::of(Revision::new(objects))
+    }
+
+    pub fn of(revision: Revision) -> Self {
+        Self { revision: Arc::new(revision), is_pinned: false }
     }
 
     /// The objects that would be applied. A pinned revision's Namespaces and CRDs are not, since those never go back.

@@ -283,7 +283,7 @@ impl Scenario {
                 facts.lists.insert((kind, labels.clone()), self.objects.iter().filter(selected).cloned().collect());
             }
             Query::DryRun(kind @ DryRun::Patch(_), live) => facts.dry_runs.push((kind, Some(live))),
-Query::DryRun(kind, body) => facts.dry_runs.push((kind, self.dry_run.clone().or(Some(body)))),
+            Query::DryRun(kind, body) => facts.dry_runs.push((kind, self.dry_run.clone().or(Some(body)))),
             Query::TemplateHash { daemon_set, .. } => facts.template_hashes.extend([(daemon_set, Some("new".into()))]),
             Query::Managed { id, .. } => {
                 facts.managed.extend([(id.clone(), json(&id).and_then(ManagedObject::of).map(Arc::new))]);

@@ -15,6 +15,7 @@ use crate::model::health::{Health, is_excused};
 use crate::model::ownership::Retention;
 use crate::object::Clock;
 use crate::object::keys::OBJECTS;
+use crate::object::redact::Known;
 use crate::render::tls;
 use crate::state::State;
 use crate::{ObjectId, Problem, Reason};
@@ -51,6 +52,8 @@ pub struct Findings {
     pub nodes_in_use: Vec<NodeProblem>,
     /// The least number of nodes that need the node plugin, whatever its DaemonSets say.
     pub needed_nodes: i64,
+    /// The values that a chart has taken from Secrets, which nothing may show.
+    pub secret: Known,
 }
 
 /// A component that is not a workload, such as the certificates.
@@ -141,7 +144,9 @@ impl Reporter<'_> {
         );
         let nodes = nodes(findings);
         let rollout = self.rollout(findings.phase);
-        self.finish(Status { conditions, components, nodes, rollout, versions, ..self.base(phase) }, findings.wrote)
+        let mut status = Status { conditions, components, nodes, rollout, versions, ..self.base(phase) };
+        super::masking::status(&mut status, &findings.secret);
+        self.finish(status, findings.wrote)
     }
 
     /// The status of a resource that is being removed or has been. `obstacles` are what removal waits for.
@@ -319,6 +324,7 @@ impl Reporter<'_> {
             last_updated: self.previous.last_updated.clone(),
             phase: Some(phase),
             rollout: self.rollout(RolloutPhase::Settled),
+            chart: state.chart.source_of(state.target.as_ref()).map(|render| render.chart.clone()),
             inventory: managed.map(|entry| entry.item.clone()).collect(),
             ..Status::default()
         }

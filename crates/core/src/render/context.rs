@@ -1,13 +1,14 @@
 //! What rendering may depend on besides the spec.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::sync::Arc;
 
 use super::observer::ObservedConfig;
 use crate::{Input, Object, Problem, Reason};
 
 /// What rendering may depend on besides the spec.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 #[non_exhaustive]
 pub struct Context {
     /// The namespace for objects that name none.
@@ -18,6 +19,9 @@ pub struct Context {
     pub defaults: BTreeMap<String, String>,
     /// The cluster's settings, and what a vendor's observers have found. A change renders every resource again.
     pub observed: ObservedConfig,
+    /// The objects of a StorageDriver's `spec.chart`, once Helm has rendered it.
+    #[doc(hidden)]
+    pub chart: Option<Arc<[Object]>>,
     inputs: Vec<(Input, Arc<[Object]>)>,
 }
 
@@ -29,6 +33,7 @@ impl Context {
             own_image: None,
             defaults: BTreeMap::new(),
             observed: ObservedConfig::default(),
+            chart: None,
             inputs: Vec::new(),
         }
     }
@@ -58,5 +63,17 @@ impl Context {
             provided.cloned().unwrap_or_else(|| (input.clone(), Arc::default()))
         };
         Self { inputs: declared.iter().map(selected).collect(), ..self.clone() }
+    }
+}
+
+/// Inputs and a chart's objects can be Secrets, so they are left out.
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Context")
+            .field("namespace", &self.namespace)
+            .field("own_image", &self.own_image)
+            .field("defaults", &self.defaults)
+            .field("observed", &self.observed)
+            .finish_non_exhaustive()
     }
 }

@@ -7,7 +7,7 @@ use super::classes;
 use super::hook::Hook;
 use crate::api::{PluginSpec, StorageDriver};
 use crate::model::topology::DriverTopology;
-use crate::{Context, Object, Operand, Problem, Settings};
+use crate::{Context, Object, Operand, Problem, Reason, Settings};
 
 impl Operand for StorageDriver {
     fn settings(&self) -> Settings {
@@ -23,6 +23,7 @@ impl Operand for StorageDriver {
             rollout: spec.rollout.clone().unwrap_or_default(),
             ignore_cluster_settings: spec.ignore_cluster_settings.clone(),
             cloud_config: spec.cloud_config.clone(),
+            chart: spec.chart.clone(),
         }
     }
 
@@ -32,21 +33,26 @@ impl Operand for StorageDriver {
 
     fn objects(&self, context: &Context) -> Result<Vec<Object>, Problem> {
         let (spec, name) = (&self.spec, self.name_any());
-        let mut objects = match (&spec.plugin, spec.manifests.as_slice()) {
-            (Some(plugin), []) => plugin.objects(&name, context)?,
-            (Some(_), _) => {
+        let mut objects = match (&spec.plugin, &spec.chart, spec.manifests.as_slice()) {
+            (Some(plugin), None, []) => plugin.objects(&name, context)?,
+            (None, Some(_), []) => context.chart.as_deref().map(<[Object]>::to_vec).ok_or_else(|| {
+                Problem::new(Reason::ChartUnavailable, "spec.chart has not been rendered; run `csikeeper render`")
+            })?,
+            (None, None, []) => {
                 return Err(Problem::invalid(
-                    "spec.manifests and spec.plugin are both set; keep one, and put objects of your own in \
-                     spec.extraManifests",
+                    "spec.manifests is empty and spec.plugin is unset, as is spec.chart; fill the first with `csikeeper \
+                     import`, or set one of the others. To uninstall, keep it and set managementState: Removed",
                 ));
             }
-            (None, []) => {
-                return Err(Problem::invalid(
-                    "spec.manifests is empty and spec.plugin is unset; fill the first with `csikeeper import` or \
-                     describe the driver in the second. To uninstall, keep it and set managementState: Removed",
-                ));
+            (None, None, manifests) => parse("manifests", manifests)?,
+            (plugin, _, manifests) => {
+                let first = if manifests.is_empty() { "chart" } else { "manifests" };
+                let second = if plugin.is_some() { "plugin" } else { "chart" };
+                return Err(Problem::invalid(format!(
+                    "spec.{first} and spec.{second} are both set; keep one, and put objects of your own in \
+                     spec.extraManifests"
+                )));
             }
-            (None, manifests) => parse("manifests", manifests)?,
         };
         check_driver_name(&name, &objects)?;
         objects.extend(parse("extraManifests", &spec.extra_manifests)?);

@@ -116,6 +116,8 @@ impl Installation {
             // No CPU limit: a throttled leader would lose its Lease. docs/performance.md has the figures.
             "resources": {"requests": {"cpu": "10m", "memory": "48Mi"}, "limits": {"memory": "512Mi"}},
             "terminationMessagePolicy": "FallbackToLogsOnError",
+            // Helm, where the image has it, needs a folder.
+            "volumeMounts": [{"name": "tmp", "mountPath": "/tmp"}],
             "securityContext": {
                 "allowPrivilegeEscalation": false,
                 "capabilities": {"drop": ["ALL"]},
@@ -144,6 +146,7 @@ impl Installation {
                         // The user comes from the image, so that OpenShift can assign its own.
                         "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
                         "containers": [container],
+                        "volumes": [{"name": "tmp", "emptyDir": {}}],
                     },
                 },
             },

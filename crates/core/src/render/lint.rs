@@ -6,7 +6,8 @@ use crate::model::workload;
 use crate::object::items;
 use crate::{Object, Problem};
 
-pub(crate) fn check(objects: &[Object]) -> Result<(), Problem> {
+/// `chart` are the objects that a chart gave. Its Secrets are allowed, because their values are not in the resource.
+pub(crate) fn check(objects: &[Object], chart: &[Object]) -> Result<(), Problem> {
     // Everything that is not rendered gets pruned, so a slip here would be an uninstall.
     if objects.is_empty() {
         return Err(Problem::invalid("the spec gives no objects; to uninstall, set managementState: Removed"));
@@ -14,7 +15,7 @@ pub(crate) fn check(objects: &[Object]) -> Result<(), Problem> {
     let mut seen = BTreeSet::new();
     for object in objects {
         let id = object.id();
-        if object.is("", "Secret") {
+        if object.is("", "Secret") && !chart.iter().any(|rendered| rendered.id() == id) {
             return Err(Problem::invalid(format!(
                 "{id}: a Secret is refused, because more people can read this resource than can read Secrets; \
                  remove it here and create it separately"

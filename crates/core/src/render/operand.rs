@@ -78,4 +78,8 @@ pub struct Settings {
     pub ignore_cluster_settings: Vec<ClusterSetting>,
     /// Where to mount the cloud provider's configuration. `None`: nowhere.
     pub cloud_config: Option<CloudConfig>,
+    /// The chart to render into [`Context::chart`].
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub chart: Option<crate::api::ChartSpec>,
 }

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use csikeeper_core::object::Digest;
 use csikeeper_core::reconcile::admit::{self, Candidate, Screening, Validation};
-use csikeeper_core::state::Revision;
-use csikeeper_core::{Context, Input, Problem, Reason};
+use csikeeper_core::state::{ChartRecord, Revision};
+use csikeeper_core::{Context, Input, Problem, Reason, reconcile};
 
 use super::apply::{Checked, Checks, Trust, VerdictCache, check, execute, recall};
+use super::chart::{self, ChartCache};
 use super::driver::Reconcile;
 use super::kind::{Decoded, ManagedKind};
 use super::settings::Published;
@@ -32,17 +33,18 @@ pub(super) struct Admission {
 /// The state is saved at the end, so the inventory lists every object of a new target before any is created.
 pub(super) async fn admit(
     run: &mut Reconcile<'_>,
-    verdicts: &mut VerdictCache,
+    (verdicts, charts): (&mut VerdictCache, &mut ChartCache),
     spec: Spec<'_>,
 ) -> Result<Admission, Error> {
     let (orders, _) = run.decide(admit::obey).await?;
     let candidate = match orders.pinned {
-        Ok(Some(pinned)) if orders.is_edited => review_pin(run, spec, pinned).await,
+        Ok(Some(pinned)) if orders.is_edited => review_pin(run, charts, spec, pinned).await,
         Ok(Some(pinned)) => Ok(pinned),
-        Ok(None) => render(run, spec).await,
+        Ok(None) => render(run, charts, spec).await,
         Err(problem) => Err(problem.into()),
     };
-    if candidate.as_ref().is_ok_and(|candidate| candidate.is_pinned) {
+    let is_pinned = candidate.as_ref().is_ok_and(|candidate| candidate.is_pinned);
+    if is_pinned {
         run.report.findings.problems.extend(orders.notice);
     }
     let mut admission = Admission { revision: None, checks: Checks::new(), promoted: orders.promoted };
@@ -54,13 +56,23 @@ pub(super) async fn admit(
         Err(Failure::Problem(problem)) => run.report.findings.problems.push(problem),
         Err(Failure::Request(error)) => return Err(error),
     }
+    if run.request.settings.chart.is_some() || run.state().chart != ChartRecord::default() {
+        let admitted = admission.revision.as_deref().filter(|_| !is_pinned);
+        let (notes, _) = run.decide(|request, state, _| Ok(reconcile::chart::settle(request, state, admitted))).await?;
+        run.report.findings.notes.extend(notes);
+    }
     run.save().await?;
     Ok(admission)
 }
 
 /// The spec's revision if an edit has changed it, and otherwise the pinned one. An invalid edit changes nothing.
-async fn review_pin(run: &mut Reconcile<'_>, spec: Spec<'_>, pinned: Candidate) -> Result<Candidate, Failure> {
-    match render(run, spec).await {
+async fn review_pin(
+    run: &mut Reconcile<'_>,
+    charts: &mut ChartCache,
+    spec: Spec<'_>,
+    pinned: Candidate,
+) -> Result<Candidate, Failure> {
+    match render(run, charts, spec).await {
         Ok(rendered) => {
             let (stays, _) = run.decide(|request, state, _| Ok(admit::review_pin(request, state, &rendered))).await?;
             Ok(if stays { pinned } else { rendered })
@@ -74,7 +86,11 @@ async fn review_pin(run: &mut Reconcile<'_>, spec: Spec<'_>, pinned: Candidate) 
 }
 
 /// Reads what the resource and its hooks have declared as their inputs, and renders it.
-async fn render(run: &mut Reconcile<'_>, Spec { operand, kind, settings }: Spec<'_>) -> Result<Candidate, Failure> {
+async fn render(
+    run: &mut Reconcile<'_>,
+    charts: &mut ChartCache,
+    Spec { operand, kind, settings }: Spec<'_>,
+) -> Result<Candidate, Failure> {
     let (operand, request) = (operand?, run.request);
     let default = kind.serving.namespace.as_ref().unwrap_or(&request.operator_namespace);
     let (namespace, _) =
@@ -90,10 +106,26 @@ async fn render(run: &mut Reconcile<'_>, Spec { operand, kind, settings }: Spec<
         let objects = run.cluster.select(&input, &context.namespace, run.reads).await;
         context.provide(input.clone(), objects.map_err(|error| explain(&input, error))?);
     }
+    let mut secret_values = None;
+    if let Some(spec) = &request.settings.chart {
+        let render = Box::pin(chart::objects(run, charts, spec, &context.observed)).await?;
+        render.teach(&mut run.report.findings.secret);
+        (context.chart, secret_values) = (Some(render.objects.as_slice().into()), render.secret_values.clone());
+    }
     let objects = operand.render(&hooks, &context)?;
     run.report.findings.problems.extend(operand.faults(&context));
-    let rendered = Candidate::rendered(objects);
+    let rendered = Candidate::of(sealed(run, Revision::new(objects), secret_values).await?);
     Ok(run.ask(|_, state, facts| admit::or_the_failed_one(state, &rendered, facts)).await?)
+}
+
+/// The revision, to be stored sealed if it may hold a chart's secret values.
+async fn sealed(
+    run: &mut Reconcile<'_>,
+    revision: Revision,
+    secret_values: Option<Vec<String>>,
+) -> Result<Revision, Error> {
+    let Some(values) = secret_values else { return Ok(revision) };
+    Ok(revision.sealed(&*run.journal.hash_key(run.reads).await?, values))
 }
 
 /// Stores and accepts a candidate, or gives every reason why it is refused.
@@ -114,7 +146,9 @@ async fn judge(
             if !validation.problems.is_empty() {
                 return Ok(Err(validation.problems));
             }
-            baseline = validation.into_baseline();
+            if let Some(live) = validation.into_baseline() {
+                baseline = Some(sealed(run, live, candidate.revision.secret_values.clone()).await?);
+            }
         }
     }
     for revision in baseline.iter().chain([&*candidate.revision]) {

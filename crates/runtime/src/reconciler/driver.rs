@@ -2,7 +2,7 @@
 
 use csikeeper_core::reconcile::guard::Ruling;
 use csikeeper_core::reconcile::{
-    ChangeSet, Decision, Need, ReconcileFacts, Rejection, Request, Step, Stop, Write, guard,
+    ChangeSet, Decision, Need, ReconcileFacts, Rejection, Request, Step, Stop, Write, guard, masking,
 };
 use csikeeper_core::state::State;
 use csikeeper_core::{Object, Problem};
@@ -99,6 +99,9 @@ impl Reconcile<'_> {
     }
 
     async fn carry_out(&mut self, decision: Decision, mut state: Option<State>) -> Result<ChangeSet, Error> {
+        if let Some(state) = &mut state {
+            masking::state(state, &self.report.findings.secret);
+        }
         if decision.requeue.at_once {
             self.reads.expire();
         }

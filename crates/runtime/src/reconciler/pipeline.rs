@@ -14,6 +14,7 @@ use super::admit::{self, Admission, Spec};
 use super::apply::{self, VerdictCache};
 use super::audit;
 use super::certificates::{self, CertificateCache};
+use super::chart::ChartCache;
 use super::driver::Reconcile;
 use super::settings::Published;
 use super::{probe, prune, pull_secrets, rollout};
@@ -38,6 +39,7 @@ pub(super) enum Outcome {
 pub(super) struct Caches {
     verdicts: VerdictCache,
     certificates: CertificateCache,
+    charts: ChartCache,
     /// What came of proving the snapshot webhook.
     proofs: Memos<Option<Problem>>,
 }
@@ -50,7 +52,7 @@ impl Caches {
 
     /// Says when the first answer runs out.
     pub(super) fn end(&mut self) -> Option<Instant> {
-        self.verdicts.end().into_iter().chain(self.proofs.end()).min()
+        self.verdicts.end().into_iter().chain(self.proofs.end()).chain(self.charts.end()).min()
     }
 }
 
@@ -108,7 +110,7 @@ async fn manage(run: &mut Reconcile<'_>, caches: &mut Caches, spec: Spec<'_>) ->
     }
     run.report.findings.paused = run.request.controls.paused;
     let settings = spec.settings;
-    let admission = admit::admit(run, &mut caches.verdicts, spec).await?;
+    let admission = admit::admit(run, (&mut caches.verdicts, &mut caches.charts), spec).await?;
     let admitted = admission.revision.as_ref();
     if let Some(revisions) = run.ask(|_, state, facts| Revisions::of(state, admitted, facts)).await? {
         converge(run, caches, settings, &revisions, admission).await?;
@@ -136,10 +138,14 @@ async fn converge(
     Admission { mut checks, promoted, .. }: Admission,
 ) -> Result<(), Error> {
     let running = revisions.running();
+    for revision in &running {
+        revision.teach(&mut run.report.findings.secret);
+    }
     let certificates = certificates::keep(run, &mut caches.certificates, &running).await?;
     let mut besides = reconcile::certificates::secrets(run.request, run.state());
     besides.extend(pull_secrets::keep(run, settings, &running).await?);
     besides.extend(revisions.secrets_in_use());
+    besides.extend(run.state().chart.secrets.iter().cloned());
 
     let nodes = run.ask(|_, _, facts| facts.nodes().cloned()).await?;
     let mut progress = ApplyProgress::new(revisions.desired(&besides), nodes);

@@ -86,6 +86,9 @@ impl StatusWriter {
             run.cluster.set_status(&request.resource, &status).await?;
             run.report.events.extend(events::between(previous, &status));
         }
+        for event in &mut run.report.events {
+            event.message = run.report.findings.secret.text(&event.message);
+        }
         run.cluster.publish(&request.resource, &run.report.events).await;
         Ok(())
     }

@@ -89,7 +89,7 @@ impl Store {
         let (id, text) = (self.id(&revision.id), serde_json::to_string(revision).unwrap_or_default());
         let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
         let bytes = encoder.write_all(text.as_bytes()).and_then(|()| encoder.finish()).unwrap_or_default();
-        let data = if seal::is_needed(&text) {
+        let data = if revision.secret_values.is_some() || seal::is_needed(&text) {
             json!({SEALED_KEY: sealing::seal(&self.connection, &bytes, reads).await?})
         } else {
             json!({KEY: ByteString(bytes)})

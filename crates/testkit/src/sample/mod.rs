@@ -1,6 +1,7 @@
 //! The sample CSI driver: its images, its manifests as a vendor would ship them, and a pod that uses it.
 
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use anyhow::{Result, anyhow};
@@ -100,6 +101,31 @@ pub fn manifests(options: &Options) -> String {
         .replace("${PROVISIONER_IMAGE}", PROVISIONER_IMAGE)
         .replace("${LIVENESS_PROBE_IMAGE}", LIVENESS_PROBE_IMAGE)
         .replace(" # ${MISBEHAVE}", &fault)
+}
+
+/// Writes the chart `sample` into `folder`. It has the objects of [`manifests`], and what charts commonly add: a CRD, a
+/// Secret with the value `password` and a generated key, hooks, a test, and a ConfigMap that shows what it was told.
+pub fn chart(options: &Options, version: &str, driver_image: &str, folder: &Path) -> Result<()> {
+    let fill = |text: &str| text.replace("${SHORT}", options.short_name());
+    let in_release = Options { namespace: "{{ .Release.Namespace }}".into(), ..options.clone() };
+    let checksum = "    metadata:\n      annotations:\n        \
+                    checksum/secret: {{ include \"sample.secret\" . | sha256sum }}\n      labels:\n";
+    let driver = manifests(&in_release)
+        .replacen("    metadata:\n      labels:\n", checksum, 1)
+        .replace(DRIVER_IMAGE, driver_image);
+    let files = [
+        ("Chart.yaml", format!("{{apiVersion: v2, name: sample, version: {version}, appVersion: \"{driver_image}\"}}")),
+        ("values.yaml", "password: changeme\ngreeting: hello\n".into()),
+        ("crds/pools.yaml", fill(include_str!("pools.yaml")).replace("${VERSION}", version)),
+        ("templates/driver.yaml", driver),
+        ("templates/extras.yaml", fill(include_str!("extras.yaml")).replace("${IMAGE}", BUSYBOX_IMAGE)),
+    ];
+    for (name, text) in files {
+        let path = folder.join(name);
+        fs::create_dir_all(path.parent().unwrap_or(folder))?;
+        fs::write(path, text)?;
+    }
+    Ok(())
 }
 
 /// A claim and a pod, both called `name` and with no namespace, as YAML.

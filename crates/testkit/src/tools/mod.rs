@@ -28,11 +28,29 @@ pub fn kubectl() -> Result<Command> {
     Ok(kubectl)
 }
 
+/// The path of Helm 4.
+pub fn helm_program() -> Result<PathBuf> {
+    Tool::Helm.path()
+}
+
 /// Helm with no cluster, for commands such as `template`.
 pub fn helm() -> Result<Command> {
     let mut helm = Command::new(Tool::Helm.path()?);
     helm.env("KUBECONFIG", "/dev/null");
     Ok(helm)
+}
+
+/// Helm 3, which differs from Helm 4 in how it renders.
+pub fn helm3() -> Result<PathBuf> {
+    let cache = user_dir("XDG_CACHE_HOME", ".cache")?.join("tools");
+    let prefix = cache.join("conda/kubernetes-helm-3");
+    fs::create_dir_all(&cache)?;
+    let (lock, installed) = (File::create(cache.join("lock"))?, prefix.join("bin/helm"));
+    lock.lock()?;
+    if !prefix.join(COMPLETE).exists() {
+        install_with_conda("kubernetes-helm=3", &prefix, &installed)?;
+    }
+    Ok(installed)
 }
 
 /// A Lua interpreter. One that has to be fetched is of version 5.1, the language that Argo CD runs.

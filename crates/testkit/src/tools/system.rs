@@ -11,7 +11,7 @@ use super::find_in;
 use crate::command;
 
 /// Each program, and the Debian package that has it.
-const PROGRAMS: [(&str, &str); 9] = [
+const PROGRAMS: [(&str, &str); 10] = [
     ("containerd", "containerd"),
     ("ctr", "containerd"),
     ("runc", "runc"),
@@ -21,6 +21,7 @@ const PROGRAMS: [(&str, &str); 9] = [
     ("busybox", "busybox-static"),
     ("socat", "socat"),
     ("nsenter", "util-linux"),
+    ("docker-registry", "docker-registry"),
 ];
 const CNI_PACKAGE: &str = "containernetworking-plugins";
 
@@ -43,7 +44,12 @@ pub fn install_packages() -> Result<()> {
         eprintln!("warning: {error:#}");
     }
     // Some builds of containerd conflict with Docker's, which must not be removed to make room.
-    command::output(apt().args(["install", "--no-install-recommends", "--no-remove"]).args(missing)).map(drop)
+    command::output(apt().args(["install", "--no-install-recommends", "--no-remove"]).args(&missing))?;
+    // Debian starts the registry as a service, on every address. The tests run their own on loopback.
+    if missing.contains(&"docker-registry") {
+        let _no_systemd = command::output(Command::new("systemctl").args(["disable", "--now", "docker-registry"]));
+    }
+    Ok(())
 }
 
 /// Fails with the reason if this machine cannot run nodes.

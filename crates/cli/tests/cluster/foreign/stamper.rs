@@ -20,8 +20,8 @@ impl Stamper {
         let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
         let key = PrivatePkcs8KeyDer::from(made.signing_key.serialize_der());
         #[expect(deprecated, reason = "ring has no post-quantum algorithms, but is the provider that kube links")]
-let provider = Arc::new(rustls::crypto::ring::default_provider());
-let config = ServerConfig::builder_with_provider(provider)
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let config = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .unwrap()
             .with_no_client_auth()

@@ -66,6 +66,7 @@ impl ResourcePlan {
             Problem::new(problem.reason(), format!("{problem}. The rollout waits for that, and then goes as shown"))
         }));
         plan.notes.extend(notes.into_iter().map(Into::into));
+        plan.mask(&findings.secret);
         Ok(plan)
     }
 }

@@ -7,12 +7,13 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{MASK, names};
+use crate::object::base64;
 
 /// Anything shorter, such as `admin` or `true`, would match ordinary text.
 const SHORTEST: usize = 6;
 
 /// The values by how they start, so that one pass over a text finds them all.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Known(HashMap<Vec<u8>, BTreeSet<String>>);
 
 impl Known {
@@ -23,16 +24,25 @@ impl Known {
             if bytes.0.len() >= SHORTEST {
                 self.insert(json!(bytes).as_str().unwrap_or_default());
             }
-            let text = String::from_utf8_lossy(&bytes.0);
-            // A program that quotes a value escapes its control characters, so the parts between them are learnt too.
-            let lines =
-                text.lines().chain(text.split(char::is_control)).flat_map(|line| secret_parts(line).chain([line]));
-            for value in lines.map(str::trim).filter(|value| value.len() >= SHORTEST) {
-                let quoted = json!(value).to_string();
-                self.insert(value);
-                self.insert(&quoted[1..quoted.len() - 1]);
-            }
+            self.learn_text(&String::from_utf8_lossy(&bytes.0));
         }
+    }
+
+    /// Learns a value that is not from a Secret's `data`, in the same forms.
+    pub fn learn_value(&mut self, value: &str) {
+        if value.len() >= SHORTEST {
+            self.insert(&base64::encode(value));
+            self.learn_text(value);
+        }
+    }
+
+    /// Forgets the values that are part of a name which is shown anyway, such as a namespace that a Secret repeats.
+    pub fn disclose(&mut self, name: &str) {
+        self.0.values_mut().for_each(|values| values.retain(|value| !name.contains(value)));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     /// Masks every stretch that a value covers, so that values which overlap leave no remainder.
@@ -60,11 +70,27 @@ impl Known {
         }
     }
 
+    fn learn_text(&mut self, text: &str) {
+        // A program that quotes a value escapes its control characters, so the parts between them are learnt too.
+        let lines = text.lines().chain(text.split(char::is_control)).flat_map(|line| secret_parts(line).chain([line]));
+        for value in lines.map(str::trim).filter(|value| value.len() >= SHORTEST) {
+            let quoted = json!(value).to_string();
+            self.insert(value);
+            self.insert(&quoted[1..quoted.len() - 1]);
+        }
+    }
+
     fn insert(&mut self, value: &str) {
         // Masking a password that is `password` would give it away, and hide the names of other secrets.
         if let Some(head) = value.as_bytes().get(..SHORTEST).filter(|_| !names::is_keyword(value)) {
             self.0.entry(head.to_vec()).or_default().insert(value.to_owned());
         }
+    }
+}
+
+impl std::fmt::Debug for Known {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Known").finish_non_exhaustive()
     }
 }
 

@@ -88,7 +88,14 @@ fn an_object_is_masked_at_any_depth_and_keeps_the_rest() {
 
 #[test]
 fn a_proxys_password_is_masked_however_malformed_its_address() {
-    for address in ["me:hunter2@proxy", "http://me:hunter2/x@proxy", "http://me:hunter2 x@proxy", "me:hunter2://x@proxy", "http:/me:hunter2@proxy", "http://me:x@hunter2 y@proxy"] {
+    for address in [
+        "me:hunter2@proxy",
+        "http://me:hunter2/x@proxy",
+        "http://me:hunter2 x@proxy",
+        "me:hunter2://x@proxy",
+        "http:/me:hunter2@proxy",
+        "http://me:x@hunter2 y@proxy",
+    ] {
         let masked = object(&json!({"httpsProxy": address, "env": [{"name": "HTTP_PROXY", "value": address}]}));
         assert!(!masked.to_string().contains("hunter2"), "{masked}");
     }

@@ -3,7 +3,7 @@
 //! Flux and Argo CD look at the live object before they prune it, so an annotation stops them. Helm looks only at its
 //! own record of the release, so a person has to delete that.
 
-use crate::object::keys::{ADOPTED_FROM, OBJECTS, OWNER_KEY};
+use crate::object::keys::{ADOPTED_FROM, ARGO_INSTANCE, ARGO_TRACKING, OBJECTS, OWNER_KEY};
 use crate::reconcile::events::Event;
 use crate::reconcile::{Decision, ReconcileFacts, Step, Stop};
 use crate::state::{Release, State};
@@ -11,8 +11,8 @@ use crate::{Object, Problem, Reason};
 
 const FLUX: &str = "flux";
 const ARGO: &str = "argocd";
-const ARGO_TRACKING: &str = "argocd.argoproj.io/tracking-id";
-const ARGO_LABELS: [&str; 2] = ["argocd.argoproj.io/instance", "app.kubernetes.io/instance"];
+
+const ARGO_LABELS: [&str; 2] = [ARGO_INSTANCE, "app.kubernetes.io/instance"];
 const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 
 /// Records the Helm release of an object that is about to be applied, since that removes Helm's annotations.
@@ -57,7 +57,8 @@ impl Release {
         });
         let message = format!(
             "Helm release {namespace}/{name} still lists this driver, and `helm uninstall` would delete it; {first}\
-             make Helm forget it with `kubectl delete secret -n {namespace} -l {}`",
+             make Helm forget it with `csikeeper takeover {name} -n {namespace}`, which keeps a copy of its record, or \
+             with `kubectl delete secret -n {namespace} -l {}`",
             self.selector()
         );
         Problem::new(Reason::HelmRelease, message)

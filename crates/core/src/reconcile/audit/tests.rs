@@ -21,7 +21,8 @@ fn running(objects: &[Object]) -> Scenario {
 
 /// The sample driver, with a role that lets its sidecars do anything.
 fn driver(version: &str) -> Vec<Object> {
-    [vec![role("all", &["*"]), binding("ClusterRoleBinding", "all")], crate::reconcile::scenario::driver(version)].concat()
+    [vec![role("all", &["*"]), binding("ClusterRoleBinding", "all")], crate::reconcile::scenario::driver(version)]
+        .concat()
 }
 
 fn audited(scenario: &Scenario) -> Decision<Audit> {

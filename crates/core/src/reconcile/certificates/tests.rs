@@ -87,8 +87,8 @@ fn a_secret_that_becomes_a_source_leaves_the_inventory() {
 #[test]
 fn a_rotation_waits_for_the_pods_that_mount_a_secret_and_for_stale_bundles() {
     let containers = json!([{"name": "driver", "volumeMounts": [{"name": "tls"}]}]);
-let volumes = json!([{"name": "tls", "secret": {"secretName": "server"}}]);
-let server = with_pod(&controller("v1"), &json!({"containers": containers, "volumes": volumes}));
+    let volumes = json!([{"name": "tls", "secret": {"secretName": "server"}}]);
+    let server = with_pod(&controller("v1"), &json!({"containers": containers, "volumes": volumes}));
     let hook =
         with(&webhook_configuration(), &json!({"metadata": {"annotations": {"csikeeper.io/inject-ca": "server"}}}));
     let mut scenario = Scenario::installed(&[server.clone(), node_plugin("node", "v1"), hook.clone()]);
