@@ -33,10 +33,12 @@ fn a_controller_that_cannot_surge_is_upgraded_and_rolled_back() {
     world.reason(&driver.name, "AsExpected");
     assert_eq!(pods(&world, &driver, "controller"), waiting);
 
-    // The old pods' anti-affinity is in the way of the first change, and the host port of the second.
+    // Anti-affinity is in the way of the first change, and the host port of the later ones.
     let strategy = world.get(&driver.controller())["spec"]["strategy"].take();
-    driver.pod("Deployment").as_object_mut().unwrap().remove("affinity");
     driver.pod("Deployment")["containers"][0]["ports"] = json!([{"containerPort": 9100, "hostPort": 9100}]);
+    driver.expect(&world, "AsExpected");
+    world.wait(&driver.controller(), |now| now["spec"]["strategy"] == strategy);
+    driver.pod("Deployment").as_object_mut().unwrap().remove("affinity");
     driver.expect(&world, "AsExpected");
     world.wait(&driver.controller(), |now| now["spec"]["strategy"] == strategy);
 

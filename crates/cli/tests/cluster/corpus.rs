@@ -68,7 +68,11 @@ fn every_vendors_driver_is_applied_and_removed() {
         status["inventory"].as_array_mut().unwrap().retain(|item| item["kind"] != "VolumeSnapshotClass");
         assert_eq!(world.live(&status).len(), list(&status["inventory"]).len(), "{folder:?}");
         world.kubectl("delete sd --all");
-        assert!(world.live(&status).iter().all(|object| object["kind"] == "CustomResourceDefinition"), "{folder:?}");
+        let stays = |object: &Value| {
+            object["kind"] == "CustomResourceDefinition"
+                || object["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep"
+        };
+        assert!(world.live(&status).iter().all(stays), "{folder:?}");
     }
 }
 
@@ -116,7 +120,12 @@ fn no_upgrade_or_downgrade_is_held_by_volumes_in_use() {
             let is_done = |now: &Vec<Value>| now.iter().filter(|it| fresh.contains(it) || !is_kept(it)).eq(&fresh);
             let status = || world.status(driver.as_str().unwrap(), |_| true);
             until(|| world.contents(&status()), is_done);
-            assert_ne!(condition(&status(), "Ready")["reason"], "VolumesInUse", "{folder:?}");
+            // This release does not let its own provisioner patch volumes, so only the newer resizer's role does.
+            if folder.ends_with("csi-driver-nfs-old") {
+                assert_says(&world.reason(driver.as_str().unwrap(), "VolumesInUse"), &["without rights"]);
+            } else {
+                assert_ne!(condition(&status(), "Ready")["reason"], "VolumesInUse", "{folder:?}");
+            }
         }
         world.kubectl("delete sd --all --wait=false");
         assert_says(&world.reason(driver.as_str().unwrap(), "VolumesInUse"), &["claim default/used, pod default/used"]);

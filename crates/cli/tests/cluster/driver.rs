@@ -139,7 +139,7 @@ pub(crate) fn config_map(name: &str, value: &str) -> Value {
 pub(crate) fn volume_of(driver: &str, name: &str) -> Value {
     let spec = json!({
         "capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "persistentVolumeReclaimPolicy": "Delete",
-        "csi": {"driver": driver, "volumeHandle": name},
+        "csi": {"driver": driver, "volumeHandle": name}, "storageClassName": "by-hand",
     });
     json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": spec})
 }
@@ -150,7 +150,7 @@ pub(crate) fn mounted_volume(driver: &str) -> Value {
     let mut volume = volume_of(driver, "used");
     volume["spec"]["claimRef"] = json!({"namespace": "default", "name": "used"});
     let resources = json!({"requests": {"storage": "1Gi"}});
-    let claim = json!({"storageClassName": "", "accessModes": ["ReadWriteOnce"], "resources": resources});
+    let claim = json!({"storageClassName": "by-hand", "accessModes": ["ReadWriteOnce"], "resources": resources});
     let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "used"}}]);
     let pod = json!({"nodeName": "busy", "containers": [{"name": "app", "image": "app"}], "volumes": volumes});
     json!({"apiVersion": "v1", "kind": "List", "items": [

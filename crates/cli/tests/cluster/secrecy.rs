@@ -16,7 +16,7 @@ pub(crate) fn stored(world: &World) -> String {
     let maps = world.get("configmaps -n csikeeper");
     let mut text = maps.to_string();
     for map in list(&maps["items"]) {
-        if let Ok(ByteString(bytes)) = ByteString::deserialize(&map["binaryData"]["revision.json.gz"]) {
+        if let Some(ByteString(bytes)) = Option::deserialize(&map["binaryData"]["revision.json.gz"]).unwrap() {
             GzDecoder::new(&bytes[..]).read_to_string(&mut text).unwrap();
         }
     }

@@ -116,8 +116,10 @@ fn dead_tokens_a_taint_and_a_missing_operator_do_not_pass_for_ready() {
     world.pipe("delete -f -", &writer);
     world.wait("pv", Value::is_null);
 
+    world.rest();
+    world.reason(&driver.name, "AsExpected");
     world.stop();
-    let (code, text) = said(&world, &["status", &driver.name, "--wait"]);
+    let (code, text) = said(&world, &["status", &driver.name, "--wait", "--timeout=30s"]);
     assert_eq!(code, Some(0), "{text}");
     assert_says(&text, &["no operator holds its Lease"]);
     assert_says(&said(&world, &["doctor"]).1, &["warning[no-operator]"]);

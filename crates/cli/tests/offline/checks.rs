@@ -47,6 +47,7 @@ fn vendors_files_lack_only_what_their_users_must_create() {
     let left_to_users = [
         ("ceph-csi-rbd", "ConfigMap default/ceph-csi-encryption-kms-config"),
         ("digitalocean-csi", "Secret kube-system/digitalocean"),
+        ("digitalocean-csi", "volumeattributesclasses"),
         ("openstack-cinder-csi", "Secret kube-system/cloud-config"),
     ];
     let provided = stack();
@@ -61,11 +62,12 @@ fn vendors_files_lack_only_what_their_users_must_create() {
             &ProposedChange { wanted: wanted.clone(), live, provided: provided.clone(), ..ProposedChange::default() },
             &others,
         );
-        let expected = left_to_users.iter().find(|(vendor, _)| vendor == name).map(|(_, object)| object);
+        let expected: Vec<_> = left_to_users.iter().filter(|(vendor, _)| vendor == name).map(|(_, it)| it).collect();
         let is_true = |found: &Finding| {
-            found.severity == Severity::Warning && expected.is_some_and(|it| found.message.contains(it))
+            found.severity == Severity::Warning && expected.iter().any(|it| found.message.contains(*it))
         };
-        assert!(findings.iter().all(is_true) && findings.is_empty() == expected.is_none(), "{name}: {findings:#?}");
+        let is_found = |lack: &&&str| findings.iter().any(|found| found.message.contains(**lack));
+        assert!(findings.iter().all(is_true) && expected.iter().all(is_found), "{name}: {findings:#?}");
 
         // So that the silence is not that of a check which sees no sidecar.
         let has_provisioner = wanted.iter().any(|object| object.json().to_string().contains("/csi-provisioner:"));

@@ -76,7 +76,7 @@ fn is_malformed_proxy(name: &str, address: &str) -> bool {
         let masked = urls(address, MASK);
         masked.matches('@').count() == 1
             && masked.matches("://").count() == 1
-            && masked.contains(&format!("://{MASK}@"))
+            && masked.split_once(&format!("://{MASK}@")).is_some_and(|(scheme, _)| scheme.chars().all(char::is_alphanumeric))
     };
     address.contains('@') && name.to_ascii_lowercase().ends_with("proxy") && !is_plain()
 }

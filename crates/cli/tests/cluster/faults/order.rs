@@ -16,7 +16,11 @@ fn mounting(short: &str) -> Driver {
         json!({"name": "settings", "configMap": {"name": "settings"}}),
         json!({"name": "tls", "secret": {"secretName": "server"}}),
     ]);
-    driver.spec()["namespace"] = json!(short);
+    driver.pod("Deployment")["containers"][0]["volumeMounts"]
+        .as_array_mut()
+        .unwrap()
+        .extend(["settings", "tls"].map(|name| json!({"name": name, "mountPath": format!("/{name}")})));
+driver.spec()["namespace"] = json!(short);
     driver.spec()["extraManifests"] = json!([config_map("settings", "a")]);
     driver.spec()["tls"] = json!({"identities": [{"name": "server", "secretName": "server", "dnsNames": ["a"]}]});
     driver
@@ -39,11 +43,11 @@ fn a_workload_waits_for_its_own_config_map_and_certificate() {
         let fault = move |request: &Request| request.is_write() && request.path.ends_with(path);
         crew.proxy().inject(move |request| fault(request).then_some(Fault::Refuse(500)));
         world.apply(&driver.resource);
-        world.status(&driver.name, |status| condition(status, "Ready")["message"].to_string().contains("injected"));
+        world.status(&driver.name, |status| condition(status, "Ready")["reason"] == "RequestFailed");
     };
     let recover = |driver: &Driver| {
         crew.proxy().inject(|_| None);
-        world.status(&driver.name, |status| !status.to_string().contains("injected"));
+        world.status(&driver.name, |status| !status.to_string().contains("RequestFailed"));
         templates(&world, driver)
     };
 

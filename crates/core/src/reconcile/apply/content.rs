@@ -3,6 +3,7 @@
 //! A hash of each is recorded in an annotation on the workload, which restarts nothing. Only when one differs from the
 //! record does a stamp go into the pod template. So adopting a driver, or upgrading the operator, restarts no pod.
 
+use crate::object::keys::OWNER_KEY;
 use std::collections::BTreeMap;
 
 use crate::object::{Digest, child, set};
@@ -92,7 +93,9 @@ pub(crate) fn keep_hashes(body: &mut Object, live: Option<&Object>) {
     let mut record = ContentHashes::of(body);
     let old = record.comparable(live);
     record.0.remove(HOLD);
-    let records_account = live.is_none_or(|live| live.annotation(RECORD).is_some_and(|it| it.contains(ACCOUNT)));
+    let is_marked = |live: &&Object| live.annotation(OWNER_KEY).is_some();
+    let records_account =
+        live.filter(is_marked).is_none_or(|live| live.annotation(RECORD).is_some_and(|it| it.contains(ACCOUNT)));
     record.0.retain(|name, hash| match hash.split_once('<') {
         // A workload with no such entry is not written to just to say that its account has no identity.
         Some((ABSENT, ABSENT)) if !records_account => false,
