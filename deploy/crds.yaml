@@ -47,6 +47,111 @@ spec:
                   default: false
                   description: Take over existing objects of the same names, unless another StorageDriver owns them.
                   type: boolean
+                chart:
+                  description: |-
+                    A Helm chart that the operator fetches and renders, for which it needs the image that holds Helm. Set this,
+                    `manifests` or `plugin`.
+                  nullable: true
+                  properties:
+                    name:
+                      description: The chart's name.
+                      minLength: 1
+                      type: string
+                    caRef:
+                      description: The authority that signed the repository's certificate.
+                      nullable: true
+                      properties:
+                        kind:
+                          description: The kinds that pods take content from.
+                          enum:
+                            - Secret
+                            - ConfigMap
+                          nullable: true
+                          type: string
+                        name:
+                          description: Its name.
+                          type: string
+                        key:
+                          description: "Its key. Unset: ca.crt."
+                          nullable: true
+                          type: string
+                      required:
+                        - name
+                      type: object
+                    digest:
+                      description: |-
+                        The SHA-256 of the chart's archive, as `sha256:HEX`. Unset: the first one seen for this version is kept and
+                        checked.
+                      nullable: true
+                      pattern: "^sha256:[0-9a-f]{64}$"
+                      type: string
+                    exclude:
+                      description: Further objects to leave out, as `KIND/NAME`.
+                      items:
+                        type: string
+                      type: array
+                    keep:
+                      description: Objects to keep although they would be left out, as `KIND/NAME`.
+                      items:
+                        type: string
+                      type: array
+                    plainHTTP:
+                      description: Whether to reach an `oci://` registry without TLS.
+                      type: boolean
+                    releaseName:
+                      description: "The release's name, from which charts derive the names of their objects. Unset: the chart's name."
+                      nullable: true
+                      type: string
+                    repository:
+                      description: An `https://`, `http://` or `oci://` address, without the chart's name and without a password.
+                      minLength: 1
+                      type: string
+                    secretRef:
+                      description: "The repository's login: a Secret with the keys `username` and `password`, or a pull secret."
+                      nullable: true
+                      properties:
+                        name:
+                          description: Its name.
+                          type: string
+                      required:
+                        - name
+                      type: object
+                    values:
+                      description: Values for the chart, merged over those of `valuesFrom`. Put passwords there, and not here.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    valuesFrom:
+                      description: Files of values, merged in order.
+                      items:
+                        description: A file of values in a Secret or ConfigMap.
+                        properties:
+                          kind:
+                            description: Secret or ConfigMap.
+                            enum:
+                              - Secret
+                              - ConfigMap
+                            type: string
+                          name:
+                            description: Its name.
+                            type: string
+                          key:
+                            description: "Its key. Unset: values.yaml."
+                            nullable: true
+                            type: string
+                        required:
+                          - kind
+                          - name
+                        type: object
+                      type: array
+                    version:
+                      description: Its exact version. A range is refused.
+                      minLength: 1
+                      type: string
+                  required:
+                    - name
+                    - repository
+                    - version
+                  type: object
                 cloudConfig:
                   description: Mount the cloud provider's configuration, on a cluster that has one.
                   nullable: true
@@ -93,6 +198,71 @@ spec:
                       - Topology
                     type: string
                   type: array
+                importedFrom:
+                  description: Where `manifests` came from. `csikeeper import --into` reads it, and the operator does not.
+                  nullable: true
+                  properties:
+                    apiVersions:
+                      description: The values of `--api-versions`.
+                      items:
+                        type: string
+                      type: array
+                    caFile:
+                      description: The value of `--ca-file`.
+                      nullable: true
+                      type: string
+                    chart:
+                      description: "The chart: a name in `repository`, an `oci://` address, or the path of a folder or an archive."
+                      nullable: true
+                      type: string
+                    digest:
+                      description: The SHA-256 of that version's archive.
+                      nullable: true
+                      type: string
+                    exclude:
+                      description: The values of `--exclude`.
+                      items:
+                        type: string
+                      type: array
+                    keep:
+                      description: The values of `--keep`.
+                      items:
+                        type: string
+                      type: array
+                    kubeVersion:
+                      description: The value of `--kube-version`.
+                      nullable: true
+                      type: string
+                    needsWithheld:
+                      description: Whether the manifests cannot be made without the withheld values.
+                      type: boolean
+                    offline:
+                      description: Whether `--offline` was given.
+                      type: boolean
+                    plainHTTP:
+                      description: Whether `--plain-http` was given.
+                      type: boolean
+                    releaseName:
+                      description: The release's name.
+                      nullable: true
+                      type: string
+                    repository:
+                      description: The repository's address.
+                      nullable: true
+                      type: string
+                    username:
+                      description: The value of `--username`.
+                      nullable: true
+                      type: string
+                    values:
+                      description: The values, with `(withheld)` in the place of each password.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    version:
+                      description: The chart's version.
+                      nullable: true
+                      type: string
+                  type: object
                 logLevel:
                   description: How much a program logs.
                   enum:
@@ -164,7 +334,9 @@ spec:
                     type: object
                   type: array
                 plugin:
-                  description: What the driver is, from which its CSIDriver, workloads and RBAC are generated. Set this or `manifests`.
+                  description: |-
+                    What the driver is, from which its CSIDriver, workloads and RBAC are generated. Set this, `manifests` or
+                    `chart`.
                   nullable: true
                   properties:
                     capabilities:
@@ -892,7 +1064,9 @@ spec:
                     type: object
                   type: array
                 manifests:
-                  description: The vendor's objects, as `csikeeper import` writes them. Secrets are refused. Set this or `plugin`.
+                  description: |-
+                    The vendor's objects, as `csikeeper import` writes them. Secrets are refused. Set this, `plugin` or
+                    `chart`.
                   items:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
@@ -900,14 +1074,41 @@ spec:
                   x-kubernetes-list-type: atomic
               type: object
               x-kubernetes-validations:
-                - message: set exactly one of manifests and plugin
-                  rule: "(has(self.manifests) && size(self.manifests) > 0) != has(self.plugin)"
+                - message: set exactly one of manifests, plugin and chart
+                  rule: "[has(self.manifests) && size(self.manifests) > 0, has(self.plugin), has(self.chart)].exists_one(given, given)"
             status:
               default:
                 observedGeneration: -1
               description: What the operator last saw and did.
               nullable: true
               properties:
+                chart:
+                  description: For `spec.chart`, the chart that the objects in effect come from. After a rollback that is the earlier one.
+                  nullable: true
+                  properties:
+                    name:
+                      description: Its name.
+                      type: string
+                    appVersion:
+                      description: The version of the driver, as the chart gives it.
+                      nullable: true
+                      type: string
+                    digest:
+                      description: The SHA-256 of its archive.
+                      type: string
+                    leftOut:
+                      description: The chart's objects that are not applied, such as hook Jobs. Its tests are not listed.
+                      items:
+                        type: string
+                      type: array
+                    version:
+                      description: Its version.
+                      type: string
+                  required:
+                    - digest
+                    - name
+                    - version
+                  type: object
                 components:
                   description: The conditions of each workload, of the certificates, of the probe, and of the other objects together.
                   items:
@@ -1425,6 +1626,33 @@ spec:
               description: What the operator last saw and did.
               nullable: true
               properties:
+                chart:
+                  description: For `spec.chart`, the chart that the objects in effect come from. After a rollback that is the earlier one.
+                  nullable: true
+                  properties:
+                    name:
+                      description: Its name.
+                      type: string
+                    appVersion:
+                      description: The version of the driver, as the chart gives it.
+                      nullable: true
+                      type: string
+                    digest:
+                      description: The SHA-256 of its archive.
+                      type: string
+                    leftOut:
+                      description: The chart's objects that are not applied, such as hook Jobs. Its tests are not listed.
+                      items:
+                        type: string
+                      type: array
+                    version:
+                      description: Its version.
+                      type: string
+                  required:
+                    - digest
+                    - name
+                    - version
+                  type: object
                 components:
                   description: The conditions of each workload, of the certificates, of the probe, and of the other objects together.
                   items:
