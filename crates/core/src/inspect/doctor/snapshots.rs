@@ -7,8 +7,7 @@ use crate::model::sidecars::DISTRIBUTED_SNAPSHOTTING;
 use crate::model::sidecars::{self, Role};
 use crate::object::Clock;
 use crate::object::clock::seconds;
-use crate::object::keys::OWNER_KEY;
-use crate::object::keys::{CRD_GROUP, GROUP_SNAPSHOT_GROUP, SNAPSHOT_GROUP};
+use crate::object::keys::{AFTER, CRD_GROUP, GROUP_SNAPSHOT_GROUP, OWNER_KEY, SNAPSHOT_GROUP};
 use crate::{Object, ObjectId};
 
 /// How old the last renewal of a controller's Lease may be.
@@ -48,7 +47,11 @@ pub(super) fn definitions(input: &CheckInput) -> Vec<Finding> {
 pub(super) fn agreement(input: &CheckInput) -> Vec<Finding> {
     let facts = input.facts;
     let controllers = || facts.storage_workloads().filter(|one| sidecars::is_snapshot_controller(one));
-    let is_the_stacks = |one: &Object| one.annotation(OWNER_KEY).is_some_and(|it| it.starts_with("SnapshotStack/"));
+    // One that is only rendered has no owner yet, and is known by its waiting for the stack's CRDs.
+    let is_the_stacks = |one: &Object| match one.annotation(OWNER_KEY) {
+        Some(owner) => owner.starts_with("SnapshotStack/"),
+        None => one.annotation(AFTER).is_some(),
+    };
     let distributes = |one: &Object| containers(one).any(|it| it.switch(DISTRIBUTED_SNAPSHOTTING) == Some(true));
     // A SnapshotStack turns the flag on once the snapshotter is there.
     let central = controllers().find(|one| !distributes(one) && (input.is_live || !is_the_stacks(one)));
