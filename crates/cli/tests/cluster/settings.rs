@@ -135,7 +135,10 @@ fn settings_reach_a_driver_and_outlast_failures_restarts_and_the_resource() {
     world.patch(STORED, &json!({"data": {"observed.json": r#"{"format": 2}"#, "observed.json.sealed": null}}));
     assert_says(&world.reason(&driver.name, "StoredState"), &["csikeeper-observed", "its format is 2"]);
     assert_eq!(template(&world.get(&driver.node())), template(&second));
-    world.patch(STORED, &json!({"data": {"observed.json": null, "observed.json.sealed": stored["observed.json.sealed"]}}));
+    world.patch(
+        STORED,
+        &json!({"data": {"observed.json": null, "observed.json.sealed": stored["observed.json.sealed"]}}),
+    );
 
     clear(&world);
     world.wait(&driver.node(), |node| template(node)["spec"] == template(&plain)["spec"]);

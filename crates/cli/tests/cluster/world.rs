@@ -129,7 +129,8 @@ impl World {
     pub(crate) fn try_kubectl(&self, line: &str, input: &str) -> Result<String, String> {
         // By default, kubectl waits a week for a deletion.
         let timeout = (line.starts_with("delete ") && !line.contains("--timeout")).then_some("--timeout=4m");
-        command::pipe(self.cluster().kubectl().args(line.split(' ')).args(timeout), input).map_err(|error| format!("{error:#}"))
+        command::pipe(self.cluster().kubectl().args(line.split(' ')).args(timeout), input)
+            .map_err(|error| format!("{error:#}"))
     }
 
     #[track_caller]

@@ -34,7 +34,8 @@ fn every_reason_has_a_troubleshooting_entry_and_no_other_word_has() {
     let variants =
         variants.lines().filter(|line| !line.contains("//")).filter_map(|line| line.trim().strip_suffix(','));
     // Those of StorageConfig, of `status.nodes.problems`, of the `status` command and of a ClusterOperator.
-    let reasons: BTreeSet<&str> = variants.chain([OBSERVATION_FAILED, "NodeDown", "NodeJoining", "NoOperator", "NoData"]).collect();
+    let reasons: BTreeSet<&str> =
+        variants.chain([OBSERVATION_FAILED, "NodeDown", "NodeJoining", "NoOperator", "NoData"]).collect();
 
     let page = Page::read(Path::new("docs/troubleshooting.md")).unwrap();
     let section = page.headings.iter().map(String::as_str).skip_while(|heading| *heading != "Reasons").skip(1);

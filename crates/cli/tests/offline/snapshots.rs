@@ -96,7 +96,9 @@ fn the_controller_has_the_rights_that_its_makers_give_it() {
         let role = theirs.iter().find(|object| object["kind"] == kind).unwrap();
         let mut expected = rights(role);
         // Their file has these as a comment, for those who take snapshots on the nodes.
-        expected.extend(["get", "list", "watch"].map(|verb| format!(" nodes {verb}")).into_iter().filter(|_| kind != "Role"));
+        expected.extend(
+            ["get", "list", "watch"].map(|verb| format!(" nodes {verb}")).into_iter().filter(|_| kind != "Role"),
+        );
         assert_eq!(rights(find(&ours, kind, "csikeeper-snapshot-controller")), expected);
     }
 }

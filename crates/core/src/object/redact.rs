@@ -76,7 +76,9 @@ fn is_malformed_proxy(name: &str, address: &str) -> bool {
         let masked = urls(address, MASK);
         masked.matches('@').count() == 1
             && masked.matches("://").count() == 1
-            && masked.split_once(&format!("://{MASK}@")).is_some_and(|(scheme, _)| scheme.chars().all(char::is_alphanumeric))
+            && masked
+                .split_once(&format!("://{MASK}@"))
+                .is_some_and(|(scheme, _)| scheme.chars().all(char::is_alphanumeric))
     };
     address.contains('@') && name.to_ascii_lowercase().ends_with("proxy") && !is_plain()
 }

@@ -56,7 +56,7 @@ fn vendors_drivers_raise_no_false_alarm(cluster: &Cluster) {
     let left_to_users = [
         ("Error missing-config-map", "default/ceph-csi-encryption-kms-config"),
         ("Error missing-secret", "kube-system/digitalocean"),
-("Warning sidecar-rights", "volumeattributesclasses"),
+        ("Warning sidecar-rights", "volumeattributesclasses"),
         ("Error missing-secret", "kube-system/cloud-config"),
     ];
     assert!(are(&found, &left_to_users), "{found:#?}");

@@ -20,7 +20,7 @@ fn mounting(short: &str) -> Driver {
         .as_array_mut()
         .unwrap()
         .extend(["settings", "tls"].map(|name| json!({"name": name, "mountPath": format!("/{name}")})));
-driver.spec()["namespace"] = json!(short);
+    driver.spec()["namespace"] = json!(short);
     driver.spec()["extraManifests"] = json!([config_map("settings", "a")]);
     driver.spec()["tls"] = json!({"identities": [{"name": "server", "secretName": "server", "dnsNames": ["a"]}]});
     driver
