@@ -73,7 +73,7 @@ fn an_interrupted_takeover_is_finished_by_the_next_and_the_saved_records_lead_ba
     world.stop();
     let takeover = ["takeover", "disks", "-n", "resumed", "--yes"];
     let mut first = world.command(&takeover).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-    world.wait("sd resumed.example.com", Value::is_object);
+    world.wait("sd resumed.example.com", serde_json::Value::is_object);
     first.kill().unwrap();
     first.wait().unwrap();
     assert_eq!(records(&world, "resumed"), 2);
