@@ -114,7 +114,7 @@ impl Demo {
         self.progress.step("Taking the release over");
         let pods = || self.query(&format!("-n {namespace} get pods -o jsonpath={{.items[*].metadata.uid}}"));
         let before = pods()?;
-        show(self.csikeeper().args(["takeover", RELEASE, "-n", namespace, "--output", FILE, "--yes"]))?;
+        show(self.csikeeper().args(["takeover", RELEASE, "-n", namespace, "--save", FILE, "--yes"]))?;
         ensure!(pods()? == before, "the takeover replaced a pod");
 
         self.delete_daemon_set()?;

@@ -87,8 +87,9 @@ mod tests {
     use crate::Cli;
 
     /// Commands that act or serve. Every other one reports.
-    const ACTING: [&str; 11] = [
+    const ACTING: [&str; 12] = [
         "",
+        "takeover",
         "uninstall",
         "run",
         "webhook",

@@ -35,7 +35,7 @@ const MANAGER: &str = "kubectl";
 /// It shows the plan, asks, adopts the release's objects, waits until the driver is Ready, and only then makes Helm
 /// forget the release. A copy of Helm's record is kept. If it is interrupted, run it again.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  csikeeper takeover csi-driver-nfs -n kube-system --output driver.yaml")]
+#[command(after_help = "Example:\n  csikeeper takeover csi-driver-nfs -n kube-system --save driver.yaml")]
 #[expect(clippy::struct_excessive_bools, reason = "they are flags")]
 pub(crate) struct Args {
     /// The release, as `helm list` names it
@@ -46,7 +46,7 @@ pub(crate) struct Args {
     namespace: String,
     /// Also write the StorageDriver to this file
     #[arg(long, value_name = "FILE")]
-    output: Option<PathBuf>,
+    save: Option<PathBuf>,
     /// Show the plan, and change nothing in the cluster
     #[arg(long)]
     dry_run: bool,
@@ -107,7 +107,7 @@ async fn take_over(api: &Api, args: &Args) -> Result<()> {
     } else {
         review(api, &mut draft, args).await?;
     }
-    if let Some(file) = &args.output {
+    if let Some(file) = &args.save {
         write(file, standing.as_ref().unwrap_or(&draft.resource), standing.is_some())?;
     }
     if args.dry_run {
@@ -152,7 +152,7 @@ async fn review(api: &Api, draft: &mut Draft, args: &Args) -> Result<()> {
     ensure!(
         report.restarted().is_empty() || args.allow_restarts || args.dry_run,
         "pods would restart, as the plan says, and nothing was changed. Pass --allow-restarts; or pass --dry-run and \
-         --output, correct and apply that file, as with spec.ignoreClusterSettings, and run this command again"
+         --save, correct and apply that file, as with spec.ignoreClusterSettings, and run this command again"
     );
     Ok(())
 }
@@ -184,7 +184,7 @@ fn write(file: &Path, resource: &Object, stands: bool) -> Result<()> {
     match std::fs::read(file) {
         Ok(old) if !old.is_empty() && stands => note(&format!("{} exists already, and stays as it is", shown(file))),
         Ok(old) if !old.is_empty() && old != text.as_bytes() => {
-            bail!("--output {} exists; remove it, or name another file", shown(file))
+            bail!("--save {} exists; remove it, or name another file", shown(file))
         }
         _ => std::fs::write(file, text).with_context(|| format!("cannot write {}", shown(file)))?,
     }

@@ -63,7 +63,7 @@ fn a_release_in_use_is_taken_over_upgraded_by_version_rolled_back_and_repaired_w
 
     let file = first.path().join("driver.out");
     let (file, source) = (file.to_str().unwrap(), format!("{}/sample", registry.url));
-    let takeover = ["takeover", "disks", "-n", "helmed", "--output", file, "--chart", &source, "--yes"];
+    let takeover = ["takeover", "disks", "-n", "helmed", "--save", file, "--chart", &source, "--yes"];
     let told = said(world.csikeeper(&takeover), 0);
     let parts =
         ["No pod restarts.", "was edited after Helm", "are yours now", "Secret helmed-login", "Job helmed-cleanup"];

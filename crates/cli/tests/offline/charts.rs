@@ -136,11 +136,8 @@ fn a_file_moves_to_spec_chart_in_yaml_and_in_json_and_render_shows_it() {
     let secret = object("Secret", "csikeeper-values-sample", "stringData: {values.yaml: 'password: set-hunter2'}");
     site.write("both.yaml", &(site.read("d.yaml") + &secret));
     let rendered = site.run("render both.yaml");
-    assert!(
-        rendered.stdout.contains("password: <redacted>") && rendered.stdout.contains("driver:v2"),
-        "{}",
-        rendered.stderr
-    );
+    let shown = rendered.stdout.replace('"', "");
+    assert!(shown.contains("password: <redacted>") && shown.contains("driver:v2"), "{shown}{}", rendered.stderr);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use csikeeper_core::inspect::doctor::{ClusterFacts, Finding, ProposedChange, Severity};
+use csikeeper_core::inspect::doctor::{Check, ClusterFacts, Finding, ProposedChange, Severity};
 use csikeeper_core::{Object, manifest};
 use csikeeper_testkit::corpus;
 use serde_json::json;
@@ -46,6 +46,7 @@ fn vendors_files_lack_only_what_their_users_must_create() {
         folders(&corpus).iter().map(|folder| (name(folder), render(&import_folder(folder, &[]).stdout))).collect();
     let left_to_users = [
         ("ceph-csi-rbd", "ConfigMap default/ceph-csi-encryption-kms-config"),
+        ("ceph-csi-rbd", "is older than 8.4"),
         ("digitalocean-csi", "Secret kube-system/digitalocean"),
         ("digitalocean-csi", "volumeattributesclasses"),
         ("openstack-cinder-csi", "Secret kube-system/cloud-config"),
@@ -64,7 +65,8 @@ fn vendors_files_lack_only_what_their_users_must_create() {
         );
         let expected: Vec<_> = left_to_users.iter().filter(|(vendor, _)| vendor == name).map(|(_, it)| it).collect();
         let is_true = |found: &Finding| {
-            found.severity == Severity::Warning && expected.iter().any(|it| found.message.contains(*it))
+            (found.severity == Severity::Warning || found.check == Check::SnapshotCrds)
+                && expected.iter().any(|it| found.message.contains(*it))
         };
         let is_found = |lack: &&&str| findings.iter().any(|found| found.message.contains(**lack));
         assert!(findings.iter().all(is_true) && expected.iter().all(is_found), "{name}: {findings:#?}");

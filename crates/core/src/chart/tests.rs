@@ -75,12 +75,12 @@ fn values_are_merged_in_order_with_nulls_kept_and_only_those_of_secrets_are_mask
         serde_json::from_value(json!([{"kind": "ConfigMap", "name": "it"}, {"kind": "Secret", "name": "it"}])).unwrap();
     spec.values = map(&json!({"a": {"z": null}}));
     let found = [
-        object("ConfigMap", &json!({"values.yaml": "a: {x: public, y: 1, z: 1}"})),
-        object("Secret", &json!({"values.yaml": base64::encode("a: {y: pw}\nlong: hunter22")})),
+        object("ConfigMap", &json!({"values.yaml": "a: {x: public, w: 1, z: 1}"})),
+        object("Secret", &json!({"values.yaml": base64::encode("a: {w: pw}\nlong: hunter22")})),
     ];
     let found: Referenced = found.into_iter().map(|it| (ObjectId::new("", it.kind(), Some("ns"), "it"), it)).collect();
     let inputs = Inputs::of(&spec, "ns", &found).unwrap();
-    assert_eq!(json!(inputs.values), json!({"a": {"x": "public", "y": "pw", "z": null}, "long": "hunter22"}));
+    assert_eq!(json!(inputs.values), json!({"a": {"x": "public", "w": "pw", "z": null}, "long": "hunter22"}));
     assert_eq!(
         inputs.mask("public 'pw' pwd xhunter22x aHVudGVyMjI="),
         "public '<redacted>' pwd x<redacted>x <redacted>"

@@ -60,8 +60,10 @@ pub(super) fn edit(
 impl Written {
     fn of(key: &str, value: &Value) -> Result<Self, WriteError> {
         let inline = |value: &Value| -> Result<String, WriteError> {
-            let yaml = to_yaml(value)?;
-            Ok(if yaml.lines().count() == 1 { yaml } else { to_json(value)? }.trim_end().to_owned())
+            // As a document of its own, every string would be quoted.
+            let yaml = to_yaml(&Value::Array(vec![value.clone()]))?;
+            let item = yaml.strip_prefix("- ").filter(|item| item.lines().count() == 1);
+            Ok(item.map_or_else(|| to_json(value), |item| Ok(item.into()))?.trim_end().to_owned())
         };
         let has_items =
             value.as_array().is_some_and(|it| !it.is_empty()) || value.as_object().is_some_and(|it| !it.is_empty());
