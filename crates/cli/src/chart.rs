@@ -46,6 +46,13 @@ impl Target {
         Ok(Some(api))
     }
 
+    /// Whether the chart asks something to which it is told another answer than the cluster would give now.
+    pub(crate) async fn departs_from(&self, api: &Api, chart: &Contents, told: &Capabilities) -> Result<bool> {
+        let (_, served) = CapabilityReader::new(api.clone()).read(chart).await.map_err(explain)?;
+        let is_assumed = |(api, is_served): (&String, &bool)| !is_served && told.api_versions.contains(api);
+        Ok((chart.reads_kube_version && self.kube_version.is_some()) || served.iter().any(is_assumed))
+    }
+
     /// What the chart is told. Without a cluster, it warns of what the chart asks and is not told.
     pub(crate) async fn capabilities(&self, api: Option<&Api>, chart: &Contents) -> Result<Capabilities> {
         let mut capabilities = Capabilities::default();

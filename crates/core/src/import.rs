@@ -50,6 +50,8 @@ pub struct Options {
     pub remembered: Vec<Selector>,
     /// Whether the objects are for the operator, which stores them sealed and not in the resource. Secrets then stay.
     pub is_for_operator: bool,
+    /// Whether the workloads are running and must not restart. A bundled snapshot controller then stays in its pod.
+    pub is_running: bool,
 }
 
 /// The result of [`import`].

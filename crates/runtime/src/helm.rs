@@ -42,6 +42,12 @@ pub struct Chart {
 }
 
 impl Helm {
+    /// Whether it is Helm 3. A later Helm that looks up objects takes the cluster's version and APIs, whatever it is told.
+    pub async fn is_version_3(&self) -> Result<bool, Problem> {
+        let version = self.run(self.command(["version", "--short"]), "", RENDER_TIME).await;
+        Ok(version.map_err(unavailable)?.starts_with("v3"))
+    }
+
     /// The chart's objects, hooks and CRDs, as for a first install. Without `lookup`, that function finds nothing.
     pub async fn template(
         &self,
@@ -67,7 +73,7 @@ impl Helm {
                 .arg("--kubeconfig")
                 .arg(self.write("kubeconfig", lookup.kubeconfig()).map_err(fail)?);
             // Helm 4 then also checks whose the live objects are, and validates against the cluster.
-            if !self.run(self.command(["version", "--short"]), "", RENDER_TIME).await.map_err(fail)?.starts_with("v3") {
+            if !self.is_version_3().await? {
                 command.args(["--take-ownership", "--disable-openapi-validation"]);
             }
         }

@@ -128,8 +128,17 @@ impl Renderer {
             (record.repository, record.chart) = (Some(repository.clone()), Some(name.clone()));
             record.digest = Some(chart.digest.clone());
         }
-        let capabilities = Target::of(record).capabilities(api, &chart.contents).await?;
+        let target = Target::of(record);
+        let capabilities = target.capabilities(api, &chart.contents).await?;
         let lookup = match api.filter(|_| chart.contents.calls_lookup && !options.is_for_operator) {
+            Some(api)
+                if !helm.is_version_3().await? && target.departs_from(api, &chart.contents, &capabilities).await? =>
+            {
+                note(
+                    "warning: the chart is told of a version or an API that the cluster does not have yet, so with Helm 4 its lookup finds nothing",
+                );
+                None
+            }
             Some(api) => {
                 Some(Lookup::start(api.clone()).await.context("cannot listen on loopback for the chart's lookup")?)
             }

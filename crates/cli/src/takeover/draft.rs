@@ -32,6 +32,7 @@ impl Draft {
         let mut options = Options::default();
         (options.name, options.namespace, options.adopt) = (args.name.clone(), Some(args.namespace.clone()), true);
         (options.keep, options.exclude) = (args.keep.clone(), args.exclude.clone());
+        options.is_running = true;
         let mut imported = import::assemble(stored.bundle()?, &options)?;
 
         let (mut objects, mut live) = (imported.objects(), BTreeMap::new());

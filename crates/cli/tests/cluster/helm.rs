@@ -128,20 +128,27 @@ fn import_tells_a_chart_of_the_cluster_and_lets_it_look_up_objects_with_either_h
     let folder = chart(&Driver::new("asked").options, "1.0.0", sample::DRIVER_IMAGE);
     world.apply(&definition("gadgets.asked.example.com", "Gadget", "gadgets"));
     world.kubectl("wait --for=condition=Established crd/gadgets.gadgets.asked.example.com");
-    let template = r#"template={{ (lookup "v1" "Namespace" "" "default").metadata.uid }}"#.replace('{', "\\{");
+    let template = r#"template={{ ((lookup "v1" "Namespace" "" "default").metadata).uid }}"#.replace('{', "\\{");
     let version: Value = world.kubectl("get --raw /version").parse().unwrap();
-    for program in [tools::helm3().unwrap(), tools::helm_program().unwrap()] {
+    let helm4 = tools::helm_program().unwrap();
+    for (program, has_own_crd, looks_up) in
+        [(&tools::helm3().unwrap(), false, true), (&helm4, false, false), (&helm4, true, true)]
+    {
+        if has_own_crd {
+            world.kubectl(&format!("apply -f {}", folder.path().join("crds").display()));
+            world.kubectl("wait --for=condition=Established crd/pools.asked.example.com");
+        }
         let mut import = world.command(&["import", "-n", "asked", "--set", &template, "--chart"]);
         let output = import.arg(folder.path()).env("CSIKEEPER_HELM", program).output().unwrap();
-        said(output.clone(), 0);
+        assert_eq!(said(output.clone(), 0).contains("its lookup finds nothing"), !looks_up);
         let resource = resource_in(&output.stdout);
         let manifests = resource["spec"]["manifests"].as_array().unwrap();
         let told = &manifests.iter().find(|it| it["metadata"]["name"] == "asked-settings").unwrap()["data"];
         assert_eq!([&told["gadgets"], &told["ownPools"]], ["true", "true"]);
-        assert_eq!(&told["extra"], uid(&world.get("namespace default")));
+        assert_eq!(&told["extra"] == uid(&world.get("namespace default")), looks_up);
         assert!(version["gitVersion"].as_str().unwrap().starts_with(told["kubernetes"].as_str().unwrap()), "{told}");
     }
-    world.kubectl("delete crd gadgets.gadgets.asked.example.com");
+    world.kubectl("delete crd gadgets.gadgets.asked.example.com pools.asked.example.com");
 }
 
 #[test]

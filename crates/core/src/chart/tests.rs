@@ -140,3 +140,18 @@ fn a_chart_tests_the_apis_that_it_quotes_and_a_clouds_suffix_is_dropped() {
     capabilities.set_version("v1.33.5-eks-1");
     assert_eq!(capabilities.kube_version.unwrap(), "v1.33.5");
 }
+
+#[test]
+fn a_snapshot_controller_stays_in_a_pod_that_must_not_restart() {
+    let containers =
+        json!([{"name": "driver", "image": "disk"}, {"name": "bundled", "image": "r/snapshot-controller:v8"}]);
+    let spec = json!({"template": {"spec": {"containers": containers}}});
+    let workload = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "d"}, "spec": spec});
+    let mut input = crate::manifest::Bundle::default();
+    input.add("release", workload.to_string().as_bytes()).unwrap();
+    let (name, namespace) = (Some("disk.example.com".into()), Some("ns".into()));
+    let options = crate::import::Options { name, namespace, is_running: true, ..Default::default() };
+    let imported = crate::import::import(input, &options).unwrap();
+    assert_eq!(imported.objects()[0].json()["spec"], spec);
+    assert!(imported.notes[0].contains("bundled of Deployment d stays until the next upgrade"), "{:?}", imported.notes);
+}

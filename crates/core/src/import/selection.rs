@@ -56,9 +56,17 @@ pub(super) fn select(
             }));
             continue;
         }
-        for container in if pinned { Vec::new() } else { remove_snapshot_containers(object) } {
+        let mut trimmed = object.clone();
+        for container in if pinned { Vec::new() } else { remove_snapshot_containers(&mut trimmed) } {
             let (id, why) = (object.id(), Omission::SnapshotStack);
-            notes.push(format!("left out container {container} of {id} ({origin}): {why}"));
+            notes.push(if options.is_running {
+                format!("container {container} of {id} stays until the next upgrade, which leaves it out: {why}")
+            } else {
+                format!("left out container {container} of {id} ({origin}): {why}")
+            });
+        }
+        if !options.is_running {
+            *object = trimmed;
         }
         kept.push(document);
     }

@@ -135,7 +135,11 @@ impl Refusal {
 
 impl From<&Status> for Refusal {
     fn from(status: &Status) -> Self {
-        Self { code: status.code, message: status.message.clone(), cause: Cause::of(status) }
+        // This is the answer to a JSON patch that no longer fits its object. Ours are made from the object as it was read.
+        let is_outdated = status.code == 422
+            && status.details.as_ref().is_some_and(|details| details.causes.is_empty() && details.name.is_empty());
+        let code = if is_outdated { 409 } else { status.code };
+        Self { code, message: status.message.clone(), cause: Cause::of(status) }
     }
 }
 
@@ -261,6 +265,13 @@ mod tests {
     fn invalid(causes: &[(&str, &str)]) -> Refusal {
         let causes: Value = causes.iter().map(|(field, message)| json!({"field": field, "message": message})).collect();
         refusal(422, "is invalid", &json!({"causes": causes}))
+    }
+
+    #[test]
+    fn a_patch_that_its_object_has_outgrown_is_a_conflict() {
+        let answers =
+            [refusal(422, "rejected", &json!({})), refusal(422, "denied", &Value::Null), invalid(&[("a", "b")])];
+        assert_eq!(answers.map(|answer| answer.code), [409, 422, 422]);
     }
 
     #[test]

@@ -68,8 +68,8 @@ fn a_render_stands_until_an_input_changes_and_keeps_what_it_has_generated() {
     assert_says(&refusal, &["its content has changed", status["chart"]["digest"].as_str().unwrap()]);
     assert_eq!(containers(&world.get(&driver.node()))[0]["image"], sample::DRIVER_IMAGE);
     changed.spec()["chart"]["digest"] = json!(refusal.split([' ', ',']).find(|word| word.starts_with("sha256:")));
-    changed.install(&world);
-    assert_eq!(containers(&world.get(&driver.controller()))[0]["image"], sample::NEXT_DRIVER_IMAGE);
+    world.apply(&changed.resource);
+    world.wait(&driver.controller(), |controller| containers(controller)[0]["image"] == sample::NEXT_DRIVER_IMAGE);
 
     changed.spec()["chart"]["version"] = json!("^1.0");
     assert_says(&changed.expect(&world, "InvalidSpec"), &["is not exact"]);

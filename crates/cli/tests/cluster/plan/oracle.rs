@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::Write;
-use std::process::{Command, Output};
+use std::process::Output;
 
 use serde_json::{Value, json};
 
@@ -32,7 +32,7 @@ pub(crate) fn run(world: &World, objects: &[&Value], flags: &[&str]) -> Output {
 pub(super) fn run_as(world: &World, account: &str, objects: &[&Value], flags: &[&str]) -> Output {
     let mut file = tempfile::NamedTempFile::new().unwrap();
     write!(file, "{}", json!({"apiVersion": "v1", "kind": "List", "items": objects})).unwrap();
-    let mut plan = Command::new(env!("CARGO_BIN_EXE_csikeeper"));
+    let mut plan = world.command(&[]);
     plan.env("KUBECONFIG", world.cluster().kubeconfig_for("default", account).unwrap());
     plan.arg("plan").arg(file.path()).args(flags).output().unwrap()
 }
