@@ -120,8 +120,8 @@ fn no_upgrade_or_downgrade_is_held_by_volumes_in_use() {
             let is_done = |now: &Vec<Value>| now.iter().filter(|it| fresh.contains(it) || !is_kept(it)).eq(&fresh);
             let status = || world.status(driver.as_str().unwrap(), |_| true);
             until(|| world.contents(&status()), is_done);
-            // This release does not let its own provisioner patch volumes, so only the newer resizer's role does.
-            if folder.ends_with("csi-driver-nfs-old") {
+            // These releases do not let their own provisioner patch volumes, so only the newer resizer's role does.
+            if ["csi-driver-nfs-old", "csi-driver-smb-old"].iter().any(|name| folder.ends_with(name)) {
                 assert_says(&world.reason(driver.as_str().unwrap(), "VolumesInUse"), &["without rights"]);
             } else {
                 assert_ne!(condition(&status(), "Ready")["reason"], "VolumesInUse", "{folder:?}");

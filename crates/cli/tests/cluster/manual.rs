@@ -89,7 +89,8 @@ impl<'a> Examiner<'a> {
             Err(error) if !is_ours && error.contains("no matches for kind") => return Ok(false),
             outcome => outcome?,
         }
-        if RENDERED.iter().any(|kind| object["kind"] == *kind) {
+        // An example's chart is in no repository.
+        if RENDERED.iter().any(|kind| object["kind"] == *kind) && object["spec"]["chart"].is_null() {
             let mut render = Command::new(env!("CARGO_BIN_EXE_csikeeper"));
             let rendered = command::pipe(render.args(["render", "-", "--image", "own"]), &object.to_string());
             rendered.map_err(|error| error.to_string())?;

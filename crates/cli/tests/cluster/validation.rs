@@ -122,13 +122,17 @@ fn the_schema_refuses_what_it_can_and_describes_every_field() {
 }
 
 #[test]
-fn the_server_admits_exactly_one_of_manifests_and_plugin() {
+fn the_server_admits_exactly_one_source() {
     let world = world!(ControlPlane);
     let (plugin, manifests) = (json!({"image": "example.com/disk:v1"}), json!([config_map("a", "b")]));
+    let chart = json!({"repository": "oci://example.com/charts", "name": "disk", "version": "1.0.0"});
     let cases = [
         (json!({"manifests": []}), false),
         (json!({"manifests": manifests, "plugin": plugin}), false),
         (json!({"manifests": [], "plugin": plugin}), true),
+        (json!({"manifests": manifests, "chart": chart}), false),
+        (json!({"plugin": plugin, "chart": chart}), false),
+        (json!({"chart": chart}), true),
     ];
     for (spec, admitted) in cases {
         let resource = json!({
@@ -139,7 +143,7 @@ fn the_server_admits_exactly_one_of_manifests_and_plugin() {
         });
         match world.try_kubectl("create --dry-run=server -f -", &resource.to_string()) {
             Ok(_) => assert!(admitted, "{spec}"),
-            Err(error) => assert!(!admitted && error.contains("exactly one of manifests and plugin"), "{error}"),
+            Err(error) => assert!(!admitted && error.contains("exactly one of manifests, plugin and chart"), "{error}"),
         }
     }
 }
