@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use csikeeper_testkit::{Cluster, Options, Tier, cargo, command, sample, tools, wait};
+use serde_json::json;
 
 use crate::{OPERATOR, image};
 
@@ -37,7 +38,7 @@ pub(crate) fn run(keep: bool) -> Result<()> {
         (Err(_), _) => demo.show_state(),
         (Ok(()), None) => {
             demo.progress
-                .step("Done: the driver was taken over from Helm while in use, repaired, and saved from a bad upgrade");
+                .step("Done: the driver was taken over from Helm while in use, repaired, diagnosed, and saved from a bad upgrade");
         }
         (Ok(()), Some(reason)) => {
             demo.progress.step("Done: the driver was installed and repaired");
@@ -122,6 +123,7 @@ impl Demo {
         self.kubectl(&format!("{} --for=jsonpath={{.status.numberReady}}=2 {TIMEOUT}", self.on_daemon_set("wait")))?;
         self.until_ready()?;
         show(self.csikeeper().arg("doctor"))?;
+self.break_a_mount()?;
         self.upgrade_badly()?;
         ensure!(self.query("get pod writer -o jsonpath={.status.phase}")? == "Running", "a write to the volume failed");
         self.kubectl("get pod writer")
@@ -158,6 +160,37 @@ impl Demo {
         let planned = self.csikeeper().args(["plan", FILE]).status()?;
         ensure!(planned.code() == Some(1), "csikeeper plan did not find a change that can be applied");
         show(self.cluster.kubectl().args(["apply", "--server-side", "-f", FILE]).current_dir(self.cluster.dir()))
+    }
+
+    /// The volume names a Secret that its owner has forgotten to create.
+    fn break_a_mount(&self) -> Result<()> {
+        self.progress.step("Breaking a mount, and asking why");
+        let volume = json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "reports"}, "spec": {
+            "storageClassName": self.driver.short_name(),
+            "accessModes": ["ReadWriteOnce"],
+            "capacity": {"storage": "1Gi"},
+            "claimRef": {"namespace": "default", "name": "reader"},
+            "csi": {
+                "driver": self.driver.name,
+                "volumeHandle": "reports",
+                "nodePublishSecretRef": {"namespace": "default", "name": "login"},
+            },
+        }});
+        eprintln!("$ kubectl apply -f reader.yaml");
+        for objects in [volume.to_string(), sample::writer_pod(&self.driver, "reader", MESSAGE)] {
+            print!("{}", command::pipe(self.cluster.kubectl().args(["apply", "-f", "-"]), &objects)?);
+        }
+        wait::until("the kubelet to fail the mount", Duration::from_mins(2), || {
+            ensure!(self.query("get events --field-selector=involvedObject.name=reader")?.contains("FailedMount"), "it has not");
+            Ok(())
+        })?;
+        self.kubectl("get pod reader")?;
+        eprintln!("$ csikeeper why pod/reader");
+        ensure!(self.csikeeper().args(["why", "pod/reader"]).status()?.code() == Some(1), "it found nothing stuck");
+        self.kubectl("create secret generic login --from-literal=password=example")?;
+        self.kubectl(&format!("wait --for=condition=Ready pod/reader {TIMEOUT}"))?;
+        show(self.csikeeper().args(["why", "pod/reader"]))?;
+        self.kubectl("delete pod/reader pvc/reader pv/reports")
     }
 
     fn upgrade_badly(&self) -> Result<()> {

@@ -10,6 +10,7 @@ mod repair;
 mod report;
 mod scale;
 mod site;
+mod why;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -35,7 +36,7 @@ struct Args {
     /// How many clusters `create` takes its medians from
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u8).range(1..))]
     rounds: u8,
-    /// The sizes of cluster for `scale`; growth is judged between the first and the last
+    /// The sizes of cluster for `scale`; growth is judged between the first and the last. `why` takes the last
     #[arg(long, value_name = "N,...", value_delimiter = ',', default_value = "100,1000")]
     #[arg(value_parser = clap::value_parser!(u16).range(1..))]
     nodes: Vec<u16>,
@@ -55,6 +56,8 @@ enum Part {
     Create,
     /// Memory, heartbeats and a rollout, on simulated nodes
     Scale,
+    /// The time, memory and requests of `why`, on simulated nodes
+    Why,
     /// The growth of `import` and `render` with their input
     Offline,
 }
@@ -87,6 +90,7 @@ fn run(args: &Args, report: &mut Report) -> Result<()> {
             Part::Repair => repair::run(&binary, report),
             Part::Create => creation::run(&binary, args.rounds, report),
             Part::Scale => scale::run(&binary, &args.nodes, report),
+Part::Why => why::run(&binary, args.nodes.last().copied().unwrap_or(1).into(), report),
             Part::Offline => offline::run(&binary, report),
         }?;
     }

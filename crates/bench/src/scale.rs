@@ -1,7 +1,7 @@
 //! Three drivers on clusters of simulated nodes: memory, what causes a reconcile, and the cost of a rollout.
 
-mod fleet;
-mod kubelets;
+pub(crate) mod fleet;
+pub(crate) mod kubelets;
 
 use std::path::Path;
 use std::time::Instant;

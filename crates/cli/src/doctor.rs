@@ -72,7 +72,7 @@ async fn examine(args: Args, cluster: &cluster::Args) -> Result<u8> {
     })
 }
 
-fn explain(error: doctor::Error) -> anyhow::Error {
+pub(crate) fn explain(error: doctor::Error) -> anyhow::Error {
     match error {
         doctor::Error::Unreachable(cause) => cluster::unreachable(&cause),
         error => error.into(),

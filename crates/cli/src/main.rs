@@ -24,6 +24,7 @@ mod status;
 mod takeover;
 mod uninstall;
 mod webhook;
+mod why;
 
 use std::process::ExitCode;
 
@@ -38,7 +39,8 @@ Examples:
   csikeeper install --image example.com/csikeeper:v0.1.0
   csikeeper import --chart CHART --repo URL | kubectl apply --server-side -f -
   csikeeper takeover csi-driver-nfs -n kube-system
-  csikeeper status --wait";
+  csikeeper status --wait
+  csikeeper why pod/db-0";
 
 /// Installs, upgrades, repairs and removes any Kubernetes CSI driver
 #[derive(Parser)]
@@ -67,6 +69,7 @@ enum Command {
     ProbeVolume(probe::VolumeArgs),
     Images(images::Args),
     Doctor(doctor::Args),
+Why(why::Args),
     /// Print the CRDs; needs no cluster
     #[command(after_help = "Example:\n  csikeeper crds | kubectl apply --server-side -f -")]
     Crds {
@@ -112,6 +115,7 @@ fn dispatch(Cli { command, cluster }: Cli) -> Result<ExitCode> {
         Command::Plan(args) => return block_on(async { Ok(plan::run(args, &cluster).await) }),
         Command::Images(args) => block_on(images::run(&args, &cluster)),
         Command::Doctor(args) => return block_on(doctor::run(args, &cluster)),
+Command::Why(args) => return block_on(why::run(args, &cluster)),
         Command::Probe(args) => block_on(probe::run(args, &cluster)),
         Command::ProbeVolume(args) => probe::exercise(&args),
 

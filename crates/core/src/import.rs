@@ -110,9 +110,18 @@ impl Imported {
         if value.is_null() || value == json!({}) { drop(remove(spec, field)) } else { set(spec, field, value) }
     }
 
+    /// Gives a new resource `WhenIdle` if its driver's mounts are known to end with the node plugin's pods.
+    pub fn choose_strategy(&mut self) {
+        if let Some(reason) = advice::mounts_die(&self.resource) {
+            self.set("rollout", json!({"strategy": "WhenIdle"}));
+            self.notes.push(printable(&format!("set spec.rollout.strategy to WhenIdle: {reason}")));
+        }
+    }
+
     /// The same, with the advice for a new resource. It is refused if it is too large.
     pub fn checked(mut self) -> Result<Self, ImportError> {
-        self.notes.extend(advice::fuse(&self.resource["spec"]).map(|note| printable(&note)));
+        self.choose_strategy();
+self.notes.extend(advice::fuse(&self.resource).map(|note| printable(&note)));
         self.notes.extend(check_size(&self.resource)?);
         Ok(self)
     }

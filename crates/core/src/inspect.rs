@@ -3,3 +3,4 @@
 pub mod doctor;
 pub mod plan;
 pub mod status;
+pub mod why;

@@ -7,6 +7,7 @@ pub mod event;
 pub mod health;
 pub(crate) mod input;
 pub mod kind;
+pub(crate) mod known_drivers;
 pub mod lease;
 pub mod live_workload;
 pub mod managed;

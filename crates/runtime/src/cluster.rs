@@ -7,6 +7,7 @@ pub(crate) mod capabilities;
 pub(crate) mod client;
 pub(crate) mod connection;
 mod definitions;
+pub(crate) mod diagnosis;
 pub(crate) mod discovery;
 pub(crate) mod dry_run;
 pub(crate) mod events;

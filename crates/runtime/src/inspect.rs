@@ -5,3 +5,4 @@
 pub mod doctor;
 pub mod plan;
 pub(crate) mod probe;
+pub mod why;

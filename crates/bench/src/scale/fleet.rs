@@ -8,16 +8,20 @@ use crate::api::Api;
 use crate::driver::Driver;
 
 /// Volumes on each node, and as many pods, each of which uses one.
-const PER_NODE: usize = 10;
-pub(super) const TENANTS: &str = "tenants";
+pub(crate) const PER_NODE: usize = 10;
+pub(crate) const TENANTS: &str = "tenants";
 /// A kubelet reports up to this many images, which are most of a Node's size.
 const IMAGES: usize = 50;
 
-pub(super) fn node_name(number: usize) -> String {
+pub(crate) fn node_name(number: usize) -> String {
     format!("node-{number:05}.zone.example.com")
 }
 
-pub(super) fn lease(number: usize) -> Value {
+pub(crate) fn volume_name(number: usize) -> String {
+ format!("pvc-{number:036}")
+}
+
+pub(crate) fn lease(number: usize) -> Value {
     json!({
         "apiVersion": "coordination.k8s.io/v1",
         "kind": "Lease",
@@ -27,17 +31,17 @@ pub(super) fn lease(number: usize) -> Value {
 }
 
 /// A node's conditions as of now.
-pub(super) fn heartbeat() -> Value {
+pub(crate) fn heartbeat() -> Value {
     let now = now();
     let condition = |(type_, status)| json!({"type": type_, "status": status, "lastHeartbeatTime": now});
     json!([("MemoryPressure", "False"), ("DiskPressure", "False"), ("Ready", "True")].map(condition))
 }
 
-pub(super) fn now() -> String {
+pub(crate) fn now() -> String {
     format!("{:.0}", Timestamp::now())
 }
 
-pub(super) fn add_nodes(api: &Api, nodes: usize) -> Result<()> {
+pub(crate) fn add_nodes(api: &Api, nodes: usize) -> Result<()> {
     api.create_all(nodes, node)?;
     api.create_all(nodes, |number| {
         let metadata = json!({"name": node_name(number)});
@@ -46,12 +50,12 @@ pub(super) fn add_nodes(api: &Api, nodes: usize) -> Result<()> {
 }
 
 /// The claims that join pods and volumes are named and not created, since the operator reads no claim of a user's.
-pub(super) fn add_volumes(api: &Api, nodes: usize, drivers: &[Driver]) -> Result<()> {
+pub(crate) fn add_volumes(api: &Api, nodes: usize, drivers: &[Driver]) -> Result<()> {
     api.create_all(nodes * PER_NODE, |number| {
         json!({
             "apiVersion": "v1",
             "kind": "PersistentVolume",
-            "metadata": {"name": format!("pvc-{number:036}")},
+            "metadata": {"name": volume_name(number)},
             "spec": {
                 "accessModes": ["ReadWriteOnce"],
                 "capacity": {"storage": "1Gi"},
@@ -62,7 +66,7 @@ pub(super) fn add_volumes(api: &Api, nodes: usize, drivers: &[Driver]) -> Result
     })
 }
 
-pub(super) fn add_tenants(api: &Api, nodes: usize) -> Result<()> {
+pub(crate) fn add_tenants(api: &Api, nodes: usize) -> Result<()> {
     api.create_all(nodes * PER_NODE, |number| {
         let mut pod = pod(TENANTS, &format!("application-{number}"), number / PER_NODE);
         let claim = json!({"claimName": format!("data-{number}")});
@@ -71,7 +75,7 @@ pub(super) fn add_tenants(api: &Api, nodes: usize) -> Result<()> {
     })
 }
 
-pub(super) fn pod(namespace: &str, name: &str, node: usize) -> Value {
+pub(crate) fn pod(namespace: &str, name: &str, node: usize) -> Value {
     json!({
         "apiVersion": "v1",
         "kind": "Pod",
@@ -81,7 +85,7 @@ pub(super) fn pod(namespace: &str, name: &str, node: usize) -> Value {
 }
 
 /// A DaemonSet that shares a namespace with the drivers, as kube-proxy does.
-pub(super) fn neighbour(namespace: &str) -> Value {
+pub(crate) fn neighbour(namespace: &str) -> Value {
     let labels = json!({"app": "neighbour"});
     let pod = json!({"containers": [{"name": "main", "image": "example.com/neighbour:v1"}]});
     json!({

@@ -23,7 +23,7 @@ const RENEWERS: usize = 20;
 const RETRY: Duration = Duration::from_secs(1);
 
 /// They stop when this is dropped.
-pub(super) struct Kubelets(Arc<AtomicBool>);
+pub(crate) struct Kubelets(Arc<AtomicBool>);
 
 /// The kubelets of some of the nodes.
 struct Lane {
@@ -35,7 +35,7 @@ struct Lane {
 }
 
 impl Kubelets {
-    pub(super) fn start(api: &Api, nodes: usize, namespace: &str) -> Result<Self> {
+    pub(crate) fn start(api: &Api, nodes: usize, namespace: &str) -> Result<Self> {
         api.create_all(nodes, fleet::lease)?;
         let running = Arc::new(AtomicBool::new(true));
         for first in 0..RENEWERS {
@@ -61,6 +61,24 @@ impl Kubelets {
         });
         Ok(Self(running))
     }
+
+    /// The status of a pod whose containers have just started.
+    pub(crate) fn running(pod: &Value) -> Value {
+        let now = fleet::now();
+        let condition = |type_| json!({"type": type_, "status": "True", "lastTransitionTime": now});
+        let container = |container: &Value| {
+            json!({
+                "name": container["name"], "image": container["image"], "imageID": container["image"],
+                "ready": true, "started": true, "restartCount": 0, "state": {"running": {"startedAt": now}},
+            })
+        };
+        json!({
+            "phase": "Running",
+            "startTime": now,
+            "conditions": (["PodScheduled", "Initialized", "ContainersReady", "Ready"].map(condition)),
+            "containerStatuses": pod["spec"]["containers"].as_array().into_iter().flatten().map(container).collect::<Value>(),
+        })
+}
 }
 
 impl Drop for Kubelets {
@@ -105,21 +123,7 @@ impl Lane {
     }
 
     fn start(&mut self, pod: &Value) -> Result<()> {
-        let now = fleet::now();
-        let condition = |type_| json!({"type": type_, "status": "True", "lastTransitionTime": now});
-        let container = |container: &Value| {
-            json!({
-                "name": container["name"], "image": container["image"], "imageID": container["image"],
-                "ready": true, "started": true, "restartCount": 0, "state": {"running": {"startedAt": now}},
-            })
-        };
-        let status = json!({
-            "phase": "Running",
-            "startTime": now,
-            "conditions": (["PodScheduled", "Initialized", "ContainersReady", "Ready"].map(condition)),
-            "containerStatuses": pod["spec"]["containers"].as_array().into_iter().flatten().map(container).collect::<Value>(),
-        });
-        self.api.merge(&format!("{}/status", api::path(pod)), &json!({"status": status}))?;
+        self.api.merge(&format!("{}/status", api::path(pod)), &json!({"status": Kubelets::running(pod)}))?;
         self.register(pod, true)
     }
 

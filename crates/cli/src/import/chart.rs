@@ -91,6 +91,9 @@ pub(super) async fn import(
                 .calls_lookup
                 .then(|| "the chart calls lookup, which finds nothing in the operator".into()),
         );
+        if existing.is_none() {
+            imported.choose_strategy();
+        }
         for (field, value) in [("manifests", Value::Null), ("importedFrom", Value::Null), ("chart", json!(chart))] {
             imported.set(field, value);
         }

@@ -1,5 +1,6 @@
 //! The text of `csikeeper status`.
 
+use csikeeper_core::Reason;
 use csikeeper_core::api::{Nodes, Rollout, RolloutState};
 use csikeeper_core::inspect::status::{Component, Condition, NOT_OBSERVED, Overview, Plan, State, Volumes};
 use csikeeper_core::manifest::printable;
@@ -9,6 +10,7 @@ use crate::output::{Cell, Text, Tone};
 
 const NONE: &str = "-";
 const BAR_WIDTH: i64 = 10;
+const SEE_WHY: &str = "If a volume or its pod is stuck, `csikeeper why` finds the cause.";
 
 /// A row for each resource, and then why each that is not Ready is not, and what there is to know of the others.
 pub(super) fn table(resources: &[Overview]) -> Text {
@@ -42,6 +44,9 @@ pub(super) fn table(resources: &[Overview]) -> Text {
             paragraph(&mut text, message);
         }
     }
+    if resources.iter().any(is_held_by_volumes) {
+        text.line(Tone::Plain, &format!("\n{SEE_WHY}"));
+    }
     text
 }
 
@@ -55,6 +60,10 @@ pub(super) fn detail(resource: &Overview) -> Text {
     }
     if let Some(observed) = resource.observed_generation.filter(|_| resource.reason == NOT_OBSERVED) {
         paragraph(&mut text, &format!("what follows is about generation {observed}"));
+    }
+
+    if is_held_by_volumes(resource) {
+        paragraph(&mut text, SEE_WHY);
     }
 
     let facts = [
@@ -128,6 +137,12 @@ pub(super) fn tone(resource: &Overview) -> Tone {
         Plan::Pending if !degraded || resource.ready.is_none() => Tone::Warning,
         Plan::Pending | Plan::Stalled => Tone::Bad,
     }
+}
+
+fn is_held_by_volumes(resource: &Overview) -> bool {
+    let holds = [Reason::VolumesInUse, Reason::WaitingForIdleNodes].map(|reason| reason.to_string());
+    resource.conditions.iter().any(|condition| holds.contains(&condition.reason))
+        || resource.volumes.as_ref().is_some_and(|volumes| volumes.problems > 0)
 }
 
 fn ready(resource: &Overview) -> &'static str {

@@ -57,4 +57,5 @@ mod takeover;
 mod tls;
 mod truth;
 mod validation;
+mod why;
 mod world;

@@ -30,3 +30,4 @@ mod snapshots;
 mod tls;
 mod upgrade;
 mod webhook;
+mod why;

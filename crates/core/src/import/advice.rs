@@ -4,7 +4,8 @@ use serde_json::Value;
 
 use crate::Object;
 use crate::model::sidecars::{self, Role};
-use crate::model::workload;
+use super::objects_of;
+use crate::model::{known_drivers, workload};
 use crate::object::items;
 use crate::object::keys::SNAPSHOT_GROUP;
 
@@ -24,12 +25,21 @@ pub(super) fn missing_snapshotter(objects: &[Object]) -> Option<String> {
     ))
 }
 
-/// `spec` is that of the resource, once it has its manifests.
-pub(super) fn fuse(spec: &Value) -> Option<String> {
-    let sets = items(&spec["manifests"])
-        .iter()
-        .filter(|it| it["kind"] == "DaemonSet" && spec["rollout"]["strategy"].is_null());
-    let plugin = sets.filter_map(|set| Object::try_from(set.clone()).ok()).find(workload::is_replaced_under_fuse)?;
+/// Why the driver's mounts are known to end with its node plugin's pods. `None` if the spec has chosen a strategy.
+pub(super) fn mounts_die(resource: &Value) -> Option<String> {
+    resource["spec"]["rollout"]["strategy"].is_null().then_some(())?;
+    let objects = objects_of(&resource["spec"]["manifests"]);
+    Some(known_drivers::fragile_plugin(resource["metadata"]["name"].as_str()?, &objects)?.1)
+}
+
+/// A warning for a resource that has its manifests, and no strategy.
+pub(super) fn fuse(resource: &Value) -> Option<String> {
+    if let Some(reason) = mounts_die(resource) {
+        return Some(format!("warning: {reason}; set spec.rollout.strategy to WhenIdle"));
+    }
+    let (spec, objects) = (&resource["spec"], objects_of(&resource["spec"]["manifests"]));
+    (spec["rollout"]["strategy"].is_null() && !known_drivers::covers(&objects)).then_some(())?;
+    let plugin = objects.iter().find(|object| workload::is_replaced_under_fuse(object))?;
     Some(format!(
         "{} mounts /dev/fuse, so its volumes' mounts may die whenever its pods are replaced; set spec.rollout.strategy \
          to WhenIdle, or to Staged if they outlive the pod",

@@ -89,7 +89,7 @@ impl Existing {
             }
         }
         let mut notes = imported.notes;
-        notes.extend(super::advice::fuse(spec).map(|note| printable(&note)));
+        notes.extend(super::advice::fuse(&expected[self.index]).map(|note| printable(&note)));
         notes.extend(check_size(&expected[self.index])?);
         if expected[self.index] == *current.json() {
             notes.push(format!("{} is up to date", printable(file)));

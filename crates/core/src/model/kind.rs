@@ -47,6 +47,7 @@ well_known! {
     PERSISTENT_VOLUME: "v1", "PersistentVolume", "persistentvolumes", false;
     PERSISTENT_VOLUME_CLAIM: "v1", "PersistentVolumeClaim", "persistentvolumeclaims", true;
     POD: "v1", "Pod", "pods", true;
+    RESOURCE_QUOTA: "v1", "ResourceQuota", "resourcequotas", true;
     SECRET: "v1", "Secret", "secrets", true;
     SERVICE_ACCOUNT: "v1", "ServiceAccount", "serviceaccounts", true;
 
@@ -54,11 +55,14 @@ well_known! {
     DAEMON_SET: APPS, "DaemonSet", "daemonsets", true;
     DEPLOYMENT: APPS, "Deployment", "deployments", true;
     STATEFUL_SET: APPS, "StatefulSet", "statefulsets", true;
+    JOB: "batch/v1", "Job", "jobs", true;
 
     CSI_DRIVER: STORAGE, "CSIDriver", "csidrivers", false;
     CSI_NODE: STORAGE, "CSINode", "csinodes", false;
+    CSI_STORAGE_CAPACITY: STORAGE, "CSIStorageCapacity", "csistoragecapacities", true;
     STORAGE_CLASS: STORAGE, "StorageClass", "storageclasses", false;
     VOLUME_ATTACHMENT: STORAGE, "VolumeAttachment", "volumeattachments", false;
+    VOLUME_POPULATOR: "populator.storage.k8s.io/v1beta1", "VolumePopulator", "volumepopulators", false;
 
     VOLUME_SNAPSHOT: SNAPSHOTS, "VolumeSnapshot", "volumesnapshots", true;
     VOLUME_SNAPSHOT_CLASS: SNAPSHOTS, "VolumeSnapshotClass", "volumesnapshotclasses", false;

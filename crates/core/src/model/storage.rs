@@ -1,5 +1,6 @@
 //! The cluster's storage: which volumes, attachments, snapshots and pods depend on which driver.
 
+mod attachment;
 mod persistent_volume;
 mod seen;
 #[cfg(test)]
@@ -13,7 +14,8 @@ use std::sync::OnceLock;
 
 pub(crate) use self::persistent_volume::PersistentVolume;
 pub use self::views::{Consumer, Dependent, Volume};
-pub(crate) use self::views::{DependentKind, MountStage};
+pub(crate) use self::views::{DependentKind, MountStage, claim_name, claims_of};
+pub(crate) use self::attachment::AttachmentStep;
 use super::refusal::Refusal;
 
 /// As much of the cluster's storage as has been read. A part that has not been read is never taken to be empty: a

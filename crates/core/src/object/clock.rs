@@ -50,3 +50,10 @@ impl Clock {
 pub(crate) fn seconds(timestamp: &Value) -> Option<i64> {
     Some(timestamp.as_str()?.parse::<Timestamp>().ok()?.as_second())
 }
+
+/// A span of seconds in its largest unit.
+pub(crate) fn span(seconds: i64) -> String {
+    let units = [(86_400, "days"), (3600, "hours"), (60, "minutes")];
+    let (size, unit) = units.into_iter().find(|(size, _)| seconds >= 2 * size).unwrap_or((1, "seconds"));
+    format!("{} {unit}", seconds.max(0) / size)
+}

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use csikeeper_core::Object;
-use csikeeper_core::api::{ProbeReport, ProbeSpec, ProbeStep};
+use super::diagnosis::Diagnosis;
+use csikeeper_core::inspect::why::Target;
+use csikeeper_core::api::{ProbeFailure, ProbeReport, ProbeSpec, ProbeStep};
 use csikeeper_core::model::kind::{NAMESPACE, PERSISTENT_VOLUME_CLAIM, POD, SERVICE_ACCOUNT, STORAGE_CLASS};
 use csikeeper_core::model::ownership::Owner;
 use csikeeper_core::object::Clock;
@@ -87,7 +89,21 @@ impl ProbeRunner {
             // Events about cluster-scoped objects are kept in this namespace.
             seen.warnings.extend(reads.topic(&views::warnings(Some("default")), &volume.name).await?);
         }
-        Ok(run.advance(&seen, now(), clock))
+        let mut report = run.advance(&seen, now(), clock);
+        if let Some(failure) = report.as_mut().and_then(|report| report.failure.as_mut()) {
+            Box::pin(self.add_cause(failure, &run.name, &seen)).await;
+        }
+        Ok(report)
+    }
+
+    /// Adds what `why` says of the probe's pod, or of the first of its objects that is left. The failure stands as it
+    /// is if that cannot be found out.
+    async fn add_cause(&self, failure: &mut ProbeFailure, name: &str, seen: &ProbeResources) {
+        let Some((kind, id)) = seen.first_left(name) else { return };
+        let target = Target::Object(kind, id);
+        if let Ok(Ok(report)) = Diagnosis::new(&self.connection.api, &target).report(0).await {
+            report.add_cause_to(failure);
+        }
     }
 
     /// Deletes the objects of the probes that are `over`. With none, it does not watch volumes.

@@ -164,11 +164,18 @@ async fn list_if_served(
 /// The server's message, if it has refused this request but may answer others. Any other failure ends the examination.
 fn refusal(error: client::Error) -> Result<String, Error> {
     match error {
-        client::Error::Refused(refusal) if refusal.code == 401 => Err(Error::Unauthorized(refusal.message)),
-        client::Error::Refused(refusal) => Ok(refusal.message),
+        client::Error::Refused(refusal) if refusal.code != 401 => Ok(refusal.message),
         client::Error::Stale { cause, .. } => refusal(*cause),
+        error => Err(fatal(error)),
+    }
+}
+
+pub(super) fn fatal(error: client::Error) -> Error {
+    match error {
+        client::Error::Refused(refusal) => Error::Unauthorized(refusal.message),
+        client::Error::Stale { cause, .. } => fatal(*cause),
         client::Error::NoAnswer(cause) | client::Error::TimedOut(cause) | client::Error::Malformed(cause) => {
-            Err(Error::Unreachable(cause))
+            Error::Unreachable(cause)
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The little that the provisioner needs of the Kubernetes API, with its pod's credentials.
+//! The little that the sidecars need of the Kubernetes API, with their pod's credentials.
 
 use std::io::{BufRead, BufReader};
 use std::sync::Arc;
@@ -39,6 +39,14 @@ impl Api {
         Ok(serde_json::from_value(list["items"].take())?)
     }
 
+    pub(crate) fn get(&self, path: &str) -> Result<Value> {
+        Ok(serde_json::from_reader(self.send(&Method::GET, path, None)?.into_reader())?)
+    }
+
+    pub(crate) fn merge(&self, path: &str, patch: &Value) -> Result<()> {
+        self.write(&Method::PATCH, path, Some(patch))
+    }
+
     pub(crate) fn write(&self, method: &Method, path: &str, object: Option<&Value>) -> Result<()> {
         self.send(method, path, object).map(drop)
     }
@@ -56,7 +64,7 @@ impl Api {
             .method(method)
             .uri(format!("{}{path}", self.server))
             .header("Authorization", format!("Bearer {}", token.trim()))
-            .header("Content-Type", "application/json");
+            .header("Content-Type", if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" });
         let response = match object {
             Some(object) => self.agent.run(request.body(object.to_string())?),
             None => self.agent.run(request.body(())?),

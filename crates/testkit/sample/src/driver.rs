@@ -1,4 +1,5 @@
-//! The CSI driver. A volume is a folder on the node, made when it is first mounted there.
+//! The CSI driver. A volume is a folder on the node, made when it is first mounted there. So attaching, staging, growing
+//! and snapshots move no data, and only answer as a real driver would.
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
@@ -29,6 +30,14 @@ const NODE_LABEL: &str = "sample.csikeeper.io/node";
 const CONTROLLER_SERVICE: i32 = 1;
 const VOLUME_ACCESSIBILITY_CONSTRAINTS: i32 = 2;
 const CREATE_DELETE_VOLUME: i32 = 1;
+const PUBLISH_UNPUBLISH_VOLUME: i32 = 2;
+const CREATE_DELETE_SNAPSHOT: i32 = 5;
+const EXPAND_VOLUME: i32 = 9;
+const STAGE_UNSTAGE_VOLUME: i32 = 1;
+
+/// What a volume's node stage Secret must hold under `password`, if it has such a Secret.
+const PASSWORD: &str = "open-sesame";
+const LARGEST_BYTES: i64 = 1 << 30;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -41,6 +50,9 @@ pub(crate) struct Args {
     /// The CSI driver's name.
     #[arg(long, env = "DRIVER_NAME", default_value = "sample.csikeeper.io")]
     drivername: String,
+    /// Have the kubelet stage each volume before it mounts it.
+    #[arg(long)]
+    stages: bool,
     /// A fault to show.
     #[arg(long)]
     misbehave: Option<Fault>,
@@ -102,7 +114,7 @@ impl Controller for Driver {
         let request = request.into_inner();
         self.folder(&request.name)?;
         if request.volume_capabilities.iter().any(|wanted| matches!(wanted.access_type, Some(AccessType::Block(_)))) {
-            return Err(Status::invalid_argument("block volumes are not supported"));
+            return Err(refuse(&request.name, Status::invalid_argument("block volumes are not supported")));
         }
         eprintln!("created volume {}", request.name);
         let volume = proto::Volume {
@@ -121,13 +133,54 @@ impl Controller for Driver {
         Ok(Response::new(Empty {}))
     }
 
+    async fn controller_publish_volume(&self, request: Request<proto::AttachRequest>) -> Reply<Empty> {
+        let proto::AttachRequest { volume_id, node_id } = request.into_inner();
+        eprintln!("attached volume {volume_id} to {node_id}");
+        Ok(Response::new(Empty {}))
+    }
+
+    async fn controller_unpublish_volume(&self, request: Request<proto::AttachRequest>) -> Reply<Empty> {
+        let proto::AttachRequest { volume_id, node_id } = request.into_inner();
+        eprintln!("detached volume {volume_id} from {node_id}");
+        Ok(Response::new(Empty {}))
+    }
+
+    async fn controller_expand_volume(&self, request: Request<proto::ExpandRequest>) -> Reply<proto::ExpandResponse> {
+        let proto::ExpandRequest { volume_id, capacity_range } = request.into_inner();
+        let capacity_bytes = capacity_range.unwrap_or_default().required_bytes;
+        if capacity_bytes > LARGEST_BYTES {
+            return Err(refuse(&volume_id, Status::out_of_range("no volume can be larger than 1Gi")));
+        }
+        Ok(Response::new(proto::ExpandResponse { capacity_bytes }))
+    }
+
+    async fn create_snapshot(&self, request: Request<proto::CreateSnapshotRequest>) -> Reply<proto::CreateSnapshotResponse> {
+        let proto::CreateSnapshotRequest { source_volume_id, name } = request.into_inner();
+        eprintln!("took snapshot {name} of volume {source_volume_id}");
+        let snapshot = proto::Snapshot { snapshot_id: name, ready_to_use: true };
+        Ok(Response::new(proto::CreateSnapshotResponse { snapshot: Some(snapshot) }))
+    }
+
     async fn controller_get_capabilities(&self, _: Request<Empty>) -> Reply<Capabilities> {
-        Ok(capabilities(&[CREATE_DELETE_VOLUME]))
+        Ok(capabilities(&[CREATE_DELETE_VOLUME, PUBLISH_UNPUBLISH_VOLUME, CREATE_DELETE_SNAPSHOT, EXPAND_VOLUME]))
     }
 }
 
 #[tonic::async_trait]
 impl Node for Driver {
+    async fn node_stage_volume(&self, request: Request<proto::StageRequest>) -> Reply<Empty> {
+        let proto::StageRequest { volume_id, secrets } = request.into_inner();
+        // Like some real drivers, it repeats the password in its error.
+        match secrets.get("password").filter(|given| *given != PASSWORD) {
+            Some(given) => Err(refuse(&volume_id, Status::unauthenticated(format!("the server does not know {given}")))),
+            None => Ok(Response::new(Empty {})),
+        }
+    }
+
+    async fn node_unstage_volume(&self, _: Request<proto::UnpublishRequest>) -> Reply<Empty> {
+        Ok(Response::new(Empty {}))
+    }
+
     async fn node_publish_volume(&self, request: Request<proto::PublishRequest>) -> Reply<Empty> {
         if self.args.misbehave == Some(Fault::FailMounts) {
             return Err(Status::internal("failing the mount, as --misbehave=fail-mounts asks"));
@@ -150,7 +203,7 @@ impl Node for Driver {
     }
 
     async fn node_get_capabilities(&self, _: Request<Empty>) -> Reply<Capabilities> {
-        Ok(capabilities(&[]))
+        Ok(capabilities(if self.args.stages { &[STAGE_UNSTAGE_VOLUME] } else { &[] }))
     }
 
     async fn node_get_info(&self, _: Request<Empty>) -> Reply<proto::NodeInfo> {
@@ -168,7 +221,7 @@ impl Driver {
             own.insert(id.to_owned());
         }
         if self.args.misbehave == Some(Fault::ForgetVolumes) && !own.contains(id) {
-            return Err(Status::not_found(format!("there is no volume {id}, as --misbehave=forget-volumes asks")));
+            return Err(refuse(id, Status::not_found(format!("there is no volume {id}, as --misbehave=forget-volumes asks"))));
         }
         Ok(())
     }
@@ -179,6 +232,11 @@ impl Driver {
         }
         Ok(self.volumes.join(id))
     }
+}
+
+fn refuse(volume: &str, status: Status) -> Status {
+    eprintln!("refused a call for volume {volume}: {}", status.message());
+    status
 }
 
 fn capabilities(numbers: &[i32]) -> Response<Capabilities> {

@@ -1,6 +1,7 @@
 //! A sample CSI driver, and stand-ins for the sidecars whose images a test cluster cannot pull.
 
 mod api;
+mod attacher;
 mod authority;
 mod driver;
 mod flags;
@@ -8,6 +9,9 @@ mod health;
 mod peer;
 mod provisioner;
 mod registrar;
+mod resizer;
+mod sidecar;
+mod snapshots;
 mod socket;
 
 #[allow(clippy::pedantic, unreachable_pub, reason = "generated")]
@@ -30,6 +34,14 @@ enum Program {
     Registrar(registrar::Args),
     /// Stands in for csi-provisioner.
     Provisioner(provisioner::Args),
+/// Stands in for csi-attacher.
+Attacher(sidecar::Args),
+/// Stands in for csi-resizer.
+Resizer(sidecar::Args),
+/// Stands in for csi-snapshotter.
+Snapshotter(sidecar::Args),
+/// Stands in for the snapshot controller.
+SnapshotController,
     /// Stands in for livenessprobe.
     Livenessprobe(health::Args),
     /// One end of mutual TLS connections.
@@ -56,6 +68,10 @@ async fn run(program: Program) -> Result<()> {
             Program::Driver(args) => driver::run(args).await,
             Program::Registrar(args) => registrar::run(args).await,
             Program::Provisioner(args) => provisioner::run(args).await,
+            Program::Attacher(args) => attacher::run(args).await,
+            Program::Resizer(args) => resizer::run(args).await,
+            Program::Snapshotter(args) => snapshots::run_snapshotter(args).await,
+            Program::SnapshotController => snapshots::run_controller().await,
             Program::Livenessprobe(args) => health::run(args).await,
             Program::Peer(args) => peer::run(args).await,
         }

@@ -2,14 +2,11 @@
 //!
 //! It takes no lease. A volume is named after its claim's UID, so several replicas can only repeat each other.
 
-use std::sync::mpsc::{self, Receiver};
-use std::time::Duration;
-use std::{env, thread};
+use std::env;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
-use tokio::sync::oneshot;
 use tonic::transport::Channel;
 use ureq::http::Method;
 
@@ -18,25 +15,19 @@ use crate::proto::controller_client::ControllerClient;
 use crate::proto::node_client::NodeClient;
 use crate::proto::volume_capability::AccessType;
 use crate::proto::{self, Empty, Topology};
-use crate::{flags, health, socket};
+use crate::sidecar::{self, CLAIMS, SNAPSHOT_API, VOLUMES, bytes, path_of, rpc_error, text};
+use crate::{flags, socket};
 
-const CLAIMS: &str = "/api/v1/persistentvolumeclaims";
-const VOLUMES: &str = "/api/v1/persistentvolumes";
 const CLASSES: &str = "/apis/storage.k8s.io/v1/storageclasses";
 const PROVISIONER: &str = "volume.kubernetes.io/storage-provisioner";
 const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
-const RETRY: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 #[command(mut_arg("node_deployment", flags::switch))]
 pub(crate) struct Args {
-    /// The driver's socket.
-    #[arg(long, default_value = socket::DEFAULT_ADDRESS)]
-    csi_address: String,
-    /// The address on which to serve `/healthz`.
-    #[arg(long)]
-    http_endpoint: Option<String>,
+    #[command(flatten)]
+    sidecar: sidecar::Args,
     /// What the names of volumes start with.
     #[arg(long, default_value = "pvc")]
     volume_name_prefix: String,
@@ -46,7 +37,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args) -> Result<()> {
-    let (channel, plugin) = socket::connect(&args.csi_address).await?;
+    let (channel, plugin) = socket::connect(&args.sidecar.csi_address).await?;
     let node = if args.node_deployment {
         let name = env::var("NODE_NAME").context("--node-deployment needs the variable NODE_NAME")?;
         let info = NodeClient::new(channel.clone()).node_get_info(Empty {}).await?.into_inner();
@@ -55,34 +46,8 @@ pub(crate) async fn run(args: Args) -> Result<()> {
         None
     };
     let (api, runtime, prefix) = (Api::in_cluster()?, Handle::current(), args.volume_name_prefix);
-    let changes = watch(&api);
     let provisioner = Provisioner { api, runtime, channel, driver: plugin.name, prefix, node };
-    // Not `spawn_blocking`, for which the runtime would wait on its way out.
-    let (alive, ended) = oneshot::channel::<()>();
-    thread::spawn(move || {
-        let _alive = alive;
-        provisioner.work(&changes);
-    });
-    tokio::select! {
-        result = health::serve(args.http_endpoint, async || true) => result,
-        result = ended => result.context("the provisioner's thread has ended"),
-    }
-}
-
-/// Yields whenever a claim or a volume may have changed.
-fn watch(api: &Api) -> Receiver<()> {
-    let (sender, changes) = mpsc::sync_channel(1);
-    for path in [CLAIMS, VOLUMES] {
-        let (api, sender) = (api.clone(), sender.clone());
-        thread::spawn(move || {
-            loop {
-                let notify = || sender.try_send(()).unwrap_or_default();
-                report(api.watch(path, notify));
-                thread::sleep(RETRY);
-            }
-        });
-    }
-    changes
+    sidecar::run(&[CLAIMS, VOLUMES], args.sidecar.http_endpoint, move |_| provisioner.pass()).await
 }
 
 struct Provisioner {
@@ -100,16 +65,8 @@ struct Node {
 }
 
 impl Provisioner {
-    fn work(&self, changes: &Receiver<()>) {
-        for () in changes {
-            while report(self.pass()) != Some(true) {
-                thread::sleep(RETRY);
-            }
-        }
-    }
-
-    /// Returns whether all went well. One bad claim does not hold up the others.
-    fn pass(&self) -> Result<bool> {
+    /// One bad claim does not hold up the others.
+    fn pass(&self) -> Result<Vec<Result<()>>> {
         let (claims, volumes, classes) = (self.api.list(CLAIMS)?, self.api.list(VOLUMES)?, self.api.list(CLASSES)?);
         let has_volume = |claim: &Value| {
             claim["spec"]["volumeName"].is_string()
@@ -118,7 +75,7 @@ impl Provisioner {
         let wanted = claims.iter().filter(|claim| annotation(claim, PROVISIONER) == self.driver && !has_volume(claim));
         let created = wanted.map(|claim| self.provision(claim, &classes));
         let deleted = volumes.iter().filter(|volume| self.should_delete(volume)).map(|volume| self.delete(volume));
-        Ok(created.chain(deleted).map(report).filter(Option::is_none).count() == 0)
+        Ok(created.chain(deleted).collect())
     }
 
     fn provision(&self, claim: &Value, classes: &[Value]) -> Result<()> {
@@ -144,7 +101,12 @@ impl Provisioner {
                 requisite: self.node.iter().map(|node| node.topology.clone()).collect(),
             }),
         };
-        let response = self.runtime.block_on(ControllerClient::new(self.channel.clone()).create_volume(request))?;
+        self.check_source(claim)?;
+        let response = match self.runtime.block_on(ControllerClient::new(self.channel.clone()).create_volume(request)) {
+            Ok(response) => response,
+            Err(status) => return self.fail(claim, &rpc_error(&status)),
+        };
+        let secret = |part: &str| &class["parameters"][format!("csi.storage.k8s.io/node-stage-secret-{part}")];
         let created = response.into_inner().volume.context("the driver returned no volume")?;
         let volume = json!({
             "metadata": {"name": name, "annotations": {PROVISIONED_BY: self.driver}},
@@ -153,6 +115,7 @@ impl Provisioner {
                     "driver": self.driver,
                     "volumeHandle": created.volume_id,
                     "volumeAttributes": created.volume_context,
+                    "nodeStageSecretRef": secret("name").as_str().map(|name| json!({"name": name, "namespace": secret("namespace")})),
                 },
                 "claimRef": {"namespace": metadata["namespace"], "name": metadata["name"], "uid": metadata["uid"]},
                 "capacity": {"storage": spec["resources"]["requests"]["storage"]},
@@ -166,6 +129,34 @@ impl Provisioner {
         self.api.write(&Method::POST, VOLUMES, Some(&volume))?;
         eprintln!("provisioned {name} for {}/{}", text(&metadata["namespace"]), text(&metadata["name"]));
         Ok(())
+    }
+
+    /// A claim can be restored only from a snapshot that is ready, and no larger than it.
+    fn check_source(&self, claim: &Value) -> Result<()> {
+        let (spec, snapshots) = (&claim["spec"], format!("{SNAPSHOT_API}/volumesnapshots"));
+        if spec["dataSource"]["kind"] == "VolumeSnapshot" {
+            let snapshot = self.api.get(&path_of(&snapshots, &claim["metadata"]["namespace"], &spec["dataSource"]["name"]))?;
+            ensure!(snapshot["status"]["readyToUse"] == true, "the snapshot is not ready");
+            let fits = bytes(&snapshot["status"]["restoreSize"]) <= bytes(&spec["resources"]["requests"]["storage"]);
+            ensure!(fits, "the claim is smaller than its snapshot");
+        }
+        Ok(())
+    }
+
+    /// The event is named after the claim's UID, so that there is only one.
+    fn fail(&self, claim: &Value, error: &str) -> Result<()> {
+        let metadata = &claim["metadata"];
+        let subject = json!({"kind": "PersistentVolumeClaim", "namespace": metadata["namespace"], "name": metadata["name"], "uid": metadata["uid"]});
+        let event = json!({
+            "metadata": {"name": metadata["uid"]},
+            "involvedObject": subject,
+            "type": "Warning",
+            "reason": "ProvisioningFailed",
+            "message": format!("failed to provision volume: {error}"),
+        });
+        let events = format!("/api/v1/namespaces/{}/events", text(&metadata["namespace"]));
+        let _exists_or_is_forbidden = self.api.write(&Method::POST, &events, Some(&event));
+        bail!("{error}")
     }
 
     /// Every node tries to take a claim that binds at once. The resource version lets one of them succeed.
@@ -211,12 +202,4 @@ fn node_affinity(topologies: &[Topology]) -> Value {
 
 fn annotation<'a>(object: &'a Value, key: &str) -> &'a str {
     text(&object["metadata"]["annotations"][key])
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-fn report<T>(result: Result<T>) -> Option<T> {
-    result.inspect_err(|error| eprintln!("error: {error:#}")).ok()
 }

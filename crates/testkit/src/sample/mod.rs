@@ -17,6 +17,14 @@ pub const NEXT_DRIVER_IMAGE: &str = "sample/driver:v2";
 const REGISTRAR_IMAGE: &str = "sample/registrar:v1";
 /// The stand-in for csi-provisioner.
 pub const PROVISIONER_IMAGE: &str = "sample/provisioner:v1";
+/// The stand-in for csi-attacher.
+pub const ATTACHER_IMAGE: &str = "sample/attacher:v1";
+/// The stand-in for csi-resizer.
+pub const RESIZER_IMAGE: &str = "sample/resizer:v1";
+/// The stand-in for csi-snapshotter.
+pub const SNAPSHOTTER_IMAGE: &str = "sample/snapshotter:v1";
+/// The stand-in for the snapshot controller.
+pub const SNAPSHOT_CONTROLLER_IMAGE: &str = "sample/snapshot-controller:v1";
 /// The stand-in for livenessprobe.
 const LIVENESS_PROBE_IMAGE: &str = "sample/livenessprobe:v1";
 /// A shell and the usual commands, with no entrypoint.
@@ -152,6 +160,10 @@ fn build() -> Result<PathBuf> {
         image(NEXT_DRIVER_IMAGE, &["/sample", "driver"]),
         image(REGISTRAR_IMAGE, &["/sample", "registrar"]),
         image(PROVISIONER_IMAGE, &["/sample", "provisioner"]),
+image(ATTACHER_IMAGE, &["/sample", "attacher"]),
+image(RESIZER_IMAGE, &["/sample", "resizer"]),
+image(SNAPSHOTTER_IMAGE, &["/sample", "snapshotter"]),
+image(SNAPSHOT_CONTROLLER_IMAGE, &["/sample", "snapshot-controller"]),
         image(LIVENESS_PROBE_IMAGE, &["/sample", "livenessprobe"]),
         image(BUSYBOX_IMAGE, &[]),
     ];

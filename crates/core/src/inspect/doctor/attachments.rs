@@ -1,10 +1,10 @@
 //! `stuck-attachment`: a volume that does not attach or detach.
 
-use super::finding::span;
 use super::{Check, ClusterFacts, Finding, Severity};
 use crate::Object;
 use crate::model::kind;
-use crate::object::clock::seconds;
+use crate::model::storage::AttachmentStep;
+use crate::object::clock::{seconds, span};
 use crate::object::{Clock, redact};
 
 pub(super) fn check(facts: &ClusterFacts, clock: &Clock, stuck_after: i64) -> Vec<Finding> {
@@ -15,17 +15,14 @@ pub(super) fn check(facts: &ClusterFacts, clock: &Clock, stuck_after: i64) -> Ve
         let (metadata, status) = (&attachment.json()["metadata"], &attachment.json()["status"]);
         let node_is_gone = facts.knows(&[kind::NODE]) && !facts.cluster.nodes.contains_key(node);
 
-        let (step, since, error) = match seconds(&metadata["deletionTimestamp"]) {
-            Some(since) => ("detaching from", since, &status["detachError"]),
-            None if status["attached"] != true => {
-                ("attaching to", seconds(&metadata["creationTimestamp"])?, &status["attachError"])
-            }
-            None if node_is_gone => ("attached to", seconds(&metadata["creationTimestamp"])?, &status["detachError"]),
+        let (step, since, error) = match AttachmentStep::of(attachment) {
+            Some(step) => (step.words(), step.since, step.error),
+            None if node_is_gone => ("attached to", seconds(&metadata["creationTimestamp"])?, status["detachError"]["message"].as_str()),
             None => return None,
         };
         let waited = (clock.now() - since).max(0);
         let is_overdue = waited >= stuck_after;
-        let cause = match error["message"].as_str() {
+        let cause = match error {
             Some(error) => format!("the driver says: {}", redact::text(error)),
             None if !is_overdue => return None,
             None if node_is_gone => "that node no longer exists".to_owned(),

@@ -53,6 +53,7 @@ pub struct Scope<'a> {
     pods: BTreeMap<ObjectId, Vec<(bool, Vec<Log>)>>,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Log {
     pub pod: ObjectId,
     pub container: String,

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use serde::Deserialize;
 
-use super::finding::span;
+use crate::object::clock::span;
 use super::{Check, CheckInput, Finding, Severity};
 use crate::model::content;
 use crate::model::kind;

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{Check, Finding, ProposedChange, Severity};
+use crate::model::known_drivers;
+use crate::object::keys::OWNER_KEY;
+use super::{Check, ClusterFacts, Driver, Finding, ProposedChange, Severity};
 use crate::Object;
 use crate::model::container::containers;
 use crate::model::kind;
@@ -12,6 +14,7 @@ use crate::model::topology::DriverTopology;
 use crate::model::workload;
 use crate::object::items;
 
+const CHOOSE_WHEN_IDLE: &str = "set spec.rollout.strategy to WhenIdle";
 const WHEN_IDLE: &str =
     "if it is meant, set spec.rollout.strategy to WhenIdle and drain the nodes one by one, so that none has a mount";
 
@@ -38,14 +41,38 @@ pub(super) fn check(change: &ProposedChange) -> Vec<Finding> {
 
 /// `fuse-mounts`: a node plugin whose mounts may die with its pod, and that would be replaced under them.
 pub(super) fn fuse(change: &ProposedChange) -> Vec<Finding> {
-    let plugins =
-        change.wanted.iter().filter(|object| !change.has_strategy && workload::is_replaced_under_fuse(object));
+    if change.has_strategy {
+        return Vec::new();
+    } else if let Some((plugin, reason)) = known_drivers::fragile_plugin("", &change.wanted) {
+        return vec![Finding::new(Severity::Warning, Check::FuseMounts, plugin.id(), reason, CHOOSE_WHEN_IDLE)];
+    }
+    let is_unknown = !known_drivers::covers(&change.wanted);
+    let plugins = change.wanted.iter().filter(|object| is_unknown && workload::is_replaced_under_fuse(object));
     let finding = |plugin: &Object| {
         let message = "it mounts /dev/fuse, so its volumes' mounts may die whenever its pods are replaced";
         let remedy = "set spec.rollout.strategy to WhenIdle, or to Staged if the mounts outlive the pod";
         Finding::new(Severity::Warning, Check::FuseMounts, plugin.id(), message, remedy)
     };
     plugins.map(finding).collect()
+}
+
+/// The same for the running node plugins of the drivers that are known for it.
+pub(super) fn known_mounts(facts: &ClusterFacts, drivers: &[Driver]) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for driver in drivers {
+        for plugin in driver.node_plugins.iter().filter_map(|id| facts.get(id)) {
+            let remedy = match plugin.annotation(OWNER_KEY) {
+                Some(owner) if facts.without_strategy.contains(owner) => CHOOSE_WHEN_IDLE,
+                None if plugin.text("/spec/updateStrategy/type") != Some("OnDelete") => {
+                    "set its updateStrategy to OnDelete, and drain each node before you delete its pod"
+                }
+                _ => continue,
+            };
+            let reason = known_drivers::mounts_die(&driver.name, plugin, facts.classes());
+            findings.extend(reason.map(|it| Finding::new(Severity::Warning, Check::FuseMounts, plugin.id(), it, remedy)));
+        }
+    }
+    findings
 }
 
 /// The node plugin that `new` replaces under another name: the only pruned one for the same operating system.

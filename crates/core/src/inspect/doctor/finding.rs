@@ -115,10 +115,3 @@ pub(super) fn sorted(mut findings: Vec<Finding>) -> Vec<Finding> {
     findings.dedup();
     findings
 }
-
-/// A span of seconds in its largest unit.
-pub(super) fn span(seconds: i64) -> String {
-    let units = [(86_400, "days"), (3600, "hours"), (60, "minutes")];
-    let (size, unit) = units.into_iter().find(|(size, _)| seconds >= 2 * size).unwrap_or((1, "seconds"));
-    format!("{} {unit}", seconds.max(0) / size)
-}

@@ -40,7 +40,7 @@ impl<'a> PersistentVolume<'a> {
     }
 
     /// The CSI driver in the `migrated-to` annotation, which Kubernetes sets.
-    pub(super) fn migrated_to(&self) -> Option<&'a str> {
+    pub(crate) fn migrated_to(&self) -> Option<&'a str> {
         self.metadata["annotations"]["pv.kubernetes.io/migrated-to"].as_str()
     }
 

@@ -121,16 +121,13 @@ impl Consumer {
     pub fn of(pod: &Value) -> Option<Self> {
         let (namespace, name) = (pod["metadata"]["namespace"].as_str()?, pod["metadata"]["name"].as_str()?);
         let volumes = items(&pod["spec"]["volumes"]);
-        let claim = |volume: &Value| match volume["persistentVolumeClaim"]["claimName"].as_str() {
-            Some(claim) => Some(format!("{namespace}/{claim}")),
-            None => volume.get("ephemeral").and(volume["name"].as_str()).map(|own| format!("{namespace}/{name}-{own}")),
-        };
+        
         let inline =
             |volume: &Value| Some((volume["name"].as_str().unwrap_or_default().into(), driver_of(volume)?.into()));
         let consumer = Self {
             name: format!("{namespace}/{name}"),
             node: pod["spec"]["nodeName"].as_str().map(Into::into),
-            claims: volumes.iter().filter_map(claim).collect(),
+            claims: claims_of(pod).map(|claim| format!("{namespace}/{claim}")).collect(),
             inline: volumes.iter().filter_map(inline).collect(),
             workload: workload_of(pod).map(Into::into),
             stage: MountStage::of(pod),
@@ -154,7 +151,7 @@ impl Consumer {
 }
 
 impl MountStage {
-    fn of(pod: &Value) -> Self {
+pub(crate) fn of(pod: &Value) -> Self {
         let (metadata, status) = (&pod["metadata"], &pod["status"]);
         let containers = || items(&status["initContainerStatuses"]).iter().chain(items(&status["containerStatuses"]));
         let Some(deadline) = seconds(&metadata["deletionTimestamp"]) else {
@@ -178,5 +175,19 @@ impl MountStage {
         let deleted = deadline - metadata["deletionGracePeriodSeconds"].as_i64().unwrap_or(0);
         let ended = containers().filter_map(|container| seconds(&container["state"]["terminated"]["finishedAt"]));
         Self::Unmounting(ended.fold(deleted, i64::max))
+    }
+}
+
+/// The names of a pod's claims.
+pub(crate) fn claims_of(pod: &Value) -> impl Iterator<Item = String> {
+    let name = pod["metadata"]["name"].as_str().unwrap_or_default();
+    items(&pod["spec"]["volumes"]).iter().filter_map(move |volume| claim_name(name, volume))
+}
+
+/// The claim that a volume of this pod names, or that Kubernetes creates for it if it is ephemeral.
+pub(crate) fn claim_name(pod: &str, volume: &Value) -> Option<String> {
+    match volume["persistentVolumeClaim"]["claimName"].as_str() {
+        Some(claim) => Some(claim.to_owned()),
+        None => volume.get("ephemeral").and(volume["name"].as_str()).map(|own| format!("{pod}-{own}")),
     }
 }

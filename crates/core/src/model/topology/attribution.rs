@@ -73,6 +73,29 @@ impl<'a> DriverTopology<'a> {
         }
         placed
     }
+
+    /// The workloads with a provisioner, attacher, resizer or snapshotter, for each of `drivers` in their order. `plugins`
+    /// are the drivers' node plugins. Each workload goes to the drivers that the strongest hint gives.
+    pub(crate) fn controllers_of(&self, drivers: &[DriverIdentity<'_>], plugins: &[Vec<&'a Object>]) -> Vec<Vec<&'a Object>> {
+        type Hint = fn(&Object, &DriverIdentity<'_>, &[&Object]) -> bool;
+        let hints: [Hint; 6] = [
+            |workload, _, plugins| plugins.contains(&workload),
+            |workload, driver, _| mentions(workload, driver),
+            |workload, driver, _| shares_owner(workload, driver),
+            |workload, _, plugins| plugins.iter().any(|plugin| shares_program(workload, plugin)),
+            |workload, driver, _| is_named_like(workload, driver),
+            |workload, _, plugins| plugins.iter().any(|it| it.namespace() == workload.namespace().filter(|it| *it != "kube-system")),
+        ];
+        let roles = [Role::Provisioner, Role::Attacher, Role::Resizer, Role::Snapshotter];
+        let mut placed = vec![Vec::new(); drivers.len()];
+        for workload in self.workloads.iter().filter(|it| sidecars::of(it).any(|sidecar| roles.contains(&sidecar.role))) {
+            let owners = |hint: Hint| (0..drivers.len()).filter(move |at| hint(workload, &drivers[*at], &plugins[*at]));
+            for at in hints.into_iter().find(|hint| owners(*hint).next().is_some()).into_iter().flat_map(owners) {
+                placed[at].push(*workload);
+            }
+        }
+        placed
+    }
 }
 
 /// The driver that a CSIDriver or class names. `None` for a name with a slash, which no CSI driver can have.
@@ -112,4 +135,15 @@ fn shares_owner(plugin: &Object, driver: &DriverIdentity<'_>) -> bool {
 fn is_named_like(plugin: &Object, driver: &DriverIdentity<'_>) -> bool {
     let first = driver.name.split('.').next().filter(|first| *first != "csi");
     driver.is_installed && first.is_some_and(|first| format!("-{}-", plugin.name()).contains(&format!("-{first}-")))
+}
+
+/// Whether the two run the same driver's image, in whatever version.
+fn shares_program(first: &Object, second: &Object) -> bool {
+    let image = |workload: &Object| {
+        let container = workload::main_container(workload.pod_template()?).filter(|it| !sidecars::is_sidecar(it))?;
+        let image = container["image"].as_str()?;
+        let name = workload::program(container)?;
+        Some(image[..image.rfind('/').map_or(0, |slash| slash + 1)].to_owned() + name)
+    };
+    image(first).is_some_and(|own| Some(own) == image(second))
 }

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::{LIFETIME, family_of, is_the_operators};
 use crate::ObjectId;
+use crate::model::kind::{Kind, PERSISTENT_VOLUME, PERSISTENT_VOLUME_CLAIM, POD};
 use crate::model::storage::PersistentVolume;
 use crate::object::clock::seconds;
 use crate::object::keys::STORAGE_GROUP;
@@ -78,6 +79,14 @@ impl ProbeResources {
         let volumes = self.volumes.iter().filter(|volume| volume.claim.as_deref().is_some_and(wanted));
         let volumes = volumes.map(|volume| format!("PersistentVolume {}", volume.name));
         of_kind("Pod").chain(of_kind("PersistentVolumeClaim")).chain(volumes).chain(of_kind("StorageClass")).collect()
+    }
+
+    /// The first that is left of a probe's pod, claim and volume.
+    pub fn first_left(&self, name: &str) -> Option<(&'static Kind, ObjectId)> {
+        let own = |kind: &'static Kind| Some((kind, self.object(&kind.name, name)?.id.clone()));
+        let volume = self.volumes.iter().find(|volume| volume.claim.as_deref() == Some(name));
+        let volume = volume.map(|volume| (&PERSISTENT_VOLUME, PERSISTENT_VOLUME.id(None, &volume.name)));
+        own(&POD).or_else(|| own(&PERSISTENT_VOLUME_CLAIM)).or(volume)
     }
 
     pub(super) fn object(&self, kind: &str, name: &str) -> Option<&ProbeObject> {

@@ -7,6 +7,7 @@ use http::Method;
 use kube::api::{WatchEvent, WatchParams};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::{Api, Error, JSON, Kind, TIMEOUT, version_path};
 
@@ -39,6 +40,11 @@ impl<'a> Query<'a> {
     /// Selects by a field selector.
     pub fn fields(fields: &'a str) -> Self {
         Self { fields, ..Self::default() }
+    }
+
+    /// The same query, narrowed by a label selector.
+    pub(crate) fn and_labels(self, labels: &'a str) -> Self {
+        Self { labels, ..self }
     }
 
     /// The same query, in one namespace or in all.
@@ -98,6 +104,20 @@ impl Api {
     /// Visits the selected objects, with only one page of them in memory at a time.
     pub async fn for_each(&self, kind: &Kind, query: Query<'_>, visit: impl FnMut(Object)) -> Result<(), Error> {
         self.read_pages(kind, query, visit).await.map(drop)
+    }
+
+    /// Visits the selected objects with one request, however many there are. Only one of them is parsed at a time.
+    pub(crate) async fn for_each_at_once(&self, kind: &Kind, query: Query<'_>, visit: impl FnMut(Object)) -> Result<(), Error> {
+        #[derive(serde::Deserialize)]
+        struct Whole {
+            items: Option<Vec<Box<RawValue>>>,
+        }
+        let (labels, fields) = (escape(query.labels), escape(query.fields));
+        let path = format!("{}?labelSelector={labels}&fieldSelector={fields}", kind.collection(query.namespace));
+        let whole: Whole = self.send(Method::GET, &path, JSON, Vec::new()).await?;
+        let items = whole.items.into_iter().flatten().filter_map(|text| serde_json::from_str(text.get()).ok());
+        items.filter_map(|item| with_type(item, &kind.api_version, &kind.name).try_into().ok()).for_each(visit);
+        Ok(())
     }
 
     /// Waits until a selected object changes after `version`. False if the watch fails or ends before that.

@@ -10,7 +10,9 @@ use csikeeper_core::{Object, ObjectId, manifest};
 use futures::{StreamExt, stream};
 use serde_json::json;
 
-use super::{CONCURRENCY, Error, Examination, get_referenced, list_if_served, refusal};
+use crate::cluster::diagnosis::Diagnosis;
+use csikeeper_core::inspect::why::{self, Target};
+use super::{CONCURRENCY, Error, Examination, fatal, get_referenced, list_if_served, refusal};
 use crate::cluster::client::{Api, Query};
 
 /// Where the files go.
@@ -52,6 +54,7 @@ impl Examination {
             let omission = "logs: the drivers' Secrets cannot be read, so their values could not be masked there";
             collector.omissions.push(omission.to_owned());
         }
+        collector.diagnosis(sees_secrets).await?;
         collector.finish(&self.report)
     }
 }
@@ -122,6 +125,16 @@ impl Collector<'_> {
             }
         }
         Ok(())
+    }
+
+    /// What `why --from` needs. The report itself is dropped, since making it has gathered the facts.
+    async fn diagnosis(&mut self, with_logs: bool) -> Result<(), Error> {
+        let mut diagnosis = Diagnosis::new(self.api, &Target::Cluster);
+        // With no patience, young faults are followed to their end too.
+        drop(diagnosis.report(0).await.map_err(fatal)?);
+        diagnosis.read(Target::listings_for_bundle()).await.map_err(fatal)?;
+        let text = diagnosis.facts.save(diagnosis.clock.now(), &self.known, with_logs);
+        Ok(self.archive.add(why::BUNDLE_FILE, &text)?)
     }
 
     fn finish(self, report: &Report) -> Result<Vec<String>, Error> {
