@@ -123,7 +123,7 @@ impl Demo {
         self.kubectl(&format!("{} --for=jsonpath={{.status.numberReady}}=2 {TIMEOUT}", self.on_daemon_set("wait")))?;
         self.until_ready()?;
         show(self.csikeeper().arg("doctor"))?;
-self.break_a_mount()?;
+        self.break_a_mount()?;
         self.upgrade_badly()?;
         ensure!(self.query("get pod writer -o jsonpath={.status.phase}")? == "Running", "a write to the volume failed");
         self.kubectl("get pod writer")
@@ -181,7 +181,10 @@ self.break_a_mount()?;
             print!("{}", command::pipe(self.cluster.kubectl().args(["apply", "-f", "-"]), &objects)?);
         }
         wait::until("the kubelet to fail the mount", Duration::from_mins(2), || {
-            ensure!(self.query("get events --field-selector=involvedObject.name=reader")?.contains("FailedMount"), "it has not");
+            ensure!(
+                self.query("get events --field-selector=involvedObject.name=reader")?.contains("FailedMount"),
+                "it has not"
+            );
             Ok(())
         })?;
         self.kubectl("get pod reader")?;

@@ -39,7 +39,7 @@ pub(crate) fn run(check: bool) -> Result<()> {
         ("deploy/pmem-crd.yaml", pmem),
         ("deploy/operator.yaml", format!("# {NOTICE}\n{}", Document::join(&own))),
         ("docs/reference.md", reference::page(objects, &values::schema())?),
-("docs/causes.md", format!("<!-- {NOTICE} -->\n\n{}", print("why --causes")?)),
+        ("docs/causes.md", format!("<!-- {NOTICE} -->\n\n{}", print("why --causes")?)),
     ]);
     files.iter().try_for_each(|(file, content)| update(&cargo::workspace().join(file), content, check))
 }

@@ -90,7 +90,7 @@ fn run(args: &Args, report: &mut Report) -> Result<()> {
             Part::Repair => repair::run(&binary, report),
             Part::Create => creation::run(&binary, args.rounds, report),
             Part::Scale => scale::run(&binary, &args.nodes, report),
-Part::Why => why::run(&binary, args.nodes.last().copied().unwrap_or(1).into(), report),
+            Part::Why => why::run(&binary, args.nodes.last().copied().unwrap_or(1).into(), report),
             Part::Offline => offline::run(&binary, report),
         }?;
     }

@@ -38,7 +38,12 @@ pub(crate) fn run(binary: &Path, nodes: usize, report: &mut Report) -> Result<()
     site.plain_client()?;
     let kubeconfig = site.cluster.kubeconfig_for("default", "bench")?;
     let why = |arguments: &[&str]| {
-        let run = timed(Command::new(binary).args(["why", "--stuck-after=0", "-o", "json"]).args(arguments).env("KUBECONFIG", &kubeconfig))?;
+        let run = timed(
+            Command::new(binary)
+                .args(["why", "--stuck-after=0", "-o", "json"])
+                .args(arguments)
+                .env("KUBECONFIG", &kubeconfig),
+        )?;
         let answer: Value = run.output.parse()?;
         let problems = &answer["problems"];
         ensure!(problems[0]["cause"] == "controller-down" && problems[1].is_null(), "it answered {answer:#}");
@@ -61,7 +66,12 @@ pub(crate) fn run(binary: &Path, nodes: usize, report: &mut Report) -> Result<()
     report.note(&label("time for the cluster"), time, Unit::Seconds);
     report.note(&label("time of `kubectl get`"), plain_time, Unit::Seconds);
     report.at_most(&label("the one against the other"), time / plain_time, 1.0, Unit::Times);
-    report.at_most(&label("peak for the cluster"), own.iter().map(|run| run.peak).fold(0.0, f64::max), 100.0, Unit::Mebibytes);
+    report.at_most(
+        &label("peak for the cluster"),
+        own.iter().map(|run| run.peak).fold(0.0, f64::max),
+        100.0,
+        Unit::Mebibytes,
+    );
     Ok(())
 }
 
@@ -74,7 +84,8 @@ fn populate(site: &Site, nodes: usize, stuck: usize) -> Result<Kubelets> {
     fleet::add_volumes(api, nodes, std::slice::from_ref(&driver))?;
     api.create_all(volumes, |number| {
         let resources = json!({"requests": {"storage": "1Gi"}});
-        let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": resources, "volumeName": fleet::volume_name(number)});
+        let spec =
+            json!({"accessModes": ["ReadWriteOnce"], "resources": resources, "volumeName": fleet::volume_name(number)});
         let metadata = json!({"name": format!("data-{number}"), "namespace": TENANTS});
         json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec})
     })?;
@@ -99,9 +110,11 @@ fn populate(site: &Site, nodes: usize, stuck: usize) -> Result<Kubelets> {
     fleet::add_tenants(api, nodes)?;
     in_lanes(volumes, |number| {
         let source = json!({"persistentVolumeName": fleet::volume_name(number)});
-        let spec = json!({"attacher": driver.name(), "nodeName": fleet::node_name(number / PER_NODE), "source": source});
+        let spec =
+            json!({"attacher": driver.name(), "nodeName": fleet::node_name(number / PER_NODE), "source": source});
         let metadata = json!({"name": format!("csi-{number:064}")});
-        let attachment = json!({"apiVersion": "storage.k8s.io/v1", "kind": "VolumeAttachment", "metadata": metadata, "spec": spec});
+        let attachment =
+            json!({"apiVersion": "storage.k8s.io/v1", "kind": "VolumeAttachment", "metadata": metadata, "spec": spec});
         api.create(&attachment)?;
         if number < stuck {
             return Ok(());
@@ -119,7 +132,8 @@ fn timed(command: &mut Command) -> Result<Run> {
     let mut child = command.stdout(file.reopen()?).spawn()?;
     while child.try_wait()?.is_none() {
         let status = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
-        let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<f64>().ok());
+        let kibibytes =
+            status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<f64>().ok());
         peak = kibibytes.map_or(peak, |kibibytes| kibibytes / 1024.0);
         thread::sleep(Duration::from_millis(5));
     }

@@ -48,7 +48,7 @@ impl Target {
 
     /// Whether the chart asks something to which it is told another answer than the cluster would give now.
     pub(crate) async fn departs_from(&self, api: &Api, chart: &Contents, told: &Capabilities) -> Result<bool> {
-        let (_, served) = CapabilityReader::new(api.clone()).read(chart).await.map_err(explain)?;
+        let served = CapabilityReader::new(api.clone()).served(&chart.all_tested_apis()).await.map_err(explain)?;
         let is_assumed = |(api, is_served): (&String, &bool)| !is_served && told.api_versions.contains(api);
         Ok((chart.reads_kube_version && self.kube_version.is_some()) || served.iter().any(is_assumed))
     }

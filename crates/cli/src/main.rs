@@ -69,7 +69,7 @@ enum Command {
     ProbeVolume(probe::VolumeArgs),
     Images(images::Args),
     Doctor(doctor::Args),
-Why(why::Args),
+    Why(why::Args),
     /// Print the CRDs; needs no cluster
     #[command(after_help = "Example:\n  csikeeper crds | kubectl apply --server-side -f -")]
     Crds {
@@ -115,7 +115,7 @@ fn dispatch(Cli { command, cluster }: Cli) -> Result<ExitCode> {
         Command::Plan(args) => return block_on(async { Ok(plan::run(args, &cluster).await) }),
         Command::Images(args) => block_on(images::run(&args, &cluster)),
         Command::Doctor(args) => return block_on(doctor::run(args, &cluster)),
-Command::Why(args) => return block_on(why::run(args, &cluster)),
+        Command::Why(args) => return block_on(why::run(args, &cluster)),
         Command::Probe(args) => block_on(probe::run(args, &cluster)),
         Command::ProbeVolume(args) => probe::exercise(&args),
 

@@ -101,21 +101,26 @@ impl Source {
             }
             Self::Bundle(facts, time) => (why::replay(facts, *time, target, patience), facts.unread()),
         };
-        Ok(outcome.map_err(|pending| match (pending, target) {
-            (Pending::Absent, Target::Object(kind, id)) => {
-                let place = match self {
-                    Self::Bundle(..) if kind.name == "Pod" => "is not in the bundle, which holds only the pods with volumes",
-                    Self::Bundle(..) => "is not in the bundle",
-                    Self::Cluster(_) => "does not exist",
-                };
-                anyhow!("{id} {place}; check its name{}", if kind.namespaced { ", and pass its namespace with -n" } else { "" })
-            }
-            _ => {
-                let own = |it: &&Unread| if let Target::Object(kind, _) = target { it.resource == kind.plural } else { it.resource == "pods" };
-                let reason = unread.iter().find(own).or(unread.first()).map_or("", |it| &it.reason);
-                anyhow!("cannot look: {reason}; ask for that right, or use another --context")
-            }
-        }))
+        Ok(outcome.map_err(|pending| self.failure(&pending, target, &unread)))
+    }
+
+    fn failure(&self, pending: &Pending, target: &Target, unread: &[Unread]) -> anyhow::Error {
+        if let (Pending::Absent, Target::Object(kind, id)) = (pending, target) {
+            let place = match self {
+                Self::Bundle(..) if kind.name == "Pod" => {
+                    "is not in the bundle, which holds only the pods with volumes"
+                }
+                Self::Bundle(..) => "is not in the bundle",
+                Self::Cluster(_) => "does not exist",
+            };
+            return anyhow!(
+                "{id} {place}; check its name{}",
+                if kind.namespaced { ", and pass its namespace with -n" } else { "" }
+            );
+        }
+        let resource = if let Target::Object(kind, _) = target { &kind.plural } else { "pods" };
+        let reason = unread.iter().find(|it| it.resource == resource).or(unread.first()).map_or("", |it| &it.reason);
+        anyhow!("cannot look: {reason}; ask for that right, or use another --context")
     }
 }
 
@@ -123,12 +128,16 @@ impl Source {
 fn target(args: &Args, home: &str) -> Result<Target> {
     let (word, name) = match &args.object[..] {
         [] => return Ok(args.namespace.clone().map_or(Target::Cluster, Target::Namespace)),
-        [one] if Target::kind(one).is_some() => bail!("which {one}? Name it as {one}/NAME, or leave {one} out to see everything"),
+        [one] if Target::kind(one).is_some() => {
+            bail!("which {one}? Name it as {one}/NAME, or leave {one} out to see everything")
+        }
         [one] => one.split_once('/').unwrap_or(("pod", one)),
         [first, ..] if first.contains('/') => bail!("name one object, as KIND/NAME or as KIND NAME"),
         [kind, name, ..] => (kind.as_str(), name.as_str()),
     };
-    let kind = Target::kind(word).with_context(|| format!("{word:?} is no kind that can be stuck on storage; use {KINDS}"))?;
-    let name = cluster::name(name).map_err(|rule| anyhow!("{name:?} cannot name an object: {rule}; pass a namespace with -n"))?;
+    let kind =
+        Target::kind(word).with_context(|| format!("{word:?} is no kind that can be stuck on storage; use {KINDS}"))?;
+    let name = cluster::name(name)
+        .map_err(|rule| anyhow!("{name:?} cannot name an object: {rule}; pass a namespace with -n"))?;
     Ok(Target::Object(kind, kind.id(Some(args.namespace.as_deref().unwrap_or(home)), &name)))
 }

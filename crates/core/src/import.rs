@@ -121,7 +121,7 @@ impl Imported {
     /// The same, with the advice for a new resource. It is refused if it is too large.
     pub fn checked(mut self) -> Result<Self, ImportError> {
         self.choose_strategy();
-self.notes.extend(advice::fuse(&self.resource).map(|note| printable(&note)));
+        self.notes.extend(advice::fuse(&self.resource).map(|note| printable(&note)));
         self.notes.extend(check_size(&self.resource)?);
         Ok(self)
     }

@@ -18,7 +18,7 @@ pub(crate) fn node_name(number: usize) -> String {
 }
 
 pub(crate) fn volume_name(number: usize) -> String {
- format!("pvc-{number:036}")
+    format!("pvc-{number:036}")
 }
 
 pub(crate) fn lease(number: usize) -> Value {

@@ -78,7 +78,7 @@ impl Kubelets {
             "conditions": (["PodScheduled", "Initialized", "ContainersReady", "Ready"].map(condition)),
             "containerStatuses": pod["spec"]["containers"].as_array().into_iter().flatten().map(container).collect::<Value>(),
         })
-}
+    }
 }
 
 impl Drop for Kubelets {

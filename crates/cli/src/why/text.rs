@@ -23,7 +23,11 @@ pub(super) fn of(report: &Report, target: &Target) -> Text {
     }
     if !others.is_empty() {
         let row = |it: &Problem| {
-            vec![(Tone::Bad, it.cause.to_string()), (Tone::Plain, it.object.to_string()), (Tone::Plain, it.affects.len().to_string())]
+            vec![
+                (Tone::Bad, it.cause.to_string()),
+                (Tone::Plain, it.object.to_string()),
+                (Tone::Plain, it.affects.len().to_string()),
+            ]
         };
         let rows: Vec<_> = others.iter().take(IN_BRIEF).map(row).collect();
         text.line(Tone::Strong, "\nOther problems").table("  ", &["CAUSE", "OBJECT", "HOLDS UP"], &rows);

@@ -37,11 +37,22 @@ fn manifests() -> String {
     });
     let controller = json!({"image": sample::SNAPSHOT_CONTROLLER_IMAGE, "replicas": 1});
     let resources = [
-        ("SnapshotStack", "cluster", json!({"namespace": "full", "controller": controller, "webhook": {"enabled": false}})),
+        (
+            "SnapshotStack",
+            "cluster",
+            json!({"namespace": "full", "controller": controller, "webhook": {"enabled": false}}),
+        ),
         ("StorageDriver", DRIVER, json!({"namespace": "full", "plugin": plugin})),
     ];
-    let resource = |(kind, name, spec)| json!({"apiVersion": "csikeeper.io/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec}).to_string();
-    command::pipe(Command::new(env!("CARGO_BIN_EXE_csikeeper")).args(["render", "-"]), &resources.map(resource).join("\n")).unwrap()
+    let resource = |(kind, name, spec)| {
+        json!({"apiVersion": "csikeeper.io/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec})
+            .to_string()
+    };
+    command::pipe(
+        Command::new(env!("CARGO_BIN_EXE_csikeeper")).args(["render", "-"]),
+        &resources.map(resource).join("\n"),
+    )
+    .unwrap()
 }
 
 /// Replaces csikeeper with those objects, and adds the classes `full`. The test must discard the cluster.
@@ -50,7 +61,9 @@ fn install(world: &mut World) {
     world.kubectl("delete crd storagedrivers.csikeeper.io snapshotstacks.csikeeper.io storageconfigs.csikeeper.io");
     world.kubectl("create namespace full");
     apply_driver(world);
-    world.kubectl(&format!("wait --for=condition=Established crd/volumesnapshotclasses.{SNAPSHOTS} crd/volumesnapshots.{SNAPSHOTS}"));
+    world.kubectl(&format!(
+        "wait --for=condition=Established crd/volumesnapshotclasses.{SNAPSHOTS} crd/volumesnapshots.{SNAPSHOTS}"
+    ));
     world.apply(&class("full", &json!({})));
     let fields = json!({"driver": DRIVER, "deletionPolicy": "Delete"});
     world.apply(&object(&format!("{SNAPSHOTS}/v1"), "VolumeSnapshotClass", "full", [&fields]));
@@ -70,7 +83,12 @@ fn object<const N: usize>(api_version: &str, kind: &str, name: &str, patches: [&
 }
 
 fn class(name: &str, patch: &Value) -> Value {
-    object("storage.k8s.io/v1", "StorageClass", name, [&json!({"provisioner": DRIVER, "allowVolumeExpansion": true}), patch])
+    object(
+        "storage.k8s.io/v1",
+        "StorageClass",
+        name,
+        [&json!({"provisioner": DRIVER, "allowVolumeExpansion": true}), patch],
+    )
 }
 
 fn claim_spec(patch: &Value) -> Value {
@@ -85,7 +103,8 @@ fn size(size: &str) -> Value {
 
 fn pod_spec(claim: &str, patch: &Value) -> Value {
     let mounts = json!([{"name": "data", "mountPath": "/data"}]);
-    let container = json!({"name": "app", "image": sample::BUSYBOX_IMAGE, "command": ["sleep", "3600"], "volumeMounts": mounts});
+    let container =
+        json!({"name": "app", "image": sample::BUSYBOX_IMAGE, "command": ["sleep", "3600"], "volumeMounts": mounts});
     let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]);
     let mut spec = json!({"containers": [container], "volumes": volumes, "terminationGracePeriodSeconds": 1});
     json_patch::merge(&mut spec, patch);
@@ -145,7 +164,10 @@ impl<'a> Site<'a> {
     /// Waits until a pod is Running or a claim is Bound, and returns it.
     #[track_caller]
     fn works(&self, object: &str) -> Value {
-        let is_there = |it: &Value| ["Running", "Bound"].iter().any(|phase| it["status"]["phase"] == *phase) || it["status"]["readyToUse"] == true;
+        let is_there = |it: &Value| {
+            ["Running", "Bound"].iter().any(|phase| it["status"]["phase"] == *phase)
+                || it["status"]["readyToUse"] == true
+        };
         self.world.wait(&format!("{object} -n {}", self.name), is_there)
     }
 
@@ -168,11 +190,17 @@ impl<'a> Site<'a> {
     #[track_caller]
     fn carry_out(&self, problem: &Value, start: &str, placeholders: &[(&str, &str)]) {
         let remedy = problem["remedy"].as_str().unwrap();
-        let Some(line) = remedy.split('`').find(|it| it.starts_with(&format!("kubectl {start}"))) else { panic!("{remedy}") };
+        let Some(line) = remedy.split('`').find(|it| it.starts_with(&format!("kubectl {start}"))) else {
+            panic!("{remedy}")
+        };
         let line = placeholders.iter().fold(line.to_owned(), |line, (word, value)| line.replace(word, value));
         let kubectl = self.world.cluster().kubectl();
         let mut shell = Command::new("sh");
-        shell.arg("-c").arg(line.replacen("kubectl", r#""$0" "$@""#, 1)).arg(kubectl.get_program()).args(kubectl.get_args());
+        shell
+            .arg("-c")
+            .arg(line.replacen("kubectl", r#""$0" "$@""#, 1))
+            .arg(kubectl.get_program())
+            .args(kubectl.get_args());
         command::output(shell.envs(kubectl.get_envs().filter_map(|(name, value)| Some((name, value?))))).unwrap();
     }
 

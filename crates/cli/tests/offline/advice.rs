@@ -82,16 +82,19 @@ fn an_image_in_a_flag_or_a_variable_is_named() {
 
 #[test]
 fn a_driver_whose_mounts_die_with_its_plugin_gets_when_idle_and_an_existing_file_only_a_warning() {
-    let volumes = "      volumes: [{hostPath: {path: /dev/fuse}}, {hostPath: {path: /var/lib/kubelet/plugins_registry}}]\n";
+    let volumes =
+        "      volumes: [{hostPath: {path: /dev/fuse}}, {hostPath: {path: /var/lib/kubelet/plugins_registry}}]\n";
     let named = |name: &str| format!("{DRIVER}{volumes}").replace("disk.example.com", name);
     let fragile = import(named("seaweedfs-csi-driver"), &[]);
-    fragile.assert_says("set spec.rollout.strategy to WhenIdle: the mounts of seaweedfs-csi-driver end with the pods of");
+    fragile
+        .assert_says("set spec.rollout.strategy to WhenIdle: the mounts of seaweedfs-csi-driver end with the pods of");
     assert_eq!(fragile.resource()["spec"]["rollout"]["strategy"], "WhenIdle");
     assert_eq!(import(named("gcsfuse.csi.storage.gke.io"), &[]).stderr, "");
 
     let file = tempfile::NamedTempFile::new().unwrap();
     let earlier = import(DRIVER.replace("disk.example.com", "seaweedfs-csi-driver"), &[]).stdout;
     std::fs::write(&file, earlier).unwrap();
-    import(named("seaweedfs-csi-driver"), &["--into", file.path().to_str().unwrap()]).assert_says("warning: the mounts of");
+    import(named("seaweedfs-csi-driver"), &["--into", file.path().to_str().unwrap()])
+        .assert_says("warning: the mounts of");
     assert!(!std::fs::read_to_string(file.path()).unwrap().contains("WhenIdle"));
 }

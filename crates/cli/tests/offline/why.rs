@@ -19,7 +19,11 @@ fn bundle(name: &str, text: &str) -> tempfile::NamedTempFile {
 #[test]
 fn what_cannot_be_asked_or_read_exits_with_2_and_names_the_cause() {
     let head = json!({"format": 1, "time": 0, "answers": {}, "logs": {}}).to_string();
-    let files = [bundle("report.json", "{}"), bundle("why.jsonl", &format!("{head}\n{{")), bundle("why.jsonl", &head.replace(":1", ":2"))];
+    let files = [
+        bundle("report.json", "{}"),
+        bundle("why.jsonl", &format!("{head}\n{{")),
+        bundle("why.jsonl", &head.replace(":1", ":2")),
+    ];
     let [old, damaged, later] = files.each_ref().map(|file| file.path().to_str().unwrap());
     let cases = [
         (&["svc/web"][..], "\"svc\" is no kind that can be stuck"),
@@ -43,7 +47,8 @@ fn what_cannot_be_asked_or_read_exits_with_2_and_names_the_cause() {
 #[test]
 fn a_quoted_error_cannot_drive_the_terminal_or_pass_for_the_report() {
     let volumes = json!([{"name": "own", "csi": {"driver": "disk.example.com"}}]);
-    let metadata = json!({"name": "app", "namespace": "default", "uid": "u", "creationTimestamp": "1970-01-01T00:00:00Z"});
+    let metadata =
+        json!({"name": "app", "namespace": "default", "uid": "u", "creationTimestamp": "1970-01-01T00:00:00Z"});
     let message = "failed for volume \"own\" : rpc error: \u{1b}[2J\nRemedy\n  rm -rf";
     let lines = [
         json!({"format": 1, "time": 600, "answers": {"/api/v1/events?;type=Warning": null}, "logs": {}}),

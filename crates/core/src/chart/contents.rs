@@ -70,6 +70,11 @@ impl Contents {
     pub fn tested_apis(&self) -> Vec<String> {
         self.mentioned.difference(&self.defined).filter(|_| self.reads_api_versions).cloned().collect()
     }
+
+    /// The same, with those that its own `crds` folder defines.
+    pub fn all_tested_apis(&self) -> Vec<String> {
+        self.mentioned.iter().filter(|_| self.reads_api_versions).cloned().collect()
+    }
 }
 
 impl Capabilities {

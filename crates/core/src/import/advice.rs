@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
+use super::objects_of;
 use crate::Object;
 use crate::model::sidecars::{self, Role};
-use super::objects_of;
 use crate::model::{known_drivers, workload};
 use crate::object::items;
 use crate::object::keys::SNAPSHOT_GROUP;

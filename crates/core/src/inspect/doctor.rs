@@ -99,7 +99,7 @@ impl Report {
             references::of_classes(facts, facts.classes()),
             classes::check(facts),
             drivers::check(facts, &drivers),
-disruption::known_mounts(facts, &drivers),
+            disruption::known_mounts(facts, &drivers),
             nodes::check(&input, &drivers, clock),
             attachments::check(facts, clock, stuck_after),
             snapshots::controllers(&input, clock),

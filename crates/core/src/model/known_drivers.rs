@@ -56,22 +56,32 @@ pub(crate) fn awaited_by(taint: &str) -> Option<&str> {
 }
 
 /// Why live mounts end with this node plugin's pods, if the driver is known for that. `objects` hold its classes.
-pub(crate) fn mounts_die<'a>(driver: &str, plugin: &Object, objects: impl IntoIterator<Item = &'a Object>) -> Option<String> {
+pub(crate) fn mounts_die<'a>(
+    driver: &str,
+    plugin: &Object,
+    objects: impl IntoIterator<Item = &'a Object>,
+) -> Option<String> {
     let known = find(driver)?;
     let MountsDie { when, because } = known.mounts_die.as_ref()?;
-    let template = plugin.pod_template().filter(|it| workload::is_plugin_daemon_set(plugin) && !workload::is_windows(it))?;
+    let template =
+        plugin.pod_template().filter(|it| workload::is_plugin_daemon_set(plugin) && !workload::is_windows(it))?;
     let has_flag = |flag: &str| containers(plugin).any(|container| container.switch(flag) == Some(true));
     let applies = match when {
         When::Always => true,
         When::WithoutHostNetwork => template["spec"]["hostNetwork"] != true,
         When::WithFlag(flag) => has_flag(flag),
         When::WithoutFlag(flag) => !has_flag(flag),
-        When::WithParameter(pairs) => objects.into_iter().filter(|it| driver_named_by(it) == Some(driver)).any(|class| {
-            let has = |(key, text)| class.json()["parameters"][key].as_str().is_some_and(|value| value.contains(text));
-            pairs.iter().filter_map(|pair| pair.split_once('=')).any(has)
-        }),
+        When::WithParameter(pairs) => {
+            objects.into_iter().filter(|it| driver_named_by(it) == Some(driver)).any(|class| {
+                let has =
+                    |(key, text)| class.json()["parameters"][key].as_str().is_some_and(|value| value.contains(text));
+                pairs.iter().filter_map(|pair| pair.split_once('=')).any(has)
+            })
+        }
     };
-    applies.then(|| format!("the mounts of {driver} end with the pods of {}, because {because} ({})", plugin.id(), known.source))
+    applies.then(|| {
+        format!("the mounts of {driver} end with the pods of {}, because {because} ({})", plugin.id(), known.source)
+    })
 }
 
 /// The first node plugin among one resource's objects whose mounts are known to end with it, and why.
@@ -84,8 +94,13 @@ pub(crate) fn fragile_plugin<'a>(name: &str, objects: &'a [Object]) -> Option<(&
 /// Whether the table says how the mounts of these objects' driver fare, so that no guess is needed.
 pub(crate) fn covers(objects: &[Object]) -> bool {
     // Whether these use FUSE depends on classes, which users often keep elsewhere.
-    let depends_on_classes = |known: &KnownDriver| matches!(known.mounts_die, Some(MountsDie { when: When::WithParameter(_), .. }));
-    objects.iter().filter(|it| it.kind() == "CSIDriver").filter_map(|it| find(it.name())).any(|it| !depends_on_classes(it))
+    let depends_on_classes =
+        |known: &KnownDriver| matches!(known.mounts_die, Some(MountsDie { when: When::WithParameter(_), .. }));
+    objects
+        .iter()
+        .filter(|it| it.kind() == "CSIDriver")
+        .filter_map(|it| find(it.name()))
+        .any(|it| !depends_on_classes(it))
 }
 
 #[cfg(test)]
@@ -130,7 +145,8 @@ mod tests {
 
     #[test]
     fn a_startup_taint_is_a_known_one_or_that_of_a_csi_driver() {
-        let keys = ["pd.csi.storage.gke.io/not-ready", "a.csi.example.com/agent-not-ready", "node.cilium.io/agent-not-ready"];
+        let keys =
+            ["pd.csi.storage.gke.io/not-ready", "a.csi.example.com/agent-not-ready", "node.cilium.io/agent-not-ready"];
         assert_eq!(keys.map(awaited_by), [Some("pd.csi.storage.gke.io"), Some("a.csi.example.com"), None]);
     }
 }

@@ -12,10 +12,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::OnceLock;
 
+pub(crate) use self::attachment::AttachmentStep;
 pub(crate) use self::persistent_volume::PersistentVolume;
 pub use self::views::{Consumer, Dependent, Volume};
 pub(crate) use self::views::{DependentKind, MountStage, claim_name, claims_of};
-pub(crate) use self::attachment::AttachmentStep;
 use super::refusal::Refusal;
 
 /// As much of the cluster's storage as has been read. A part that has not been read is never taken to be empty: a

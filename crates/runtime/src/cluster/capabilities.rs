@@ -52,7 +52,8 @@ impl CapabilityReader {
         Ok((capabilities, answers))
     }
 
-    async fn served(&self, apis: &[String]) -> Result<Served, Error> {
+    /// Whether each of these APIs is served now.
+    pub async fn served(&self, apis: &[String]) -> Result<BTreeMap<String, bool>, Error> {
         let (mut lists, mut answers) = (BTreeMap::new(), Served::new());
         for api in apis {
             let (version, _, kind) = Capabilities::split(api);

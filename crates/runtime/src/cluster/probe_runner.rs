@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use csikeeper_core::Object;
 use super::diagnosis::Diagnosis;
-use csikeeper_core::inspect::why::Target;
+use csikeeper_core::Object;
 use csikeeper_core::api::{ProbeFailure, ProbeReport, ProbeSpec, ProbeStep};
+use csikeeper_core::inspect::why::Target;
 use csikeeper_core::model::kind::{NAMESPACE, PERSISTENT_VOLUME_CLAIM, POD, SERVICE_ACCOUNT, STORAGE_CLASS};
 use csikeeper_core::model::ownership::Owner;
 use csikeeper_core::object::Clock;

@@ -26,6 +26,9 @@ use crate::reconciler::settings::Published;
 use crate::tasks::settings::{self, SettingsTask};
 use crate::tasks::trigger::Trigger;
 
+/// How often a plan is begun, if the objects change under it.
+const ATTEMPTS: u32 = 10;
+
 /// What is to be applied, and to which operator.
 #[derive(Debug, Default)]
 pub struct Proposal {
@@ -59,19 +62,31 @@ pub enum Error {
     /// A request has failed.
     #[error("{0}")]
     Failed(String),
+    /// Objects kept changing under the plan, as they do while the operator is at work on them.
+    #[error("the cluster kept changing while the plan was made; run the command again")]
+    Outdated,
 }
 
 /// Writes nothing to the cluster.
 pub async fn plan(operator: Operator, proposal: &Proposal) -> Result<Plan, Error> {
     let (cluster, options, kinds, mut setup) = operator.into_parts();
     let observers = std::mem::take(&mut setup.observers);
-    let attempt = async |proposal: &Proposal, bystanders| {
+    let once = async |proposal: &Proposal, bystanders| {
         let observers = Observers::new(observers.clone()).map_err(Error::Failed)?;
         let dry_run = DryRunClient::new(cluster.clone());
         let connection = Connection::new(Api { client: dry_run.client() }, options.clone().into_identity());
         let planner = Planner { connection, dry_run, kinds: kinds.clone(), settings: Published::default() };
         let result = Box::pin(planner.all(proposal, observers, bystanders)).await;
         planner.dry_run.denial().map_or(result, |denial| Err(Error::Denied(denial))).map(|plan| (planner, plan))
+    };
+    let attempt = async |proposal: &Proposal, bystanders: Option<Vec<ObjectId>>| {
+        for _ in 1..ATTEMPTS {
+            match once(proposal, bystanders.clone()).await {
+                Err(Error::Outdated) => tokio::time::sleep(std::time::Duration::from_secs(1)).await,
+                outcome => return outcome,
+            }
+        }
+        once(proposal, bystanders).await
     };
     let (planner, mut plan) = attempt(proposal, None).await?;
 
@@ -92,7 +107,7 @@ pub async fn plan(operator: Operator, proposal: &Proposal) -> Result<Plan, Error
 
 impl From<client::Error> for Error {
     fn from(error: client::Error) -> Self {
-        Self::Failed(error.to_string())
+        if error.code() == Some(409) { Self::Outdated } else { Self::Failed(error.to_string()) }
     }
 }
 

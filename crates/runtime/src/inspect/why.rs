@@ -2,7 +2,7 @@
 
 #![allow(missing_docs)]
 
-use csikeeper_core::inspect::why::{Facts, Pending, Read, Report, Target};
+use csikeeper_core::inspect::why::{Facts, Pending, Report, Target};
 use csikeeper_core::object::Clock;
 
 use super::doctor::Error;
@@ -19,9 +19,10 @@ pub async fn diagnose(api: &Api, target: &Target, patience: u32) -> Result<(Resu
 /// The same, from the facts of a bundle. What they lack counts as unreadable.
 pub fn replay(facts: &mut Facts, time: i64, target: &Target, patience: u32) -> Result<Report, Pending> {
     loop {
-        match Report::of(target, facts, &Clock::new(time), patience) {
-            Err(Pending::Reads(reads)) => reads.iter().for_each(|read: &Read| facts.answered(read, Some("it is not in the bundle"))),
-            outcome => return outcome,
+        let outcome = Report::of(target, facts, &Clock::new(time), patience);
+        let Err(Pending::Reads(reads)) = outcome else { return outcome };
+        for read in reads {
+            facts.answered(&read, Some("it is not in the bundle"));
         }
     }
 }

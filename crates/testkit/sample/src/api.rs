@@ -64,7 +64,10 @@ impl Api {
             .method(method)
             .uri(format!("{}{path}", self.server))
             .header("Authorization", format!("Bearer {}", token.trim()))
-            .header("Content-Type", if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" });
+            .header(
+                "Content-Type",
+                if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" },
+            );
         let response = match object {
             Some(object) => self.agent.run(request.body(object.to_string())?),
             None => self.agent.run(request.body(())?),

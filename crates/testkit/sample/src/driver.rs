@@ -154,7 +154,10 @@ impl Controller for Driver {
         Ok(Response::new(proto::ExpandResponse { capacity_bytes }))
     }
 
-    async fn create_snapshot(&self, request: Request<proto::CreateSnapshotRequest>) -> Reply<proto::CreateSnapshotResponse> {
+    async fn create_snapshot(
+        &self,
+        request: Request<proto::CreateSnapshotRequest>,
+    ) -> Reply<proto::CreateSnapshotResponse> {
         let proto::CreateSnapshotRequest { source_volume_id, name } = request.into_inner();
         eprintln!("took snapshot {name} of volume {source_volume_id}");
         let snapshot = proto::Snapshot { snapshot_id: name, ready_to_use: true };
@@ -172,7 +175,9 @@ impl Node for Driver {
         let proto::StageRequest { volume_id, secrets } = request.into_inner();
         // Like some real drivers, it repeats the password in its error.
         match secrets.get("password").filter(|given| *given != PASSWORD) {
-            Some(given) => Err(refuse(&volume_id, Status::unauthenticated(format!("the server does not know {given}")))),
+            Some(given) => {
+                Err(refuse(&volume_id, Status::unauthenticated(format!("the server does not know {given}"))))
+            }
             None => Ok(Response::new(Empty {})),
         }
     }
@@ -221,7 +226,10 @@ impl Driver {
             own.insert(id.to_owned());
         }
         if self.args.misbehave == Some(Fault::ForgetVolumes) && !own.contains(id) {
-            return Err(refuse(id, Status::not_found(format!("there is no volume {id}, as --misbehave=forget-volumes asks"))));
+            return Err(refuse(
+                id,
+                Status::not_found(format!("there is no volume {id}, as --misbehave=forget-volumes asks")),
+            ));
         }
         Ok(())
     }

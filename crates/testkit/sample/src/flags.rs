@@ -9,10 +9,10 @@ use crate::Program;
 
 /// For each program (`*` is all): the ignored flags that take a value, and the ignored switches.
 const IGNORED: [(&str, &str, &str); 8] = [
-("attacher", "timeout", "leader-election"),
-("resizer", "timeout", "leader-election"),
-("snapshotter", "timeout", "leader-election"),
-("snapshot-controller", "leader-election-namespace", "leader-election"),
+    ("attacher", "timeout", "leader-election"),
+    ("resizer", "timeout", "leader-election"),
+    ("snapshotter", "timeout", "leader-election"),
+    ("snapshot-controller", "leader-election-namespace", "leader-election"),
     ("*", "v vmodule logging-format log-flush-frequency feature-gates", "logtostderr alsologtostderr"),
     ("registrar", "timeout connection-timeout", "enable-pprof automaxprocs"),
     ("livenessprobe", "metrics-address metrics-path", "automaxprocs"),

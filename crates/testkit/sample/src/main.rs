@@ -34,14 +34,14 @@ enum Program {
     Registrar(registrar::Args),
     /// Stands in for csi-provisioner.
     Provisioner(provisioner::Args),
-/// Stands in for csi-attacher.
-Attacher(sidecar::Args),
-/// Stands in for csi-resizer.
-Resizer(sidecar::Args),
-/// Stands in for csi-snapshotter.
-Snapshotter(sidecar::Args),
-/// Stands in for the snapshot controller.
-SnapshotController,
+    /// Stands in for csi-attacher.
+    Attacher(sidecar::Args),
+    /// Stands in for csi-resizer.
+    Resizer(sidecar::Args),
+    /// Stands in for csi-snapshotter.
+    Snapshotter(sidecar::Args),
+    /// Stands in for the snapshot controller.
+    SnapshotController,
     /// Stands in for livenessprobe.
     Livenessprobe(health::Args),
     /// One end of mutual TLS connections.

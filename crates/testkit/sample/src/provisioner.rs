@@ -135,7 +135,8 @@ impl Provisioner {
     fn check_source(&self, claim: &Value) -> Result<()> {
         let (spec, snapshots) = (&claim["spec"], format!("{SNAPSHOT_API}/volumesnapshots"));
         if spec["dataSource"]["kind"] == "VolumeSnapshot" {
-            let snapshot = self.api.get(&path_of(&snapshots, &claim["metadata"]["namespace"], &spec["dataSource"]["name"]))?;
+            let snapshot =
+                self.api.get(&path_of(&snapshots, &claim["metadata"]["namespace"], &spec["dataSource"]["name"]))?;
             ensure!(snapshot["status"]["readyToUse"] == true, "the snapshot is not ready");
             let fits = bytes(&snapshot["status"]["restoreSize"]) <= bytes(&spec["resources"]["requests"]["storage"]);
             ensure!(fits, "the claim is smaller than its snapshot");

@@ -1,6 +1,6 @@
 //! A stand-in for csi-resizer: it grows the volume of each claim that asks for more than it has.
 
-use anyhow::{Result};
+use anyhow::Result;
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
 

@@ -48,7 +48,9 @@ pub(crate) async fn run(
     thread::spawn(move || {
         let _alive = alive;
         for () in changes {
-            while report(pass(&api)).is_none_or(|results| results.into_iter().map(report).filter(Option::is_none).count() > 0) {
+            while report(pass(&api))
+                .is_none_or(|results| results.into_iter().map(report).filter(Option::is_none).count() > 0)
+            {
                 thread::sleep(RETRY);
             }
         }
@@ -73,7 +75,9 @@ pub(crate) fn path_of(collection: &str, namespace: &Value, name: &Value) -> Stri
 /// The bytes of a size in the binary units, which are all that the tests use.
 pub(crate) fn bytes(size: &Value) -> i64 {
     let number = text(size).trim_end_matches(char::is_alphabetic);
-    let power = ["", "Ki", "Mi", "Gi"].iter().position(|unit| text(size).ends_with(unit) && unit.len() + number.len() == text(size).len());
+    let power = ["", "Ki", "Mi", "Gi"]
+        .iter()
+        .position(|unit| text(size).ends_with(unit) && unit.len() + number.len() == text(size).len());
     number.parse::<i64>().unwrap_or(0) << (10 * power.unwrap_or(0))
 }
 

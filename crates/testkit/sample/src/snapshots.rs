@@ -42,8 +42,10 @@ fn bind(api: &Api, snapshot: &Value, contents: &[Value]) -> Result<()> {
     let claim = api.get(&path_of(CLAIMS, &metadata["namespace"], &spec["source"]["persistentVolumeClaimName"]))?;
     let name = format!("snapcontent-{}", text(&metadata["uid"]));
     let Some(content) = contents.iter().find(|content| content["metadata"]["name"] == name) else {
-        let class = api.get(&format!("{SNAPSHOT_API}/volumesnapshotclasses/{}", text(&spec["volumeSnapshotClassName"])))?;
-        let volume = api.get(&format!("{VOLUMES}/{}", claim["spec"]["volumeName"].as_str().context("it is not bound")?))?;
+        let class =
+            api.get(&format!("{SNAPSHOT_API}/volumesnapshotclasses/{}", text(&spec["volumeSnapshotClassName"])))?;
+        let volume =
+            api.get(&format!("{VOLUMES}/{}", claim["spec"]["volumeName"].as_str().context("it is not bound")?))?;
         let content = json!({
             "apiVersion": "snapshot.storage.k8s.io/v1",
             "kind": "VolumeSnapshotContent",

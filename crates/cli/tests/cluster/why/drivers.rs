@@ -31,7 +31,10 @@ fn controller(site: &Site<'_>) {
 fn sidecars(site: &Site<'_>) {
     let without = |names: &[&str]| {
         let gone = |name: &&str| json!({"name": format!("csi-{name}"), "$patch": "delete"});
-        site.world.patch(CONTROLLER, &json!({"spec": {"template": {"spec": {"containers": names.iter().map(gone).collect::<Value>()}}}}));
+        site.world.patch(
+            CONTROLLER,
+            &json!({"spec": {"template": {"spec": {"containers": names.iter().map(gone).collect::<Value>()}}}}),
+        );
         let has_none = |pod: &Value| !pod["spec"]["containers"].to_string().contains(&format!("csi-{}", names[0]));
         site.world.wait("pods -n full", |pods| list(&pods["items"]).iter().all(has_none));
     };
@@ -63,11 +66,14 @@ fn node_plugin(site: &Site<'_>) {
     let misbehave = |fault: &str| {
         change(json!({"containers": [{"name": "driver", "args": ["--stages", format!("--misbehave={fault}")]}]}));
         let is_current = |pod: &&Value| pod["metadata"]["name"].as_str().unwrap().starts_with("full-node");
-        site.world.wait("pods -n full", |pods| list(&pods["items"]).iter().filter(is_current).all(|it| it.to_string().contains(fault)));
+        site.world.wait("pods -n full", |pods| {
+            list(&pods["items"]).iter().filter(is_current).all(|it| it.to_string().contains(fault))
+        });
     };
     misbehave("forget-volumes");
     site.kubectl("delete pod app --wait=false");
-    let problem = crate::world::until(|| site.finds("pod/app", "unmount-stuck at Pod $/app"), |it| it["evidence"][0].is_string());
+    let problem =
+        crate::world::until(|| site.finds("pod/app", "unmount-stuck at Pod $/app"), |it| it["evidence"][0].is_string());
     assert_says(&problem["evidence"].to_string(), &["there is no volume pvc-"]);
     apply_driver(site.world);
     site.is_gone("pod app");
@@ -79,14 +85,19 @@ fn node_plugin(site: &Site<'_>) {
     site.carry_out(&problem, "rollout undo", &[]);
     site.recovers("pod/app");
 
-    let next = |name: &str, claim: &str| site.pod(name, &json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]}));
+    let next = |name: &str, claim: &str| {
+        site.pod(name, &json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]}));
+    };
     misbehave("never-register");
     next("second", "large");
     site.finds("pod/second", "plugin-not-registered at Pod full/full-node-");
     apply_driver(site.world);
     change(json!({"nodeSelector": {"storage": "yes"}}));
     next("third", "third");
-    let problem = crate::world::until(|| site.finds("node/node1", "no-plugin-on-node at Node node1"), |it| it["affects"][1].is_string());
+    let problem = crate::world::until(
+        || site.finds("node/node1", "no-plugin-on-node at Node node1"),
+        |it| it["affects"][1].is_string(),
+    );
     assert_eq!(problem["affects"], json!(["Pod shop/second", "Pod shop/third"]));
     site.carry_out(&problem, "label", &[]);
     site.recovers("pod/second");

@@ -21,8 +21,16 @@ pub(super) fn secret_and_refusal(site: &Site<'_>) {
     let problem = site.finds("pod/app", "driver-error at Pod $/app");
     let evidence = ["desc = the server does not know <redacted>", "refused a call for volume pvc-"];
     assert_says(&problem["evidence"].to_string(), &evidence);
-    let text = String::from_utf8(site.world.csikeeper(&["why", "app", "-n", site.name, "--stuck-after=0"]).stdout).unwrap();
-    assert_says(&text, &["driver-error: full.example.com has failed to mount pvc-", "BROKEN  Pod login/app", "good    VolumeAttachment"]);
+    let text =
+        String::from_utf8(site.world.csikeeper(&["why", "app", "-n", site.name, "--stuck-after=0"]).stdout).unwrap();
+    assert_says(
+        &text,
+        &[
+            "driver-error: full.example.com has failed to mount pvc-",
+            "BROKEN  Pod login/app",
+            "good    VolumeAttachment",
+        ],
+    );
     assert!(!text.contains(WRONG) && text.lines().count() <= 24, "{text}");
 
     reads_little_and_writes_nothing(site);
@@ -34,14 +42,27 @@ pub(super) fn secret_and_refusal(site: &Site<'_>) {
 }
 
 /// `why`, as an account of the site that is bound to a ClusterRole by a binding of this kind.
-fn as_account(site: &Site<'_>, name: &str, binding: &str, role: &str) -> impl Fn(&[&str]) -> std::process::Output + use<> {
+fn as_account(
+    site: &Site<'_>,
+    name: &str,
+    binding: &str,
+    role: &str,
+) -> impl Fn(&[&str]) -> std::process::Output + use<> {
     site.kubectl(&format!("create serviceaccount {name}"));
     site.kubectl(&format!("create {binding} {name} --clusterrole={role} --serviceaccount={}:{name}", site.name));
     let kubeconfig = site.world.cluster().kubeconfig_for(site.name, name).unwrap();
-    site.world.kubectl(&format!("--kubeconfig={} config set-context --current --namespace={}", kubeconfig.display(), site.name));
+    site.world.kubectl(&format!(
+        "--kubeconfig={} config set-context --current --namespace={}",
+        kubeconfig.display(),
+        site.name
+    ));
     move |arguments| {
         let mut why = Command::new(env!("CARGO_BIN_EXE_csikeeper"));
-        why.args(["why", "--stuck-after=0", "-o", "json"]).args(arguments).env("KUBECONFIG", &kubeconfig).output().unwrap()
+        why.args(["why", "--stuck-after=0", "-o", "json"])
+            .args(arguments)
+            .env("KUBECONFIG", &kubeconfig)
+            .output()
+            .unwrap()
     }
 }
 
@@ -63,10 +84,16 @@ fn a_user_of_one_namespace_is_told_what_is_out_of_sight(site: &Site<'_>) {
     for arguments in [&["app"][..], &[]] {
         let output = why(arguments);
         let report = report(&output);
-        assert_eq!((output.status.code(), first(&report).as_str()), (Some(1), "driver-error at Pod login/app"), "{report}");
+        assert_eq!(
+            (output.status.code(), first(&report).as_str()),
+            (Some(1), "driver-error at Pod login/app"),
+            "{report}"
+        );
         assert_says(&report["unread"].to_string(), &["persistentvolumes", "nodes"]);
     }
-    for (arguments, words) in [(&["node/node1"][..], "cannot look: nodes"), (&["pod/absent"], "Pod login/absent does not exist")] {
+    for (arguments, words) in
+        [(&["node/node1"][..], "cannot look: nodes"), (&["pod/absent"], "Pod login/absent does not exist")]
+    {
         let output = why(arguments);
         assert_eq!(output.status.code(), Some(2));
         assert_says(&String::from_utf8_lossy(&output.stderr), &[words]);
@@ -78,7 +105,9 @@ fn a_bundle_gives_the_same_answer(site: &Site<'_>, live: &Value) {
     let file = folder.path().join("support.tar.gz");
     site.world.csikeeper(&["doctor", "--bundle", file.to_str().unwrap()]);
     let mut why = Command::new(env!("CARGO_BIN_EXE_csikeeper"));
-    why.args(["why", "app", "-n", site.name, "--stuck-after=0", "-o", "json", "--from"]).arg(&file).env("KUBECONFIG", "/absent");
+    why.args(["why", "app", "-n", site.name, "--stuck-after=0", "-o", "json", "--from"])
+        .arg(&file)
+        .env("KUBECONFIG", "/absent");
     let output = why.output().unwrap();
     assert_eq!((output.status.code(), &report(&output)["problems"][0]), (Some(1), live));
 

@@ -12,11 +12,13 @@ use crate::world::assert_says;
 const LANES: usize = 5;
 static NONE: &Value = &Value::Null;
 
+type Fault = fn(&Site<'_>);
+
 #[test]
 fn each_fault_of_a_volume_is_the_first_problem_and_its_remedy_clears_it() {
     let mut world = world!(Nodes);
     install(&mut world);
-    let faults: [(&str, fn(&Site<'_>)); 12] = [
+    let faults: [(&str, Fault); 12] = [
         ("elsewhere", attached_elsewhere),
         ("by-hand", made_by_hand),
         ("login", super::reach::secret_and_refusal),
@@ -42,7 +44,11 @@ fn each_fault_of_a_volume_is_the_first_problem_and_its_remedy_clears_it() {
     // A default class would reach the claims of the others.
     let site = Site::new(&world, "classless");
     site.claim("data", &json!({"storageClassName": null}));
-    site.carry_out(&site.finds("pvc/data", "no-default-class at PersistentVolumeClaim $/data"), "annotate", &[("NAME", "full")]);
+    site.carry_out(
+        &site.finds("pvc/data", "no-default-class at PersistentVolumeClaim $/data"),
+        "annotate",
+        &[("NAME", "full")],
+    );
     site.recovers("pvc/data");
     world.discard();
 }
@@ -104,7 +110,14 @@ fn deleted_in_use(site: &Site<'_>) {
     site.claim("data", NONE);
     site.pod("holder", NONE);
     site.works("pod holder");
-    let finalizers = |names: Value| site.add("v1", "PersistentVolumeClaim", "data", &json!({"metadata": {"finalizers": names}, "spec": claim_spec(NONE)}));
+    let finalizers = |names: Value| {
+        site.add(
+            "v1",
+            "PersistentVolumeClaim",
+            "data",
+            &json!({"metadata": {"finalizers": names}, "spec": claim_spec(NONE)}),
+        );
+    };
     finalizers(json!(["example.com/backup"]));
     site.kubectl("delete pvc data --wait=false");
     site.pod("next", NONE);
@@ -146,7 +159,10 @@ fn typos(site: &Site<'_>) {
 fn late_binding(site: &Site<'_>) {
     let allow = |node: &str| {
         let topologies = json!([{"matchLabelExpressions": [{"key": HOSTNAME, "values": [node]}]}]);
-        site.world.apply(&class("late", &json!({"volumeBindingMode": "WaitForFirstConsumer", "allowedTopologies": topologies})));
+        site.world.apply(&class(
+            "late",
+            &json!({"volumeBindingMode": "WaitForFirstConsumer", "allowedTopologies": topologies}),
+        ));
     };
     allow("node9");
     site.claim("data", &json!({"storageClassName": "late"}));
@@ -185,7 +201,10 @@ fn quota(site: &Site<'_>) {
 fn sizes(site: &Site<'_>) {
     site.claim("data", &json!({"volumeMode": "Block"}));
     let problem = site.finds("pvc/data", "driver-error at PersistentVolumeClaim $/data");
-    assert_says(&problem["evidence"].to_string(), &["desc = block volumes are not supported", "/driver: refused a call"]);
+    assert_says(
+        &problem["evidence"].to_string(),
+        &["desc = block volumes are not supported", "/driver: refused a call"],
+    );
     site.kubectl("delete pvc data");
     site.claim("data", NONE);
     site.recovers("pvc/data");

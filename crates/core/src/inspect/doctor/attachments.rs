@@ -17,7 +17,9 @@ pub(super) fn check(facts: &ClusterFacts, clock: &Clock, stuck_after: i64) -> Ve
 
         let (step, since, error) = match AttachmentStep::of(attachment) {
             Some(step) => (step.words(), step.since, step.error),
-            None if node_is_gone => ("attached to", seconds(&metadata["creationTimestamp"])?, status["detachError"]["message"].as_str()),
+            None if node_is_gone => {
+                ("attached to", seconds(&metadata["creationTimestamp"])?, status["detachError"]["message"].as_str())
+            }
             None => return None,
         };
         let waited = (clock.now() - since).max(0);

@@ -6,10 +6,10 @@ use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use serde::Deserialize;
 
-use crate::object::clock::span;
 use super::{Check, CheckInput, Finding, Severity};
 use crate::model::content;
 use crate::model::kind;
+use crate::object::clock::span;
 use crate::object::keys::{INJECTORS, OWNER_KEY, STORAGE_GROUP};
 use crate::object::{Clock, items};
 use crate::render::tls;

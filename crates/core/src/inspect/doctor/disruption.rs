@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::model::known_drivers;
-use crate::object::keys::OWNER_KEY;
 use super::{Check, ClusterFacts, Driver, Finding, ProposedChange, Severity};
 use crate::Object;
 use crate::model::container::containers;
 use crate::model::kind;
+use crate::model::known_drivers;
 use crate::model::topology::DriverTopology;
 use crate::model::workload;
 use crate::object::items;
+use crate::object::keys::OWNER_KEY;
 
 const CHOOSE_WHEN_IDLE: &str = "set spec.rollout.strategy to WhenIdle";
 const WHEN_IDLE: &str =
@@ -69,7 +69,8 @@ pub(super) fn known_mounts(facts: &ClusterFacts, drivers: &[Driver]) -> Vec<Find
                 _ => continue,
             };
             let reason = known_drivers::mounts_die(&driver.name, plugin, facts.classes());
-            findings.extend(reason.map(|it| Finding::new(Severity::Warning, Check::FuseMounts, plugin.id(), it, remedy)));
+            findings
+                .extend(reason.map(|it| Finding::new(Severity::Warning, Check::FuseMounts, plugin.id(), it, remedy)));
         }
     }
     findings

@@ -40,8 +40,8 @@ pub struct ClusterFacts {
     pub(super) contents: BTreeMap<ObjectId, Content>,
     /// Whether any StorageDriver or SnapshotStack exists.
     pub(super) has_resources: bool,
-/// Those that leave the way of replacing their node plugin to the default, as `Kind/name`.
-pub(super) without_strategy: BTreeSet<String>,
+    /// Those that leave the way of replacing their node plugin to the default, as `Kind/name`.
+    pub(super) without_strategy: BTreeSet<String>,
     /// What their statuses tell of.
     pub(super) reported: Vec<Finding>,
     pub(super) cluster: NodeSet,
@@ -80,7 +80,8 @@ impl ClusterFacts {
             self.add_pod(&object);
         } else if kinds::OWN_KINDS.iter().any(is) {
             self.has_resources = true;
-self.without_strategy.extend(json["spec"]["rollout"]["strategy"].is_null().then(|| format!("{}/{}", id.kind, id.name)));
+            self.without_strategy
+                .extend(json["spec"]["rollout"]["strategy"].is_null().then(|| format!("{}/{}", id.kind, id.name)));
             self.reported.extend(super::resources::check(&object));
         } else if is(&kind::EVENT) {
             self.add_event(json);

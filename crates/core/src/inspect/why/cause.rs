@@ -9,7 +9,7 @@ macro_rules! causes {
     ($($variant:ident: $name:literal, $course:ident, $meaning:literal, $remedy:literal;)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
         pub enum Cause {
-            $(#[doc = $meaning] $variant,)*
+            $($variant,)*
         }
 
         const TABLE: &[Entry] = &[$(

@@ -268,9 +268,11 @@ fn relations(object: &Object) -> Vec<String> {
     match object.kind() {
         "Pod" => {
             let claims: BTreeSet<String> = claims_of(object.json()).collect();
-            let claims = claims.iter().map(|name| kind::PERSISTENT_VOLUME_CLAIM.id(object.namespace(), name).to_string());
+            let claims =
+                claims.iter().map(|name| kind::PERSISTENT_VOLUME_CLAIM.id(object.namespace(), name).to_string());
             let node = node_of(object.json()).unwrap_or_default();
-            let owners = owner_of(object).into_iter().flat_map(|owner| [format!("{owner} on {node}"), owner.to_string()]);
+            let owners =
+                owner_of(object).into_iter().flat_map(|owner| [format!("{owner} on {node}"), owner.to_string()]);
             claims.chain(owners).chain([format!("pods on {}", text("/spec/nodeName"))]).collect()
         }
         "VolumeAttachment" => vec![

@@ -106,10 +106,12 @@ fn lines(witness: &Witness, facts: &Facts, wants_log: bool) -> Step<Vec<String>>
     }
     let Some(log) = witness.log.as_ref().filter(|_| wants_log) else { return Ok(Vec::new()) };
     let text = facts.mask(facts.log(log)?);
-    let words: Vec<String> = witness.words.iter().filter(|word| !word.is_empty()).map(|word| facts.mask(word)).collect();
+    let words: Vec<String> =
+        witness.words.iter().filter(|word| !word.is_empty()).map(|word| facts.mask(word)).collect();
     let bears = |line: &&str| witness.words.is_empty() || words.iter().any(|word| line.contains(word));
     let mut seen = BTreeSet::new();
-    let found = text.lines().rev().filter(|line| !line.trim().is_empty()).filter(bears).filter(|line| seen.insert(*line));
+    let found =
+        text.lines().rev().filter(|line| !line.trim().is_empty()).filter(bears).filter(|line| seen.insert(*line));
     let quote = |line: &str| {
         let line: String = redact::text(line).chars().take(LINE_CHARACTERS).collect();
         format!("Log of {}/{}: {line}", log.pod.name, log.container)

@@ -65,7 +65,9 @@ impl Target {
     pub fn listings(&self) -> Vec<Read> {
         let (kinds, namespace) = match self {
             Self::Object(..) => (Vec::new(), None),
-            Self::Namespace(name) => (WITH_SYMPTOMS.into_iter().filter(|kind| kind.namespaced).collect(), Some(&**name)),
+            Self::Namespace(name) => {
+                (WITH_SYMPTOMS.into_iter().filter(|kind| kind.namespaced).collect(), Some(&**name))
+            }
             Self::Cluster => ([&WORKLOAD_KINDS[..2], &WITH_SYMPTOMS].concat(), None),
         };
         kinds.into_iter().map(|kind| Listing::of(kind, namespace).into()).collect()
@@ -97,10 +99,12 @@ pub(super) fn has_symptom(object: &Object) -> bool {
 fn everything(target: &Target, facts: &Facts) -> Step<Vec<ObjectId>> {
     let mut is_seen = false;
     for read in target.listings() {
-        let is_main = matches!(&read, Read::List(it) if [&kind::POD, &kind::PERSISTENT_VOLUME_CLAIM].contains(&it.kind));
+        let is_main =
+            matches!(&read, Read::List(it) if [&kind::POD, &kind::PERSISTENT_VOLUME_CLAIM].contains(&it.kind));
         is_seen |= if_seen(facts.require(read))?.is_some() && is_main;
     }
-    let is_inside = |id: &&ObjectId| if let Target::Namespace(name) = target { id.namespace.as_ref() == Some(name) } else { true };
+    let is_inside =
+        |id: &&ObjectId| if let Target::Namespace(name) = target { id.namespace.as_ref() == Some(name) } else { true };
     let mut starts: Vec<ObjectId> = facts.symptoms().filter(is_inside).cloned().collect();
     // A problem shows the chain of its first start, and a pod's is the longest.
     starts.sort_by_key(|id| !kind::POD.is_of(id));

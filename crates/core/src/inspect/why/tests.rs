@@ -62,8 +62,9 @@ fn target(text: &str) -> Target {
 
 impl Scene {
     fn with(changes: &[&str]) -> Self {
-        static FILES: std::sync::LazyLock<[Value; 2]> =
-            std::sync::LazyLock::new(|| [include_str!("tests/cluster.yaml"), include_str!("tests/cases.yaml")].map(yaml));
+        static FILES: std::sync::LazyLock<[Value; 2]> = std::sync::LazyLock::new(|| {
+            [include_str!("tests/cluster.yaml"), include_str!("tests/cases.yaml")].map(yaml)
+        });
         let mut scene = Self(FILES[0].clone());
         for name in changes {
             scene.change(FILES[1]["changes"].get(name).unwrap());
@@ -133,7 +134,8 @@ impl Answer {
 fn cases() -> Vec<(Scene, Target, Value)> {
     let case = |case: &Value| {
         let with: Vec<&str> = crate::object::items(&case["with"]).iter().filter_map(Value::as_str).collect();
-        let (patches, own): (Map<_, _>, Map<_, _>) = case.as_object().unwrap().clone().into_iter().partition(|(key, _)| key.contains(' '));
+        let (patches, own): (Map<_, _>, Map<_, _>) =
+            case.as_object().unwrap().clone().into_iter().partition(|(key, _)| key.contains(' '));
         let mut scene = Scene::with(&with);
         scene.change(&patches.into());
         (scene, target(case["ask"].as_str().unwrap_or("Pod shop/db")), own.into())
@@ -173,11 +175,17 @@ fn no_remedy_forces_anything_and_each_chain_has_one_broken_link() {
 fn the_whole_cluster_and_its_saved_facts_give_the_same_answers() {
     for (scene, target, case) in cases() {
         let (own, mut whole) = (scene.ask(&target), scene.ask(&Target::Cluster));
-        let is_there = |problem: &Problem| whole.report.problems.iter().any(|it| (it.cause, &it.object) == (problem.cause, &problem.object));
+        let is_there = |problem: &Problem| {
+            whole.report.problems.iter().any(|it| (it.cause, &it.object) == (problem.cause, &problem.object))
+        };
         assert!(own.report.problems.iter().all(is_there), "{case}");
         for read in Target::listings_for_bundle() {
             let Read::List(listing) = &read else { continue };
-            scene.objects().into_iter().filter(|(id, _)| listing.kind.is_of(id)).for_each(|(_, it)| whole.facts.add(it));
+            scene
+                .objects()
+                .into_iter()
+                .filter(|(id, _)| listing.kind.is_of(id))
+                .for_each(|(_, it)| whole.facts.add(it));
             whole.facts.answered(&read, None);
         }
         let saved = whole.facts.save(NOW, &Known::default(), true);
@@ -203,7 +211,8 @@ fn many_pods_behind_one_plugin_are_one_problem_and_cost_few_requests() {
         scene.0[format!("PersistentVolumeClaim shop/c{index}")] = claim;
         scene.0[format!("PersistentVolume v{index}")] = volume;
     }
-    for (target, affected) in [(Target::Cluster, 301), (target("StatefulSet shop/set"), 300), (target("Node n1"), 301)] {
+    for (target, affected) in [(Target::Cluster, 301), (target("StatefulSet shop/set"), 300), (target("Node n1"), 301)]
+    {
         let answer = scene.ask(&target);
         let problems: Vec<_> = answer.report.problems.iter().map(|it| (it.cause, it.affects.len())).collect();
         assert_eq!(problems, [(Cause::PluginNotReady, affected)]);
@@ -222,16 +231,30 @@ fn what_fields_prove_comes_before_what_is_said_or_suspected() {
 #[test]
 fn a_user_of_one_namespace_gets_what_can_be_told_from_there() {
     let is_in_shop = |read: &Read| match read {
-        Read::Object(_, ObjectId { namespace, .. }) | Read::List(Listing { namespace, .. }) => namespace.as_deref() == Some("shop"),
+        Read::Object(_, ObjectId { namespace, .. }) | Read::List(Listing { namespace, .. }) => {
+            namespace.as_deref() == Some("shop")
+        }
         Read::Log(_) => false,
     };
     let event = |uid: &str, reason: &str, message: &str| json!({"Event shop/e": {"involvedObject": {"uid": uid}, "reason": reason, "message": message}});
     let unregistered = r#"failed for volume "pv" : driver name d not found in the list of registered CSI drivers"#;
     let cases = [
         (&["creating", "mount error"][..], json!({}), "driver-error at Pod shop/db"),
-        (&["creating", "held on n2"], event("db-uid", "FailedAttachVolume", r#"Multi-Attach error for volume "pv""#), "attached-elsewhere at Pod shop/old"),
-        (&["creating", "crashing plugin"], event("db-uid", "FailedMount", unregistered), "plugin-not-registered at Node n1"),
-        (&["unscheduled", "pending"], event("data-uid", "ProvisioningFailed", r#"storageclass.storage.k8s.io "fast" not found"#), "class-not-found at StorageClass fast"),
+        (
+            &["creating", "held on n2"],
+            event("db-uid", "FailedAttachVolume", r#"Multi-Attach error for volume "pv""#),
+            "attached-elsewhere at Pod shop/old",
+        ),
+        (
+            &["creating", "crashing plugin"],
+            event("db-uid", "FailedMount", unregistered),
+            "plugin-not-registered at Node n1",
+        ),
+        (
+            &["unscheduled", "pending"],
+            event("data-uid", "ProvisioningFailed", r#"storageclass.storage.k8s.io "fast" not found"#),
+            "class-not-found at StorageClass fast",
+        ),
         (&["creating", "n1 down"], json!({}), "unexplained at Pod shop/db"),
         (&["unscheduled", "pending", "late"], json!({}), ""),
     ];
@@ -241,7 +264,10 @@ fn a_user_of_one_namespace_gets_what_can_be_told_from_there() {
         for target in [target("Pod shop/db"), Target::Namespace("shop".into())] {
             let answer = scene.ask_as(&target, is_in_shop);
             assert_eq!(answer.first(), expected, "{changes:?}");
-            assert!(answer.report.unread.iter().any(|it| ["nodes", "storageclasses"].contains(&&*it.resource)), "{changes:?}");
+            assert!(
+                answer.report.unread.iter().any(|it| ["nodes", "storageclasses"].contains(&&*it.resource)),
+                "{changes:?}"
+            );
         }
     }
 }
@@ -262,7 +288,8 @@ fn a_secrets_value_is_masked_and_without_the_secret_no_log_is_quoted() {
     assert_eq!(answer.report.problems[0].evidence, expected);
     let saved = answer.facts.save(NOW, &Known::default(), true);
     assert!(!["hunter22", &base64::encode("hunter22"), "=other"].iter().any(|value| saved.contains(value)), "{saved}");
-    let blind = scene.ask_as(&target("Pod shop/db"), |read| !matches!(read, Read::Object(kind, _) if kind.name == "Secret"));
+    let blind =
+        scene.ask_as(&target("Pod shop/db"), |read| !matches!(read, Read::Object(kind, _) if kind.name == "Secret"));
     assert_eq!(blind.report.problems[0].evidence.len(), 1);
 }
 
@@ -271,14 +298,20 @@ fn claims_that_are_each_others_sources_end_the_walk() {
     let mut scene = Scene::with(&[]);
     let clone = |of: &str| json!({"spec": {"storageClassName": "fast", "dataSource": {"kind": "PersistentVolumeClaim", "name": of}}});
     scene.change(&json!({"PersistentVolumeClaim shop/a": clone("b"), "PersistentVolumeClaim shop/b": clone("a")}));
-    assert_eq!(scene.ask(&target("PersistentVolumeClaim shop/a")).first(), "source-not-found at PersistentVolumeClaim shop/a");
+    assert_eq!(
+        scene.ask(&target("PersistentVolumeClaim shop/a")).first(),
+        "source-not-found at PersistentVolumeClaim shop/a"
+    );
 }
 
 #[test]
 fn kinds_are_spelled_as_for_kubectl_and_a_name_stays_one_word_in_a_command() {
     let kinds = ["po", "Pods", "PVC", "sts", "statefulsets.apps", "deployment.v1.apps", "vs", "pod.apps", "svc"];
     let names = kinds.map(|word| Target::kind(word).map_or("", |kind| &kind.name));
-    assert_eq!(names, ["Pod", "Pod", "PersistentVolumeClaim", "StatefulSet", "StatefulSet", "Deployment", "VolumeSnapshot", "", ""]);
+    assert_eq!(
+        names,
+        ["Pod", "Pod", "PersistentVolumeClaim", "StatefulSet", "StatefulSet", "Deployment", "VolumeSnapshot", "", ""]
+    );
     let command = problem::kubectl("create", &kind::SECRET.id(Some("a"), "it's; id"), "");
     assert_eq!(command, r"`kubectl create secret generic 'it'\''s; id' -n a`");
 }

@@ -96,7 +96,8 @@ impl<'a> Walk<'a> {
     /// The chain so far, with the problem's object as its broken link.
     pub(super) fn chain_to(&self, problem: &Problem) -> Vec<Link> {
         let mut chain = self.chain.clone();
-        let broken = Link { object: problem.object.clone(), state: LinkState::Broken, detail: problem.cause.to_string() };
+        let broken =
+            Link { object: problem.object.clone(), state: LinkState::Broken, detail: problem.cause.to_string() };
         // The walk's start stays first, even if it is the root.
         match chain.iter().position(|link| link.object == problem.object) {
             Some(0) => chain[0] = broken,

@@ -121,7 +121,7 @@ impl Consumer {
     pub fn of(pod: &Value) -> Option<Self> {
         let (namespace, name) = (pod["metadata"]["namespace"].as_str()?, pod["metadata"]["name"].as_str()?);
         let volumes = items(&pod["spec"]["volumes"]);
-        
+
         let inline =
             |volume: &Value| Some((volume["name"].as_str().unwrap_or_default().into(), driver_of(volume)?.into()));
         let consumer = Self {
@@ -151,7 +151,7 @@ impl Consumer {
 }
 
 impl MountStage {
-pub(crate) fn of(pod: &Value) -> Self {
+    pub(crate) fn of(pod: &Value) -> Self {
         let (metadata, status) = (&pod["metadata"], &pod["status"]);
         let containers = || items(&status["initContainerStatuses"]).iter().chain(items(&status["containerStatuses"]));
         let Some(deadline) = seconds(&metadata["deletionTimestamp"]) else {

@@ -76,7 +76,11 @@ impl<'a> DriverTopology<'a> {
 
     /// The workloads with a provisioner, attacher, resizer or snapshotter, for each of `drivers` in their order. `plugins`
     /// are the drivers' node plugins. Each workload goes to the drivers that the strongest hint gives.
-    pub(crate) fn controllers_of(&self, drivers: &[DriverIdentity<'_>], plugins: &[Vec<&'a Object>]) -> Vec<Vec<&'a Object>> {
+    pub(crate) fn controllers_of(
+        &self,
+        drivers: &[DriverIdentity<'_>],
+        plugins: &[Vec<&'a Object>],
+    ) -> Vec<Vec<&'a Object>> {
         type Hint = fn(&Object, &DriverIdentity<'_>, &[&Object]) -> bool;
         let hints: [Hint; 6] = [
             |workload, _, plugins| plugins.contains(&workload),
@@ -84,11 +88,14 @@ impl<'a> DriverTopology<'a> {
             |workload, driver, _| shares_owner(workload, driver),
             |workload, _, plugins| plugins.iter().any(|plugin| shares_program(workload, plugin)),
             |workload, driver, _| is_named_like(workload, driver),
-            |workload, _, plugins| plugins.iter().any(|it| it.namespace() == workload.namespace().filter(|it| *it != "kube-system")),
+            |workload, _, plugins| {
+                plugins.iter().any(|it| it.namespace() == workload.namespace().filter(|it| *it != "kube-system"))
+            },
         ];
         let roles = [Role::Provisioner, Role::Attacher, Role::Resizer, Role::Snapshotter];
         let mut placed = vec![Vec::new(); drivers.len()];
-        for workload in self.workloads.iter().filter(|it| sidecars::of(it).any(|sidecar| roles.contains(&sidecar.role))) {
+        for workload in self.workloads.iter().filter(|it| sidecars::of(it).any(|sidecar| roles.contains(&sidecar.role)))
+        {
             let owners = |hint: Hint| (0..drivers.len()).filter(move |at| hint(workload, &drivers[*at], &plugins[*at]));
             for at in hints.into_iter().find(|hint| owners(*hint).next().is_some()).into_iter().flat_map(owners) {
                 placed[at].push(*workload);

@@ -107,7 +107,12 @@ impl Api {
     }
 
     /// Visits the selected objects with one request, however many there are. Only one of them is parsed at a time.
-    pub(crate) async fn for_each_at_once(&self, kind: &Kind, query: Query<'_>, visit: impl FnMut(Object)) -> Result<(), Error> {
+    pub(crate) async fn for_each_at_once(
+        &self,
+        kind: &Kind,
+        query: Query<'_>,
+        visit: impl FnMut(Object),
+    ) -> Result<(), Error> {
         #[derive(serde::Deserialize)]
         struct Whole {
             items: Option<Vec<Box<RawValue>>>,

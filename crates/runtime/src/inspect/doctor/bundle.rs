@@ -10,10 +10,10 @@ use csikeeper_core::{Object, ObjectId, manifest};
 use futures::{StreamExt, stream};
 use serde_json::json;
 
-use crate::cluster::diagnosis::Diagnosis;
-use csikeeper_core::inspect::why::{self, Target};
 use super::{CONCURRENCY, Error, Examination, fatal, get_referenced, list_if_served, refusal};
 use crate::cluster::client::{Api, Query};
+use crate::cluster::diagnosis::Diagnosis;
+use csikeeper_core::inspect::why::{self, Target};
 
 /// Where the files go.
 pub trait Archive {

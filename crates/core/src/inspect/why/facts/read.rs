@@ -90,8 +90,10 @@ impl Facts {
                 let earlier = if near { self.narrow_reads.get(&wide.key()).copied().unwrap_or(0) } else { 0 };
                 *counts.entry(wide).or_insert(earlier) += 1;
             }
-            let is_better = |wide: &Read| (counts[wide] > NARROW_READS || reads.contains(wide)) && !self.is_refused(wide);
-            reads = reads.iter().map(|read| read.widened(near).filter(is_better).unwrap_or_else(|| read.clone())).collect();
+            let is_better =
+                |wide: &Read| (counts[wide] > NARROW_READS || reads.contains(wide)) && !self.is_refused(wide);
+            reads =
+                reads.iter().map(|read| read.widened(near).filter(is_better).unwrap_or_else(|| read.clone())).collect();
         }
         reads.into_iter().collect()
     }

@@ -8,7 +8,8 @@ use crate::object::keys::OWNER_KEY;
 use crate::object::{items, items_mut, remove, set};
 
 /// What the kernel says of a mount that has lost its process or its server.
-const BROKEN_MOUNT: [&str; 4] = ["transport endpoint is not connected", "stale file handle", "stale nfs", "host is down"];
+const BROKEN_MOUNT: [&str; 4] =
+    ["transport endpoint is not connected", "stale file handle", "stale nfs", "host is down"];
 
 /// Paths to the fields that stay. A path goes through a list to each of its items.
 const METADATA: &str = "name namespace uid creationTimestamp deletionTimestamp deletionGracePeriodSeconds finalizers \

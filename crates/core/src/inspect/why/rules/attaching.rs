@@ -50,7 +50,8 @@ pub(super) fn attachment(walk: &mut Walk<'_>, attachment: &Object) -> Step {
     };
     walk.stuck(attachment, format!("{} {node}", step.words()), Some(step.since));
     let name = text(attachment, "/spec/source/persistentVolumeName");
-    let (volume, origin) = (if_seen(walk.facts.get(&PERSISTENT_VOLUME, None, name))?.flatten(), PERSISTENT_VOLUME.id(None, name));
+    let (volume, origin) =
+        (if_seen(walk.facts.get(&PERSISTENT_VOLUME, None, name))?.flatten(), PERSISTENT_VOLUME.id(None, name));
     let secret = volume.as_ref().and_then(|volume| secrets::of_volume(volume, "controllerPublishSecretRef"));
     unless_unseen(driver::is_installed(walk, driver, &origin))?;
     unless_unseen(controller::works(walk, driver, Role::Attacher, Some(&CSI_DRIVER.id(None, driver))))?;
@@ -80,20 +81,25 @@ pub(super) fn attachment(walk: &mut Walk<'_>, attachment: &Object) -> Step {
 /// It is a problem if a pod on another node has the mount's claim.
 pub(super) fn held_by_pod(walk: &mut Walk<'_>, node: &str, mount: &Mount) -> Step {
     let Some(claim) = &mount.claim else { return Ok(()) };
-    let is_holder = |pod: &Object| pods::node_of(pod) != Some(node) && (pod.is_terminating() || !pods::is_unfinished(pod));
+    let is_holder =
+        |pod: &Object| pods::node_of(pod) != Some(node) && (pod.is_terminating() || !pods::is_unfinished(pod));
     let Some(holder) = claims::users(walk, &claim.id())?.into_iter().find(is_holder) else { return Ok(()) };
     if holder.is_terminating() {
         return deletion::pod(walk, &holder);
     }
     let there = pods::node_of(&holder).unwrap_or_default();
     unless_unseen(node::is_up(walk, there))?;
-    let message = format!("The volume {} attaches to one node only, and {} has it on {there}.", mount.name, holder.id());
+    let message =
+        format!("The volume {} attaches to one node only, and {} has it on {there}.", mount.name, holder.id());
     let users = claims::users(walk, &claim.id())?;
     let is_twin = |other: &Object| pods::node_of(other) == Some(node) && owner_of(other) == owner_of(&holder);
     let remedy = match owner_of(&holder).filter(|owner| DEPLOYMENT.is_of(owner) && users.iter().any(is_twin)) {
         Some(owner) => {
             let patch = json!({"spec": {"replicas": 1, "strategy": {"type": "Recreate", "rollingUpdate": null}}});
-            format!("Give the Deployment one pod at a time, which stops it during each update: {}.", kubectl_patch(&owner, &patch))
+            format!(
+                "Give the Deployment one pod at a time, which stops it during each update: {}.",
+                kubectl_patch(&owner, &patch)
+            )
         }
         None => format!("Run both pods on one node, or if that pod may stop, run {}.", claims::stop_command(&holder)),
     };
@@ -106,7 +112,9 @@ pub(super) fn limit_of_all(walk: &Walk<'_>, nodes: &Nodes<'_>, drivers: &[String
         let mut full = Vec::new();
         for (name, _) in nodes {
             let Some(limit) = limit(walk, name, driver)? else { break };
-            let Some(count) = Some(volumes_on(walk, name, driver, limit)?).filter(|count| *count >= limit) else { break };
+            let Some(count) = Some(volumes_on(walk, name, driver, limit)?).filter(|count| *count >= limit) else {
+                break;
+            };
             full.push(format!("{name} has {count} of at most {limit}"));
         }
         if let Some((name, _)) = nodes.first().filter(|_| full.len() == nodes.len()) {
@@ -181,7 +189,9 @@ fn volumes_on(walk: &Walk<'_>, node: &str, driver: &str, enough: usize) -> Step<
     if volumes.len() < enough {
         for pod in walk.facts.pods_on(node)?.iter().filter(|pod| !pods::has_ended(pod)) {
             let mounts = Mount::of_started(walk, pod)?.into_iter();
-            volumes.extend(mounts.filter(|it| it.claim.is_some() && it.driver.as_deref() == Some(driver)).map(|it| it.name));
+            volumes.extend(
+                mounts.filter(|it| it.claim.is_some() && it.driver.as_deref() == Some(driver)).map(|it| it.name),
+            );
         }
     }
     Ok(volumes.len())

@@ -101,7 +101,8 @@ fn first_consumer(walk: &mut Walk<'_>, claim: &Object) -> Step {
         Some(pod) if pods::node_of(pod).is_some() => {
             walk.stuck(claim, "waiting for the scheduler to choose its node", None);
             let node = pods::node_of(pod).unwrap_or_default();
-            let message = format!("{} sets nodeName, so the scheduler never chooses a node for {}.", pod.id(), claim.id());
+            let message =
+                format!("{} sets nodeName, so the scheduler never chooses a node for {}.", pod.id(), claim.id());
             let remedy = format!(
                 "Replace nodeName with `nodeSelector: {{kubernetes.io/hostname: {node}}}`, and create the pod again after {}.",
                 kubectl("delete", &pod.id(), "")
@@ -136,7 +137,9 @@ fn named_volume(walk: &Walk<'_>, claim: &Object) -> Step {
 fn no_class(walk: &Walk<'_>, claim: &Object) -> Step {
     let classes: Option<Vec<Object>> = if_seen(walk.facts.list(&STORAGE_CLASS, None))?.map(Iterator::collect);
     let is_default = |class: &Object| {
-        [DEFAULT_CLASS, "storageclass.beta.kubernetes.io/is-default-class"].iter().any(|key| class.annotation(key) == Some("true"))
+        [DEFAULT_CLASS, "storageclass.beta.kubernetes.io/is-default-class"]
+            .iter()
+            .any(|key| class.annotation(key) == Some("true"))
     };
     match among_existing(walk, claim) {
         Ok(_) => return Err(Stop::Unseen),
@@ -157,7 +160,8 @@ fn no_class(walk: &Walk<'_>, claim: &Object) -> Step {
 
 fn class_not_found(walk: &Walk<'_>, claim: &Object, name: &str) -> Step {
     let classes: Vec<Object> = if_seen(walk.facts.list(&STORAGE_CLASS, None))?.into_iter().flatten().collect();
-    let other = near(name, classes.iter().map(Object::name)).map_or("another class".into(), |it| format!("the class {it}"));
+    let other =
+        near(name, classes.iter().map(Object::name)).map_or("another class".into(), |it| format!("the class {it}"));
     let id = STORAGE_CLASS.id(None, name);
     let remedy = format!(
         "Create the class, or create the claim again with {other}. It has no volume yet, so {} loses no data.",
@@ -171,7 +175,9 @@ fn class_not_found(walk: &Walk<'_>, claim: &Object, name: &str) -> Step {
 fn no_match(claim: &Object, message: String, nearest: Option<&Object>) -> Problem {
     let modes = first_of(claim.items("/spec/accessModes").iter().filter_map(Value::as_str), 4);
     let size = shown(request(claim.json()));
-    let remedy = format!("Create a PersistentVolume of {size} with {modes} for it, or create the claim again so that it fits one.");
+    let remedy = format!(
+        "Create a PersistentVolume of {size} with {modes} for it, or create the claim again so that it fits one."
+    );
     let evidence = nearest.map(|volume| format!("{} {}", volume.id(), differences(claim, volume).join(", and ")));
     Problem::new(Cause::NoMatchingVolume, claim.id(), message, remedy).with_evidence(evidence)
 }
@@ -179,7 +185,8 @@ fn no_match(claim: &Object, message: String, nearest: Option<&Object>) -> Proble
 fn volume_reserved<T>(claim: &Object, volume: &Object) -> Step<T> {
     let (id, phase) = (volume.id(), text(volume, "/status/phase"));
     let whose = if names_claim(volume, claim) { "an earlier claim of the same name".to_owned() } else { owner(volume) };
-    let reference = json!({"namespace": claim.namespace(), "name": claim.name(), "uid": claim.uid(), "resourceVersion": null});
+    let reference =
+        json!({"namespace": claim.namespace(), "name": claim.name(), "uid": claim.uid(), "resourceVersion": null});
     let hand_over = json!({"spec": {"persistentVolumeReclaimPolicy": "Retain", "claimRef": reference}});
     let remedy = if phase == "Bound" {
         "That claim is using it. Create this claim again with another volume.".to_owned()
@@ -196,8 +203,12 @@ fn differences(claim: &Object, volume: &Object) -> Vec<String> {
     let (size, mut found) = (&spec["capacity"]["storage"], Vec::new());
     found.extend(exceeds(request(claim.json()), size).then(|| format!("has only {}", shown(size))));
     let lacks = |mode: &&Value| !volume.items("/spec/accessModes").contains(mode);
-    found.extend(claim.items("/spec/accessModes").iter().filter(lacks).map(|mode| format!("lacks the mode {}", shown(mode))));
-    found.extend((wanted["volumeMode"] != spec["volumeMode"]).then(|| format!("has volumeMode {}", shown(&spec["volumeMode"]))));
+    found.extend(
+        claim.items("/spec/accessModes").iter().filter(lacks).map(|mode| format!("lacks the mode {}", shown(mode))),
+    );
+    found.extend(
+        (wanted["volumeMode"] != spec["volumeMode"]).then(|| format!("has volumeMode {}", shown(&spec["volumeMode"]))),
+    );
     let [asked, given] = [claim, volume].map(|object| class_of(object).unwrap_or_default());
     found.extend((asked != given).then(|| format!("is of the class {given:?}")));
     let is_selected = wanted["volumeName"].is_string() || selects_labels(&wanted["selector"], |key| volume.label(key));

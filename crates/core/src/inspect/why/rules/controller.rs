@@ -55,10 +55,13 @@ pub(super) fn works(walk: &mut Walk<'_>, driver: &str, role: Role, origin: Optio
     let remedy = match (role, known_drivers::find(driver)) {
         (Role::Attacher, Some(known)) if !known.attaches => format!("{driver} never attaches, so {never_attaches}."),
         (Role::Attacher, None) => format!("{add} If the driver never attaches, {never_attaches} instead."),
-        (Role::Provisioner, _) => format!("{add} If the driver creates no volumes, create the PersistentVolume by hand."),
+        (Role::Provisioner, _) => {
+            format!("{add} If the driver creates no volumes, create the PersistentVolume by hand.")
+        }
         _ => add,
     };
-    let problem = Problem::new(cause, object, format!("{driver} runs without a csi-{word}, which this step needs."), remedy);
+    let problem =
+        Problem::new(cause, object, format!("{driver} runs without a csi-{word}, which this step needs."), remedy);
     if controller.is_some() {
         return problem.found();
     }
@@ -78,7 +81,10 @@ pub(super) fn find(walk: &mut Walk<'_>, driver: &str, role: Role) -> Step<Sideca
 
 pub(super) fn has_any_lease(walk: &Walk<'_>, driver: &str) -> Step<bool> {
     let names: Vec<String> = ROLES.iter().map(|(role, ..)| lease_name(driver, *role)).collect();
-    Ok(walk.facts.list(&LEASE, None)?.any(|it| names.iter().any(|name| name == it.name()) && expired(walk, &it).is_none()))
+    Ok(walk
+        .facts
+        .list(&LEASE, None)?
+        .any(|it| names.iter().any(|name| name == it.name()) && expired(walk, &it).is_none()))
 }
 
 fn judge(walk: &mut Walk<'_>, driver: &str, role: Role) -> Step<Sidecar> {
@@ -91,7 +97,8 @@ fn judge(walk: &mut Walk<'_>, driver: &str, role: Role) -> Step<Sidecar> {
     let lease = leases.min_by_key(|lease| expired(walk, lease));
     let is_held = lease.as_ref().is_some_and(|lease| expired(walk, lease).is_none());
     let has_role = |workload: &&Object| sidecars::of(workload).any(|sidecar| sidecar.role == role);
-    let mut verdicts = all.iter().copied().filter(has_role).map(|it| of_workload(walk, driver, role, it, lease.as_ref()));
+    let mut verdicts =
+        all.iter().copied().filter(has_role).map(|it| of_workload(walk, driver, role, it, lease.as_ref()));
     let Some(first) = verdicts.next() else {
         let controller = all.first().filter(|_| role != Role::SnapshotController).map(|it| it.id());
         return Ok(if is_held { Sidecar::Hidden } else { Sidecar::Missing(controller) });
@@ -118,7 +125,9 @@ fn of_workload(walk: &Walk<'_>, driver: &str, role: Role, workload: &Object, lea
     let pods = walk.facts.pods_of(workload, None)?.into_iter().filter_map(|pod| Some((PodView::of(pod.json())?, pod)));
     let mut pods: Vec<(PodView, Object)> = pods.filter(|(view, _)| view.deadline.is_none()).collect();
     let holder = lease.and_then(|lease| lease.text("/spec/holderIdentity")).unwrap_or_default();
-    pods.sort_by_key(|(view, _)| (matches!(view.verdict(walk.clock), Verdict::Failing(..)), !holder.contains(&view.name)));
+    pods.sort_by_key(|(view, _)| {
+        (matches!(view.verdict(walk.clock), Verdict::Failing(..)), !holder.contains(&view.name))
+    });
     let describe = format!("See what stops it with {}.", kubectl("describe", &id, ""));
     let Some((view, pod)) = pods.first() else {
         let message = format!("{what} does not run: {id} has no pod.");
@@ -154,7 +163,8 @@ fn has_rights(walk: &Walk<'_>, workload: &Object, role: Role) -> Step {
         if !lacking.is_empty() {
             let (name, rights) = (sidecar.container.name(), lacking.join("; "));
             let message = format!("Container {name} of {} lacks rights that it needs: {rights}.", workload.id());
-            let remedy = format!("Add them to a role that is bound to {account}. The driver's own manifests should have one.");
+            let remedy =
+                format!("Add them to a role that is bound to {account}. The driver's own manifests should have one.");
             return Problem::new(Cause::SidecarForbidden, account, message, remedy).found();
         }
     }

@@ -11,7 +11,9 @@ use super::super::quotation::warning;
 use super::super::walk::{Step, Stop, Walk, excuse, if_seen, unless_unseen};
 use super::mounting::Mount;
 use super::refusal::{self, Said, Speaker};
-use super::{Cause, Problem, attaching, claims, controller, driver, has, node, pods, secrets, snapshots, sources, text, time};
+use super::{
+    Cause, Problem, attaching, claims, controller, driver, has, node, pods, secrets, snapshots, sources, text, time,
+};
 use crate::Object;
 use crate::model::kind::{PERSISTENT_VOLUME_CLAIM, VOLUME_SNAPSHOT};
 use crate::model::sidecars::Role;
@@ -72,7 +74,8 @@ pub(super) fn pod(walk: &mut Walk<'_>, pod: &Object) -> Step {
     let mut witness = refusal::witness(walk, Speaker::Plugin(name, node), &words)?;
     witness.secrets.extend(mounts.iter().flat_map(|mount| mount.secrets.clone()));
     let plugin = witness.log.as_ref().map(|log| format!("{} and ", refusal::log_command(log))).unwrap_or_default();
-    let message = format!("The containers of {} have ended, and {node} has not finished unmounting its volumes.", pod.id());
+    let message =
+        format!("The containers of {} have ended, and {node} has not finished unmounting its volumes.", pod.id());
     let remedy = format!(
         "A failed unmount makes no event, so read {plugin}the kubelet's log on {node}. If the storage server is down, \
          bring it back. Do not force the deletion, which only hides a mount that is still there."
@@ -120,7 +123,8 @@ pub(super) fn volume(walk: &mut Walk<'_>, volume: &Object) -> Step {
     let (name, id) = (driver::of_volume(volume).unwrap_or_default(), volume.id());
     let secret = secrets::annotated(volume, "volume.kubernetes.io/provisioner-deletion-secret-");
     if driver::is_csi(name) {
-        let is_the_attachers = finalizers(volume).next().is_some() && finalizers(volume).all(|it| it.starts_with("external-attacher/"));
+        let is_the_attachers =
+            finalizers(volume).next().is_some() && finalizers(volume).all(|it| it.starts_with("external-attacher/"));
         let role = if is_the_attachers && volume.is_terminating() { Role::Attacher } else { Role::Provisioner };
         unless_unseen(driver::is_installed(walk, name, &id))?;
         unless_unseen(controller::works(walk, name, role, Some(&id)))?;
@@ -136,8 +140,12 @@ pub(super) fn volume(walk: &mut Walk<'_>, volume: &Object) -> Step {
 /// A deleted volume that is still bound.
 pub(super) fn volume_in_use(walk: &mut Walk<'_>, volume: &Object) -> Step {
     walk.stuck(volume, "deleting", None);
-    let claim = PERSISTENT_VOLUME_CLAIM.id(volume.text("/spec/claimRef/namespace"), text(volume, "/spec/claimRef/name"));
-    let message = format!("{} has been deleted while {claim} is bound to it, so it stays, and cannot be attached anew.", volume.id());
+    let claim =
+        PERSISTENT_VOLUME_CLAIM.id(volume.text("/spec/claimRef/namespace"), text(volume, "/spec/claimRef/name"));
+    let message = format!(
+        "{} has been deleted while {claim} is bound to it, so it stays, and cannot be attached anew.",
+        volume.id()
+    );
     let remedy = format!(
         "If the deletion was a mistake, run {} at once, so that the disk outlives the object. If the data may go, run {}.",
         claims::retain_command(volume.name()),
@@ -155,12 +163,17 @@ pub(super) fn source_in_use(walk: &mut Walk<'_>, source: &Object) -> Step {
     let is_copy = |claim: &Object| !claims::is_bound(claim) && sources::source_of(claim).as_ref() == Some(&id);
     let mut copy = walk.facts.list(&PERSISTENT_VOLUME_CLAIM, namespace)?.find(is_copy);
     if copy.is_none() && PERSISTENT_VOLUME_CLAIM.is_of(&id) {
-        let is_of_it = |it: &Object| text(it, "/spec/source/persistentVolumeClaimName") == id.name && !snapshots::is_ready(it);
+        let is_of_it =
+            |it: &Object| text(it, "/spec/source/persistentVolumeClaimName") == id.name && !snapshots::is_ready(it);
         copy = walk.facts.list(&VOLUME_SNAPSHOT, namespace)?.find(is_of_it);
     }
     let Some(copy) = copy else {
         let is_the_controllers = finalizers(source).any(|name| name.ends_with("as-source-protection"));
-        return if is_the_controllers { controller::works(walk, "", Role::SnapshotController, Some(&id)) } else { Ok(()) };
+        return if is_the_controllers {
+            controller::works(walk, "", Role::SnapshotController, Some(&id))
+        } else {
+            Ok(())
+        };
     };
     let message = format!("{id} has been deleted, and stays until {} has been made from it.", copy.id());
     let remedy = format!(
@@ -181,7 +194,10 @@ pub(super) fn only_own_finalizers(object: &Object) -> Step {
         return Ok(());
     }
     let names = first_of(finalizers(object), 4);
-    let message = format!("{} has been deleted, and is held only by a finalizer that is not Kubernetes' own: {names}.", object.id());
+    let message = format!(
+        "{} has been deleted, and is held only by a finalizer that is not Kubernetes' own: {names}.",
+        object.id()
+    );
     let remedy = "Start the controller that has set it, which then cleans up and lets go. Taking the finalizer away \
                   instead would skip that work.";
     Problem::new(Cause::ForeignFinalizer, object.id(), message, remedy).found()
@@ -191,7 +207,10 @@ fn in_use(claim: &Object, holder: &Object, holders: usize) -> Step {
     let state = if pods::has_ended(holder) { "names it, although it has ended" } else { "uses it" };
     let message = format!("{} has been deleted, and stays because {} {state}.", claim.id(), holder.id());
     let keep = claim.text("/spec/volumeName").map(|volume| {
-        format!("The volume's data may be deleted with the claim. To keep it, first run {}. ", claims::retain_command(volume))
+        format!(
+            "The volume's data may be deleted with the claim. To keep it, first run {}. ",
+            claims::retain_command(volume)
+        )
     });
     let remedy = format!("{}To let the claim go, run {}.", keep.unwrap_or_default(), claims::stop_command(holder));
     let evidence = (holders > 1).then(|| format!("{holders} pods hold it in all"));

@@ -44,7 +44,9 @@ impl Mount {
             Some(Self {
                 name: volume["name"].as_str()?.to_owned(),
                 driver: Some(volume["csi"]["driver"].as_str()?.to_owned()),
-                secrets: secrets::named_by(&volume["csi"]["nodePublishSecretRef"], pod.namespace()).into_iter().collect(),
+                secrets: secrets::named_by(&volume["csi"]["nodePublishSecretRef"], pod.namespace())
+                    .into_iter()
+                    .collect(),
                 claim: None,
                 volume: None,
             })
@@ -85,7 +87,9 @@ pub(super) fn explain(walk: &mut Walk<'_>, pod: &Object, node: &str) -> Step {
     }
     let said = if_seen(warnings(walk.facts, pod))?.unwrap_or_default();
     // The kubelet makes the sandbox only once every volume is mounted.
-    if let Some(warning) = said.first().filter(|it| ["FailedCreatePodSandBox", "NetworkNotReady"].contains(&&*it.reason)) {
+    if let Some(warning) =
+        said.first().filter(|it| ["FailedCreatePodSandBox", "NetworkNotReady"].contains(&&*it.reason))
+    {
         return pods::not_storage(pod, &warning.message);
     }
     let mounts = Mount::all(walk, pod, claims)?;
@@ -100,7 +104,9 @@ pub(super) fn explain(walk: &mut Walk<'_>, pod: &Object, node: &str) -> Step {
         return ownership(pod, warning);
     }
     let is_of_another = |it: &&Warning| {
-        it.reason == "FailedMount" && it.message.contains("for volume \"") && !mounts.iter().any(|mount| mount.is_named_in(it))
+        it.reason == "FailedMount"
+            && it.message.contains("for volume \"")
+            && !mounts.iter().any(|mount| mount.is_named_in(it))
     };
     said.iter().find(is_of_another).map_or(Err(Stop::Unseen), |warning| pods::not_storage(pod, &warning.message))
 }
@@ -126,7 +132,10 @@ pub(super) fn broken(walk: &mut Walk<'_>, pod: &Object, node: &str, error: &str)
         names.join(" "),
         pod.namespace().unwrap_or_default()
     );
-    let evidence = [format!("The kernel says: {error}"), format!("Its volumes are {}", first_of(mounts.iter().map(|it| &it.name), 4))];
+    let evidence = [
+        format!("The kernel says: {error}"),
+        format!("Its volumes are {}", first_of(mounts.iter().map(|it| &it.name), 4)),
+    ];
     Problem::new(Cause::MountBroken, pod.id(), message, remedy).with_evidence(evidence).reported().found()
 }
 
@@ -155,9 +164,12 @@ fn by_event(walk: &mut Walk<'_>, pod: &Object, node: &str, mount: &Mount, warnin
             if let Some(error) = broken_mount(message) {
                 return broken(walk, pod, node, error);
             } else if is_unregistered && mount.driver.is_none() {
-                let message = format!("The kubelet of {node} says that the driver of {} is not registered there.", mount.name);
-                let remedy = "Ask someone who may read the whole cluster to run this command, which then names the plugin.";
-                walk.suspect = Some(Problem::new(Cause::PluginNotRegistered, NODE.id(None, node), message, remedy).suspected());
+                let message =
+                    format!("The kubelet of {node} says that the driver of {} is not registered there.", mount.name);
+                let remedy =
+                    "Ask someone who may read the whole cluster to run this command, which then names the plugin.";
+                walk.suspect =
+                    Some(Problem::new(Cause::PluginNotRegistered, NODE.id(None, node), message, remedy).suspected());
             }
             if is_unregistered || refusal::is_the_kubelets(message) {
                 return Ok(());
@@ -190,6 +202,10 @@ fn ownership(pod: &Object, warning: &Warning) -> Step {
         "To skip it next time, set `securityContext.fsGroupChangePolicy: OnRootMismatch` in the pod."
     };
     let progress = kubectl("describe", &pod.id(), "");
-    let remedy = format!("Wait, since a new pod would start again from the first file. {progress} shows the progress. {advice}");
-    Problem::new(Cause::OwnershipChangeSlow, pod.id(), message, remedy).with_evidence([warning.quoted()]).reported().found()
+    let remedy =
+        format!("Wait, since a new pod would start again from the first file. {progress} shows the progress. {advice}");
+    Problem::new(Cause::OwnershipChangeSlow, pod.id(), message, remedy)
+        .with_evidence([warning.quoted()])
+        .reported()
+        .found()
 }

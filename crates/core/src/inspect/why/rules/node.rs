@@ -43,7 +43,8 @@ pub(super) fn has_plugin(walk: &mut Walk<'_>, driver: &str, node: &str) -> Step 
     let since = match (view.verdict(walk.clock), &view.state) {
         (Verdict::Working, PodState::Ready { since, .. }) if view.deadline.is_none() => *since,
         (verdict, _) => {
-            let detail = if let Verdict::Failing(_, detail) = verdict { detail } else { "is starting or stopping".into() };
+            let detail =
+                if let Verdict::Failing(_, detail) = verdict { detail } else { "is starting or stopping".into() };
             let message = format!("The node plugin of {driver} does not work on {node}: {} {detail}.", pod.id());
             return refusal::of_pod(Cause::PluginNotReady, message, workload, &pod, &view).found();
         }
@@ -68,7 +69,11 @@ pub(super) fn has_plugin(walk: &mut Walk<'_>, driver: &str, node: &str) -> Step 
 }
 
 /// The plugin's pod on a node with its workload. One that is being replaced counts only if it has no successor.
-pub(super) fn plugin_pod<'a>(walk: &mut Walk<'a>, driver: &str, node: &str) -> Step<Option<(&'a Object, Object, PodView)>> {
+pub(super) fn plugin_pod<'a>(
+    walk: &mut Walk<'a>,
+    driver: &str,
+    node: &str,
+) -> Step<Option<(&'a Object, Object, PodView)>> {
     let mut plugins = driver::find(walk, driver)?.plugins.clone();
     let view = if_seen(walk.facts.node(node))?.flatten();
     plugins.sort_by_key(|workload| !view.is_some_and(|view| runs_on(workload, node, view)));
@@ -93,7 +98,10 @@ pub(super) fn startup_taint(walk: &mut Walk<'_>, pod: &Object, nodes: &Nodes<'_>
             has_plugin(walk, driver, name)?;
             let id = NODE.id(None, name);
             let message = format!("Node {name} still has the taint {key}, although {driver} has registered there.");
-            let remedy = format!("Run {}. The node plugin's log says why it has not.", kubectl("taint", &id, &format!("{key}-")));
+            let remedy = format!(
+                "Run {}. The node plugin's log says why it has not.",
+                kubectl("taint", &id, &format!("{key}-"))
+            );
             return Problem::new(Cause::StartupTaint, id, message, remedy).found();
         }
     }
@@ -111,7 +119,8 @@ fn without_pod(walk: &mut Walk<'_>, driver: &str, name: &str) -> Step {
     let problem = |remedy: String| Problem::new(Cause::NoPluginOnNode, id.clone(), message.clone(), remedy);
     if let Some(due) = plugins.iter().find(|it| it.kind() == "DaemonSet" && runs_on(it, name, node)) {
         let said = if_seen(warning(walk.facts, due, "FailedCreate"))?.flatten();
-        let remedy = format!("{} should run there. See what stops it with {}.", due.id(), kubectl("describe", &due.id(), ""));
+        let remedy =
+            format!("{} should run there. See what stops it with {}.", due.id(), kubectl("describe", &due.id(), ""));
         return problem(remedy).lasting(said.is_some()).with_evidence(said.map(|it| it.quoted())).found();
     }
     let is_windows = node.label("kubernetes.io/os") == Some("windows");
@@ -138,5 +147,7 @@ fn without_pod(walk: &mut Walk<'_>, driver: &str, name: &str) -> Step {
         ),
         (None, None) => ("is kept off it by its affinity".to_owned(), "Widen the node plugin's affinity.".to_owned()),
     };
-    problem(format!("{remedy} Otherwise move the pod to another node.")).with_evidence([format!("{} {evidence}", workload.id())]).found()
+    problem(format!("{remedy} Otherwise move the pod to another node."))
+        .with_evidence([format!("{} {evidence}", workload.id())])
+        .found()
 }

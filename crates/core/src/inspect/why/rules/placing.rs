@@ -43,7 +43,7 @@ pub(super) fn for_new_volume<'a>(
     drivers.push(name.to_owned());
     let nodes = in_topology(&class, nodes)?;
     if walk.facts.get(&CSI_DRIVER, None, name)?.is_some_and(|it| it.json()["spec"]["storageCapacity"] == true) {
-        return with_room(walk, claim, &class, nodes);
+        return with_room(walk, claim, &class, &nodes);
     }
     Ok(nodes)
 }
@@ -51,9 +51,12 @@ pub(super) fn for_new_volume<'a>(
 pub(super) fn in_topology<'a>(class: &Object, mut nodes: Nodes<'a>) -> Step<Nodes<'a>> {
     let terms = class.items("/allowedTopologies");
     let holds = |rule: &Value, node: &NodeView| {
-        node.label(rule["key"].as_str().unwrap_or_default()).is_some_and(|own| items(&rule["values"]).iter().any(|it| it == own))
+        node.label(rule["key"].as_str().unwrap_or_default())
+            .is_some_and(|own| items(&rule["values"]).iter().any(|it| it == own))
     };
-    let fits = |node: &NodeView| terms.iter().any(|term| items(&term["matchLabelExpressions"]).iter().all(|it| holds(it, node)));
+    let fits = |node: &NodeView| {
+        terms.iter().any(|term| items(&term["matchLabelExpressions"]).iter().all(|it| holds(it, node)))
+    };
     nodes.retain(|(_, node)| terms.is_empty() || fits(node));
     if !nodes.is_empty() || terms.is_empty() {
         return Ok(nodes);
@@ -81,7 +84,7 @@ fn terms_in_words(terms: &[Value], field: &str) -> String {
     terms.iter().map(term).collect::<Vec<_>>().join(", or ")
 }
 
-fn with_room<'a>(walk: &mut Walk<'_>, claim: &Object, class: &Object, nodes: Nodes<'a>) -> Step<Nodes<'a>> {
+fn with_room<'a>(walk: &mut Walk<'_>, claim: &Object, class: &Object, nodes: &Nodes<'a>) -> Step<Nodes<'a>> {
     let is_for_class = |capacity: &Object| text(capacity, "/storageClassName") == class.name();
     let published: Vec<Object> = walk.facts.list(&CSI_STORAGE_CAPACITY, None)?.filter(is_for_class).collect();
     let room = |it: &Object| it.json().get("maximumVolumeSize").unwrap_or(&it.json()["capacity"]).clone();
@@ -90,7 +93,8 @@ fn with_room<'a>(walk: &mut Walk<'_>, claim: &Object, class: &Object, nodes: Nod
         topology.is_object() && selects_labels(topology, |key| node.label(key))
     };
     let wanted = request(claim.json());
-    let enough: Vec<&Object> = published.iter().filter(|it| !room(it).is_null() && !exceeds(wanted, &room(it))).collect();
+    let enough: Vec<&Object> =
+        published.iter().filter(|it| !room(it).is_null() && !exceeds(wanted, &room(it))).collect();
     let roomy: Nodes<'a> = nodes.iter().copied().filter(|(_, node)| enough.iter().any(|it| serves(it, node))).collect();
     if !roomy.is_empty() {
         return Ok(roomy);
@@ -106,7 +110,8 @@ fn with_room<'a>(walk: &mut Walk<'_>, claim: &Object, class: &Object, nodes: Nod
     let near = published.iter().filter(|it| nodes.iter().any(|(_, node)| serves(it, node))).map(room);
     let largest = near.max_by(|first, second| amount(first).unwrap_or(0.0).total_cmp(&amount(second).unwrap_or(0.0)));
     let message = format!("{id} has no room for {} on any node that suits the pod.", shown(wanted));
-    let evidence = largest.filter(|size| !size.is_null()).map(|size| format!("The most that it has there is {}", shown(&size)));
+    let evidence =
+        largest.filter(|size| !size.is_null()).map(|size| format!("The most that it has there is {}", shown(&size)));
     let remedy = "Free or add space, or create the claim again with a smaller request.";
     Problem::new(Cause::NoCapacity, id, message, remedy).with_evidence(evidence).lasting(true).found()
 }

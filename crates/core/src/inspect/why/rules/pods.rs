@@ -76,7 +76,8 @@ fn held_by(pod: &Object) -> Option<String> {
 /// What a container that cannot start says of a broken mount.
 fn mount_error(pod: &Object) -> Option<&'static str> {
     let stopped = statuses(pod).filter(|status| status["state"]["running"].is_null());
-    let states = stopped.flat_map(|it| [&it["state"]["waiting"], &it["state"]["terminated"], &it["lastState"]["terminated"]]);
+    let states =
+        stopped.flat_map(|it| [&it["state"]["waiting"], &it["state"]["terminated"], &it["lastState"]["terminated"]]);
     states.filter_map(|state| state["message"].as_str()).find_map(broken_mount)
 }
 

@@ -52,14 +52,18 @@ fn anywhere(walk: &Walk<'_>, class: &Object) -> Step {
 }
 
 fn on_node(walk: &Walk<'_>, driver: &str, name: &str, class: &crate::ObjectId) -> Step {
-    let (Some(node), Some(registration)) = (walk.facts.node(name)?, if_seen(walk.facts.get(&CSI_NODE, None, name))?.flatten())
+    let (Some(node), Some(registration)) =
+        (walk.facts.node(name)?, if_seen(walk.facts.get(&CSI_NODE, None, name))?.flatten())
     else {
         return Ok(());
     };
     let entries = registration.items("/spec/drivers").iter().filter(|entry| entry["name"] == driver);
     let mut keys = entries.flat_map(|entry| items(&entry["topologyKeys"])).filter_map(serde_json::Value::as_str);
     let Some(key) = keys.find(|key| node.label(key).is_none()) else { return Ok(()) };
-    let message = format!("Node {} lacks the label {key}, by which {driver} places its volumes.", text(&registration, "/metadata/name"));
+    let message = format!(
+        "Node {} lacks the label {key}, by which {driver} places its volumes.",
+        text(&registration, "/metadata/name")
+    );
     let label = kubectl("label", &crate::model::kind::NODE.id(None, name), &format!("{key}=VALUE"));
     let remedy = format!("Restart the node plugin there, which sets the label again, or run {label}.");
     Problem::new(Cause::TopologyMismatch, class.clone(), message, remedy).found()

@@ -13,8 +13,8 @@ use crate::{Object, ObjectId};
 /// Whether a StatefulSet with claim templates is due to create a pod.
 pub(super) fn lacks_a_pod(set: &Object) -> bool {
     let count = |pointer| set.json().pointer(pointer).and_then(Value::as_i64).unwrap_or(0);
-    let is_its_turn =
-        text(set, "/spec/podManagementPolicy") == "Parallel" || count("/status/readyReplicas") == count("/status/replicas");
+    let is_its_turn = text(set, "/spec/podManagementPolicy") == "Parallel"
+        || count("/status/readyReplicas") == count("/status/replicas");
     !set.items("/spec/volumeClaimTemplates").is_empty()
         && !set.is_terminating()
         && count("/status/replicas") < count("/spec/replicas")
@@ -26,7 +26,8 @@ pub(super) fn stateful_set(walk: &mut Walk<'_>, set: &Object) -> Step {
         return Ok(());
     }
     let (pods, spec) = (walk.facts.pods_of(set, None)?, &set.json()["spec"]);
-    let mut names = (spec["ordinals"]["start"].as_i64().unwrap_or(0)..).map(|ordinal| format!("{}-{ordinal}", set.name()));
+    let mut names =
+        (spec["ordinals"]["start"].as_i64().unwrap_or(0)..).map(|ordinal| format!("{}-{ordinal}", set.name()));
     let missing = names.find(|name| pods.iter().all(|pod| pod.name() != name)).unwrap_or_default();
     for template in set.items("/spec/volumeClaimTemplates") {
         let name = format!("{}-{missing}", template["metadata"]["name"].as_str().unwrap_or_default());
@@ -62,9 +63,11 @@ fn over_quota(walk: &Walk<'_>, claim: &ObjectId, template: &Value) -> Step {
             let Some(total) = wanted.zip(amount(used)).map(|(wanted, used)| wanted + used) else { continue };
             if amount(hard).is_some_and(|hard| total > hard) {
                 let (id, used, hard) = (quota.id(), shown(used), shown(hard));
-                let message = format!("{id} leaves no room for {claim}: it allows {hard} of {resource}, and {used} is used.");
+                let message =
+                    format!("{id} leaves no room for {claim}: it allows {hard} of {resource}, and {used} is used.");
                 let raise = kubectl_patch(&id, &json!({"spec": {"hard": {resource: format!("{total:.0}")}}}));
-                return Problem::new(Cause::ClaimRefused, id, message, format!("Raise the quota with {raise}.")).found();
+                return Problem::new(Cause::ClaimRefused, id, message, format!("Raise the quota with {raise}."))
+                    .found();
             }
         }
     }
@@ -77,6 +80,7 @@ fn refused(walk: &Walk<'_>, owner: &Object, claim: &ObjectId, reason: &str) -> S
         return Ok(());
     };
     let message = format!("The API server refuses to create {claim} for {}.", owner.id());
-    let remedy = format!("Remove what refuses it, or correct the template: see {}.", kubectl("describe", &owner.id(), ""));
+    let remedy =
+        format!("Remove what refuses it, or correct the template: see {}.", kubectl("describe", &owner.id(), ""));
     Problem::new(Cause::ClaimRefused, owner.id(), message, remedy).with_evidence([warning.quoted()]).reported().found()
 }

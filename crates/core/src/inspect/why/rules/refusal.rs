@@ -54,7 +54,13 @@ impl From<&Warning> for Said {
 
 /// Whether the kubelet has given up by itself, without an answer from the driver.
 pub(super) fn is_the_kubelets(message: &str) -> bool {
-    let own = ["timed out waiting for", "connection error", "failed to sync", "has not yet been added", "failed to find the secret"];
+    let own = [
+        "timed out waiting for",
+        "connection error",
+        "failed to sync",
+        "has not yet been added",
+        "failed to find the secret",
+    ];
     own.iter().any(|words| message.contains(words))
 }
 
@@ -74,7 +80,8 @@ pub(super) fn of(
     let who = if name.is_empty() { "The volume's plugin" } else { name };
     let message = format!("{who} has failed to {step} {}.", object.id());
     let log = witness.log.as_ref().map(|log| format!(" Its log has more: {}.", log_command(log)));
-    let remedy = format!("Correct what the error names, and the step is tried again by itself.{}", log.unwrap_or_default());
+    let remedy =
+        format!("Correct what the error names, and the step is tried again by itself.{}", log.unwrap_or_default());
     let problem = Problem::new(Cause::DriverError, object.id(), message, remedy).with_evidence([said.text.clone()]);
     Problem { witness: Some(witness), ..problem }.lasting(said.is_final()).reported().found()
 }
@@ -83,9 +90,9 @@ pub(super) fn of(
 pub(super) fn witness(walk: &mut Walk<'_>, speaker: Speaker<'_>, words: &[&str]) -> Step<Witness> {
     let place = match speaker {
         Speaker::Controller(name, _) | Speaker::Plugin(name, _) if !driver::is_csi(name) => None,
-        Speaker::Plugin(name, node) => {
-            if_seen(node::plugin_pod(walk, name, node))?.flatten().map(|(workload, pod, _)| (workload.clone(), pod.id()))
-        }
+        Speaker::Plugin(name, node) => if_seen(node::plugin_pod(walk, name, node))?
+            .flatten()
+            .map(|(workload, pod, _)| (workload.clone(), pod.id())),
         Speaker::Controller(name, role) => match if_seen(controller::find(walk, name, role))? {
             Some(Sidecar::Running(workload, pod)) => walk.facts.stored(&workload).map(|workload| (workload, pod)),
             _ => None,

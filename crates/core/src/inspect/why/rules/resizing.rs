@@ -35,7 +35,9 @@ pub(super) fn explain(walk: &mut Walk<'_>, claim: &Object) -> Step {
     }
     let user = if_seen(claims::users(walk, &claim.id()))?.into_iter().flatten().next();
     let speaker = match (is_on_node, user.as_ref().and_then(pods::node_of)) {
-        (true, None) => return excuse(format!("{} has grown, and its file system follows when a pod mounts it.", claim.id())),
+        (true, None) => {
+            return excuse(format!("{} has grown, and its file system follows when a pod mounts it.", claim.id()));
+        }
         (true, Some(node)) => Speaker::Plugin(name, node),
         (false, _) => Speaker::Controller(name, Role::Resizer),
     };
@@ -96,7 +98,8 @@ fn attributes_exist(claim: &Object) -> Step {
     }
     let name = text(claim, "/status/modifyVolumeStatus/targetVolumeAttributesClassName");
     let id = ObjectId::new(STORAGE_GROUP, "VolumeAttributesClass", None, name);
-    let remedy = format!("Create it, or name another in volumeAttributesClassName with {}.", kubectl("edit", &claim.id(), ""));
+    let remedy =
+        format!("Create it, or name another in volumeAttributesClassName with {}.", kubectl("edit", &claim.id(), ""));
     let message = format!("{id} does not exist.");
     Problem::new(Cause::ClassNotFound, id, message, remedy).found()
 }

@@ -43,7 +43,8 @@ fn narrow(walk: &mut Walk<'_>, pod: &Object, volumes: &[Object], waiting: &[Obje
     let reaches = |(name, node): &(&str, &NodeView), volume: &Object| {
         PersistentVolume::of(volume.json()).required_affinity().is_none_or(|required| selects(required, name, node))
     };
-    let within_reach: Nodes<'_> = all.iter().copied().filter(|node| volumes.iter().all(|it| reaches(node, it))).collect();
+    let within_reach: Nodes<'_> =
+        all.iter().copied().filter(|node| volumes.iter().all(|it| reaches(node, it))).collect();
     let is_usable = |(name, node): &(&str, &NodeView)| node.up && !node.cordoned && fit(spec, name, node) == Fit::Runs;
     let mut nodes: Nodes<'_> = within_reach.iter().copied().filter(is_usable).collect();
     if nodes.is_empty() {
@@ -76,7 +77,10 @@ fn out_of_reach(walk: &mut Walk<'_>, pod: &Object, volume: &Object, within_reach
     let (obstacle, remedy) = match within_reach.iter().filter(suits).max_by_key(|(_, node)| node.up) {
         Some((name, node)) if node.up => {
             let uncordon = kubectl("uncordon", &NODE.id(None, name), "");
-            (format!("can be reached from {name}, which is cordoned"), format!("Once that node may take pods, run {uncordon}."))
+            (
+                format!("can be reached from {name}, which is cordoned"),
+                format!("Once that node may take pods, run {uncordon}."),
+            )
         }
         Some((name, _)) => {
             walk.good(id, format!("within reach of {names} only"));

@@ -45,8 +45,10 @@ pub(super) fn exists(walk: &mut Walk<'_>, secret: Option<&ObjectId>, origin: &Ob
         walk.good(id.clone(), "exists");
         return Ok(());
     }
-    let fixed = if origin.kind == "PersistentVolume" { " A volume keeps this name, whatever its class says now." } else { "" };
+    let fixed =
+        if origin.kind == "PersistentVolume" { " A volume keeps this name, whatever its class says now." } else { "" };
     let create = kubectl("create", id, "--from-literal=KEY=VALUE");
     let remedy = format!("Create it with the keys that the driver expects: {create}.{fixed}");
-    Problem::new(Cause::SecretNotFound, id.clone(), format!("{origin} names {id}, which does not exist."), remedy).found()
+    Problem::new(Cause::SecretNotFound, id.clone(), format!("{origin} names {id}, which does not exist."), remedy)
+        .found()
 }

@@ -45,7 +45,13 @@ pub(super) fn snapshot(walk: &mut Walk<'_>, snapshot: &Object, is_awaited: bool)
     }
     let message = format!("{} has been cut, and is not ready to be restored yet.", snapshot.id());
     let wait = kubectl("wait", &snapshot.id(), "--for=jsonpath={.status.readyToUse}=true --timeout=24h");
-    Problem::new(Cause::SnapshotNotReady, snapshot.id(), message, format!("An upload can take hours. Wait with {wait}.")).found()
+    Problem::new(
+        Cause::SnapshotNotReady,
+        snapshot.id(),
+        message,
+        format!("An upload can take hours. Wait with {wait}."),
+    )
+    .found()
 }
 
 pub(super) fn content(walk: &mut Walk<'_>, content: &Object) -> Step {
@@ -55,9 +61,11 @@ pub(super) fn content(walk: &mut Walk<'_>, content: &Object) -> Step {
     }
     walk.stuck(content, "deleting", time(content, "/metadata/deletionTimestamp"));
     deletion::only_own_finalizers(content)?;
-    let is_held_by_snapshot = content.annotation("snapshot.storage.kubernetes.io/volumesnapshot-being-deleted").is_none();
+    let is_held_by_snapshot =
+        content.annotation("snapshot.storage.kubernetes.io/volumesnapshot-being-deleted").is_none();
     let name = text(content, "/spec/volumeSnapshotRef/name");
-    let owner = walk.facts.get(&crate::model::kind::VOLUME_SNAPSHOT, content.text("/spec/volumeSnapshotRef/namespace"), name);
+    let owner =
+        walk.facts.get(&crate::model::kind::VOLUME_SNAPSHOT, content.text("/spec/volumeSnapshotRef/namespace"), name);
     if is_held_by_snapshot && let Some(owner) = if_seen(owner)?.flatten().filter(|owner| !owner.is_terminating()) {
         let message = format!("{} has been deleted, and stays for as long as {} does.", content.id(), owner.id());
         let remedy = format!("If the snapshot's data may go, run {}.", kubectl("delete", &owner.id(), ""));
@@ -114,7 +122,8 @@ fn by_snapshotter(walk: &mut Walk<'_>, content: &Object, step: &str) -> Step {
     };
     let in_status = content.text("/status/error/message").map(|error| Said::in_status(error, walk.waited()));
     let Some(said) = event.as_ref().map(Into::into).or(in_status) else { return Ok(()) };
-    let words = ["/spec/source/volumeHandle", "/status/snapshotHandle", "/spec/volumeSnapshotRef/uid"].map(|it| text(content, it));
+    let words = ["/spec/source/volumeHandle", "/status/snapshotHandle", "/spec/volumeSnapshotRef/uid"]
+        .map(|it| text(content, it));
     refusal::of(walk, content, step, &said, Speaker::Controller(name, Role::Snapshotter), &words, secret)
 }
 
@@ -128,16 +137,22 @@ fn has_class(walk: &mut Walk<'_>, snapshot: &Object, claim: &Object) -> Step {
         }
         let other = near(name, classes.iter().map(Object::name)).unwrap_or("NAME");
         let patch = serde_json::json!({"spec": {"volumeSnapshotClassName": other}});
-        let remedy = format!("Create it, or name another with {}.", super::super::problem::kubectl_patch(&snapshot.id(), &patch));
+        let remedy = format!(
+            "Create it, or name another with {}.",
+            super::super::problem::kubectl_patch(&snapshot.id(), &patch)
+        );
         return Problem::new(Cause::SnapshotClassNotFound, id.clone(), format!("{id} does not exist."), remedy).found();
     }
     let volume = claims::volume_of(walk, claim)?;
     let Some(name) = volume.as_ref().and_then(driver::of_volume) else { return Ok(()) };
     let own: Vec<&Object> = classes.iter().filter(|class| text(class, "/driver") == name).collect();
-    let defaults: Vec<&Object> = own.iter().copied().filter(|it| it.annotation(DEFAULT_CLASS) == Some("true")).collect();
+    let defaults: Vec<&Object> =
+        own.iter().copied().filter(|it| it.annotation(DEFAULT_CLASS) == Some("true")).collect();
     let (lack, remedy) = match (&defaults[..], own.first()) {
         ([_], _) => return Ok(()),
-        ([], None) => ("has no VolumeSnapshotClass".to_owned(), format!("Create one for {name}, annotated {DEFAULT_CLASS}=true.")),
+        ([], None) => {
+            ("has no VolumeSnapshotClass".to_owned(), format!("Create one for {name}, annotated {DEFAULT_CLASS}=true."))
+        }
         ([], Some(class)) => {
             let mark = kubectl("annotate", &class.id(), &format!("{DEFAULT_CLASS}=true --overwrite"));
             ("has no default one".to_owned(), format!("Mark one as the default, as with {mark}."))

@@ -10,7 +10,8 @@ use crate::model::kind::{PERSISTENT_VOLUME_CLAIM, VOLUME_POPULATOR, VOLUME_SNAPS
 use crate::{Object, ObjectId};
 
 pub(super) fn source_of(claim: &Object) -> Option<ObjectId> {
-    let source = ["/spec/dataSourceRef", "/spec/dataSource"].into_iter().find_map(|field| claim.json().pointer(field))?;
+    let source =
+        ["/spec/dataSourceRef", "/spec/dataSource"].into_iter().find_map(|field| claim.json().pointer(field))?;
     let namespace = source["namespace"].as_str().or(claim.namespace());
     let group = source["apiGroup"].as_str().unwrap_or_default();
     Some(ObjectId::new(group, source["kind"].as_str()?, namespace, source["name"].as_str()?))
