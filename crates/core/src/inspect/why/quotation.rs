@@ -108,7 +108,7 @@ fn lines(witness: &Witness, facts: &Facts, wants_log: bool) -> Step<Vec<String>>
     let text = facts.mask(facts.log(log)?);
     let words: Vec<String> =
         witness.words.iter().filter(|word| !word.is_empty()).map(|word| facts.mask(word)).collect();
-    let bears = |line: &&str| witness.words.is_empty() || words.iter().any(|word| line.contains(word));
+    let bears = |line: &&str| witness.words.is_empty() || words.iter().any(|word| has_word(line, word));
     let mut seen = BTreeSet::new();
     let found =
         text.lines().rev().filter(|line| !line.trim().is_empty()).filter(bears).filter(|line| seen.insert(*line));
@@ -119,4 +119,12 @@ fn lines(witness: &Witness, facts: &Facts, wants_log: bool) -> Step<Vec<String>>
     let mut lines: Vec<String> = found.take(LOG_LINES).map(quote).collect();
     lines.reverse();
     Ok(lines)
+}
+
+/// So that the volume `pv1` is not found in `pv10`.
+fn has_word(line: &str, word: &str) -> bool {
+    line.match_indices(word).any(|(start, _)| {
+        !line[..start].ends_with(char::is_alphanumeric)
+            && !line[start + word.len()..].starts_with(char::is_alphanumeric)
+    })
 }

@@ -8,7 +8,7 @@ use super::super::quotation::{Warning, warnings};
 use super::super::walk::{Step, Stop, Walk, if_seen, unless_unseen};
 use super::refusal::{self, Speaker};
 use super::{Cause, Problem, attaching, binding, claims, driver, has, node, pods, secrets, text};
-use crate::model::kind::{CSI_DRIVER, NODE, PERSISTENT_VOLUME_CLAIM};
+use crate::model::kind::{CSI_DRIVER, NODE, PERSISTENT_VOLUME_CLAIM, VOLUME_ATTACHMENT};
 use crate::model::storage::claims_of;
 use crate::object::names::first_of;
 use crate::{Object, ObjectId};
@@ -95,6 +95,10 @@ pub(super) fn explain(walk: &mut Walk<'_>, pod: &Object, node: &str) -> Step {
     let mounts = Mount::all(walk, pod, claims)?;
     for mount in &mounts {
         by_fields(walk, pod, node, mount)?;
+    }
+    // No mount is tried before its attachment, so a warning about one is from an earlier time.
+    if walk.last_stuck().is_some_and(|link| VOLUME_ATTACHMENT.is_of(&link.object)) {
+        return Err(Stop::Unseen);
     }
     for mount in &mounts {
         let own = said.iter().filter(|warning| mount.is_named_in(warning));
