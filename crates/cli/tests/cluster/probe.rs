@@ -143,6 +143,17 @@ fn failing_mounts_are_reported_early_with_the_event_and_no_ending_leaves_anythin
     world.patch("sd unmountable.example.com", &json!({"spec": {"probe": null}}));
     world.reason(&driver.name, "AsExpected");
     is_clean(&world);
+
+    // No event tells of a controller that is not there.
+    world.stop();
+    world.kubectl(&format!("scale {} --replicas=0", driver.controller()));
+    world.wait("pods -n unmountable -l app=unmountable-controller", Value::is_null);
+    let (_, failed) = self::report(spawn(&world, &driver, &["--timeout=5"]));
+    assert_says(
+        failed["failure"]["message"].as_str().unwrap(),
+        &["the cause is controller-down: ", "is scaled to zero"],
+    );
+    is_clean(&world);
 }
 
 #[test]

@@ -14,8 +14,8 @@ use crate::driver::HOSTNAME;
 use crate::world::{World, list, until};
 
 const DRIVER: &str = "full.example.com";
-const NODE_PLUGIN: &str = "daemonset full-node -n full";
-const CONTROLLER: &str = "deployment full-controller -n full";
+const NODE_PLUGIN: &str = "daemonset full-example-com-node -n full";
+const CONTROLLER: &str = "deployment full-example-com-controller -n full";
 const SNAPSHOTS: &str = "snapshot.storage.k8s.io";
 
 /// A namespace in which one fault is planted.
@@ -77,7 +77,7 @@ fn apply_driver(world: &World) {
 fn object<const N: usize>(api_version: &str, kind: &str, name: &str, patches: [&Value; N]) -> Value {
     let mut object = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}});
     for patch in patches {
-        json_patch::merge(&mut object, patch);
+        merge(&mut object, patch);
     }
     object
 }
@@ -93,7 +93,7 @@ fn class(name: &str, patch: &Value) -> Value {
 
 fn claim_spec(patch: &Value) -> Value {
     let mut spec = json!({"storageClassName": "full", "accessModes": ["ReadWriteOnce"], "resources": size("2Mi")});
-    json_patch::merge(&mut spec, patch);
+    merge(&mut spec, patch);
     spec
 }
 
@@ -107,7 +107,7 @@ fn pod_spec(claim: &str, patch: &Value) -> Value {
         json!({"name": "app", "image": sample::BUSYBOX_IMAGE, "command": ["sleep", "3600"], "volumeMounts": mounts});
     let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]);
     let mut spec = json!({"containers": [container], "volumes": volumes, "terminationGracePeriodSeconds": 1});
-    json_patch::merge(&mut spec, patch);
+    merge(&mut spec, patch);
     spec
 }
 

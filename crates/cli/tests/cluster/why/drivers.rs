@@ -17,14 +17,20 @@ fn each_fault_of_a_driver_is_the_first_problem_and_its_remedy_clears_it() {
 }
 
 fn controller(site: &Site<'_>) {
-    site.world.kubectl("delete clusterrolebinding full-controller");
+    site.world.kubectl("delete clusterrolebinding full-example-com-controller");
     site.world.kubectl(&format!("scale {CONTROLLER} --replicas=0"));
     site.world.kubectl("scale deployment snapshot-controller -n full --replicas=0");
     site.claim("data", &Value::Null);
-    site.carry_out(&site.finds("pvc/data", "controller-down at Deployment full/full-controller"), "scale", &[]);
-    site.finds("pvc/data", "sidecar-forbidden at ServiceAccount full/full-controller");
-    let account = "--serviceaccount=full:full-controller";
-    site.world.kubectl(&format!("create clusterrolebinding full-controller --clusterrole=full-controller {account}"));
+    site.carry_out(
+        &site.finds("pvc/data", "controller-down at Deployment full/full-example-com-controller"),
+        "scale",
+        &[],
+    );
+    site.finds("pvc/data", "sidecar-forbidden at ServiceAccount full/full-example-com-controller");
+    let account = "--serviceaccount=full:full-example-com-controller";
+    site.world.kubectl(&format!(
+        "create clusterrolebinding full-example-com-controller --clusterrole=full-example-com-controller {account}"
+    ));
     site.recovers("pvc/data");
 }
 
@@ -44,11 +50,11 @@ fn sidecars(site: &Site<'_>) {
     site.snapshot("full");
     let problem = site.finds("vs/copy", "snapshot-controller-missing at Deployment full/snapshot-controller");
     site.carry_out(&problem, "scale", &[]);
-    site.finds("vs/copy", "snapshotter-missing at Deployment full/full-controller");
+    site.finds("vs/copy", "snapshotter-missing at Deployment full/full-example-com-controller");
     site.claim("large", &Value::Null);
     site.works("pvc large");
     site.claim("large", &json!({"resources": size("4Mi")}));
-    site.finds("pvc/large", "resizer-missing at Deployment full/full-controller");
+    site.finds("pvc/large", "resizer-missing at Deployment full/full-example-com-controller");
     apply_driver(site.world);
     for target in ["pod/app", "volumesnapshot/copy", "pvc/large"] {
         site.recovers(target);
@@ -65,7 +71,7 @@ fn node_plugin(site: &Site<'_>) {
     let change = |pod: Value| site.world.patch(NODE_PLUGIN, &json!({"spec": {"template": {"spec": pod}}}));
     let misbehave = |fault: &str| {
         change(json!({"containers": [{"name": "driver", "args": ["--stages", format!("--misbehave={fault}")]}]}));
-        let is_current = |pod: &&Value| pod["metadata"]["name"].as_str().unwrap().starts_with("full-node");
+        let is_current = |pod: &&Value| pod["metadata"]["name"].as_str().unwrap().starts_with("full-example-com-node");
         site.world.wait("pods -n full", |pods| {
             list(&pods["items"]).iter().filter(is_current).all(|it| it.to_string().contains(fault))
         });
@@ -81,7 +87,10 @@ fn node_plugin(site: &Site<'_>) {
     misbehave("crash");
     site.pod("app", &Value::Null);
     let is_crashing = |it: &Value| it["evidence"].to_string().contains("crashing, as --misbehave=crash asks");
-    let problem = crate::world::until(|| site.finds("pod/app", "plugin-not-ready at Pod full/full-node-"), is_crashing);
+    let problem = crate::world::until(
+        || site.finds("pod/app", "plugin-not-ready at Pod full/full-example-com-node-"),
+        is_crashing,
+    );
     site.carry_out(&problem, "rollout undo", &[]);
     site.recovers("pod/app");
 
@@ -90,7 +99,7 @@ fn node_plugin(site: &Site<'_>) {
     };
     misbehave("never-register");
     next("second", "large");
-    site.finds("pod/second", "plugin-not-registered at Pod full/full-node-");
+    site.finds("pod/second", "plugin-not-registered at Pod full/full-example-com-node-");
     apply_driver(site.world);
     change(json!({"nodeSelector": {"storage": "yes"}}));
     next("third", "third");
