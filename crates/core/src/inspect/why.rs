@@ -12,6 +12,7 @@ mod starts;
 mod tests;
 mod walk;
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
@@ -78,7 +79,8 @@ impl Report {
             }
         }
         report.problems = merged.into_values().collect();
-        report.problems.sort_by_key(|problem| (problem.certainty, usize::MAX - problem.affects.len()));
+        let is_own = |problem: &Problem| matches!(target, Target::Object(_, id) if problem.affects.contains(id));
+        report.problems.sort_by_key(|it| (!is_own(it), it.certainty, Reverse(it.affects.len())));
         if needs.is_empty() {
             needs = quotation::complete(&mut report.problems, facts);
         }
