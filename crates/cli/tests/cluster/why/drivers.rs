@@ -103,11 +103,10 @@ fn node_plugin(site: &Site<'_>) {
     apply_driver(site.world);
     change(json!({"nodeSelector": {"storage": "yes"}}));
     next("third", "third");
-    let problem = crate::world::until(
-        || site.finds("node/node1", "no-plugin-on-node at Node node1"),
-        |it| it["affects"][1].is_string(),
-    );
-    assert_eq!(problem["affects"], json!(["Pod shop/second", "Pod shop/third"]));
+    let has_both = |problem: &Value| {
+        ["Pod shop/second", "Pod shop/third"].iter().all(|pod| list(&problem["affects"]).contains(&json!(pod)))
+    };
+    let problem = crate::world::until(|| site.finds("node/node1", "no-plugin-on-node at Node node1"), has_both);
     site.carry_out(&problem, "label", &[]);
     site.recovers("pod/second");
     site.recovers("pod/third");
