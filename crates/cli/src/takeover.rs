@@ -99,11 +99,18 @@ async fn take_over(api: &Api, args: &Args) -> Result<()> {
 
     // A resource that was made from this record, or by a person, is left as it is.
     let live = api.get(&STORAGE_DRIVER, &draft.resource.id()).await.map_err(explain)?;
+    if let Some(other) = live.as_ref().and_then(|live| live.annotation(TAKEN_FROM)) {
+        ensure!(
+            release::is_same_release(other, draft.resource.annotation(TAKEN_FROM).unwrap_or_default()),
+            "StorageDriver {name} was made of another release ({other}), whose objects this would delete; add this \
+             release's objects to its spec.extraManifests, or pass another --name"
+        );
+    }
     let standing = live.filter(|live| {
         live.annotation(TAKEN_FROM).is_none_or(|from| Some(from) == draft.resource.annotation(TAKEN_FROM))
     });
     if standing.is_some() {
-        note(&format!("StorageDriver {name} exists already, and stays as it is"));
+        note(&format!("StorageDriver {name} exists already, and stays as it is, whatever the flags say"));
     } else {
         review(api, &mut draft, args).await?;
     }
@@ -119,13 +126,18 @@ async fn take_over(api: &Api, args: &Args) -> Result<()> {
 
     records.save(api).await?;
     if let Some(values) = &draft.values {
-        api.force_apply_as(&SECRET, values, MANAGER).await.map_err(explain)?;
+        // Its passwords may have been rotated since an earlier run made it.
+        let is_kept = standing.is_some() && api.get(&SECRET, &values.id()).await.map_err(explain)?.is_some();
+        if !is_kept {
+            api.force_apply_as(&SECRET, values, MANAGER).await.map_err(explain)?;
+        }
     }
     if standing.is_none() {
         api.force_apply_as(&STORAGE_DRIVER, &draft.resource, MANAGER).await.map_err(explain)?;
     }
     let ready = status::wait_for(api.clone(), &name, args.timeout).await;
     ready.context("Helm still has it, so do not run `helm uninstall`; mend the driver and run this command again")?;
+    draft.review_owners(api).await?;
     records.delete(api).await?;
     output::write(&summary(&draft, args))
 }

@@ -83,7 +83,14 @@ async fn explain(args: Args, cluster: &cluster::Args) -> Result<u8> {
         Some(format) => output::report(&report, format)?,
         None => text::of(&report, &target).print()?,
     }
-    let is_blind = is_partial || (target == Target::Cluster && !report.unread.is_empty());
+    let is_blind = is_partial
+        || match target {
+            Target::Cluster => !report.unread.is_empty(),
+            Target::Namespace(_) => {
+                report.unread.iter().any(|it| ["pods", "persistentvolumeclaims"].contains(&&*it.resource))
+            }
+            Target::Object(..) => false,
+        };
     Ok(match (report.problems.is_empty(), is_blind) {
         (false, _) => STUCK,
         (true, true) => COULD_NOT_LOOK,
@@ -117,6 +124,9 @@ impl Source {
                 "{id} {place}; check its name{}",
                 if kind.namespaced { ", and pass its namespace with -n" } else { "" }
             );
+        }
+        if let (Pending::Absent, Target::Namespace(name)) = (pending, target) {
+            return anyhow!("the namespace {name} does not exist; check its name");
         }
         let resource = if let Target::Object(kind, _) = target { &kind.plural } else { "pods" };
         let reason = unread.iter().find(|it| it.resource == resource).or(unread.first()).map_or("", |it| &it.reason);

@@ -80,6 +80,12 @@ pub fn read(source: &str, bytes: &[u8]) -> Result<Vec<Document>, ReadError> {
     bundle.into_documents()
 }
 
+/// The value of each document, of any shape.
+pub(crate) fn parse_values(source: &str, text: &str) -> Result<Vec<Value>, ReadError> {
+    let documents = parse(text).map_err(|fault| fault.of(&printable(source).into()))?;
+    Ok(documents.into_iter().map(|document| document.value).collect())
+}
+
 /// One YAML or JSON value of any shape; null if the text holds none.
 pub(crate) fn parse_value(source: &str, text: &str) -> Result<Value, ReadError> {
     let source = printable(source).into();

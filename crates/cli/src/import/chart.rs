@@ -29,6 +29,8 @@ struct Renderer {
     capabilities: Capabilities,
     lookup: Option<Lookup>,
     options: Options,
+    /// Whether the file has `spec.chart` already.
+    has_spec: bool,
 }
 
 pub(super) async fn import(
@@ -67,10 +69,11 @@ pub(super) async fn import(
         );
     }
     let mut given = Withheld::recorded(record.values.clone());
-    if !given.is_empty() {
-        let id = record::values_secret(&renderer.base.release, &namespace);
-        for secret in referenced(vec![id], &[], api.as_ref()).await?.values() {
-            given.fill(&record::saved_values(secret).map_err(|cause| anyhow!(cause))?);
+    let (id, mut saved) = (record::values_secret(&renderer.base.release, &namespace), renderer.base.values.clone());
+    if !Withheld::recorded(earlier.values.clone()).is_empty() || !given.is_empty() {
+        for secret in referenced(vec![id.clone()], &[], api.as_ref()).await?.values() {
+            saved = record::saved_values(secret).map_err(|cause| anyhow!(cause))?;
+            given.fill(&saved);
         }
     }
     ensure!(
@@ -80,6 +83,13 @@ pub(super) async fn import(
     );
     let earlier_objects = existing.map(Existing::objects).unwrap_or_default();
     let mut imported = renderer.import(&given, &earlier, &mut record, &earlier_objects).await?;
+    let withheld = Withheld::recorded(record.values.clone());
+    if let Some(key) = withheld.contradicted(&given.values(), &saved, spec.is_some()) {
+        let place = if spec.is_some() { "a Secret of spec.chart.valuesFrom".to_owned() } else { id.to_string() };
+        bail!(
+            "the file does not hold {key}, and the next render would take it from {place}; put the new value there first"
+        );
+    }
 
     if renderer.options.is_for_operator {
         let (chart, notes) = record::to_spec(&record, &location, &namespace, spec).map_err(|cause| anyhow!(cause))?;
@@ -147,7 +157,7 @@ impl Renderer {
             }
             None => None,
         };
-        Ok(Self { helm, chart, base, capabilities, lookup, options })
+        Ok(Self { helm, chart, base, capabilities, lookup, options, has_spec: spec.is_some() })
     }
 
     /// The resource with the chart's manifests. What the chart generates, or takes from a value that is still withheld,
@@ -167,6 +177,10 @@ impl Renderer {
         objects.retain(|object| !object.is("", "Secret"));
         let mut withheld = Withheld::of(&values, &rendering.secrets(), &objects);
         withheld.extend(&Withheld::recorded(earlier.values.clone()));
+        if self.has_spec {
+            // Taking a value out of `spec.chart` would take it from the driver.
+            withheld.disclose(&values, &earlier.values);
+        }
         record.values = withheld.values();
         let (generated, mut imported) = (selection.generated(), selection.imported);
         if self.options.is_for_operator {

@@ -7,7 +7,8 @@ use csikeeper_core::api::ImportRecord;
 use csikeeper_core::chart::release::{self, Manager, Record, TAKEN_FROM};
 use csikeeper_core::chart::{Withheld, record};
 use csikeeper_core::import::{self, Options};
-use csikeeper_core::model::kind::Kind;
+use csikeeper_core::model::kind::{Kind, SECRET};
+use csikeeper_core::object::keys::OWNER_KEY;
 use csikeeper_core::{Object, ObjectId};
 use csikeeper_runtime::client::Api;
 use serde_json::{Value, json};
@@ -66,6 +67,29 @@ impl Draft {
         let id = record::values_secret(&args.release, &args.namespace);
         let values = record::save_values(&id, &withheld.split(&values).1).filter(|_| !withheld.is_empty());
         Ok(Self { resource: imported.resource.try_into()?, notes: imported.notes, values, unowned, live })
+    }
+
+    /// Corrects `unowned` by what the operator has really adopted, and fails if that leaves out a workload.
+    pub(super) async fn review_owners(&mut self, api: &Api) -> Result<()> {
+        let secrets = self.unowned.iter().filter(|id| SECRET.is_of(id)).map(|id| ("v1", id.clone()));
+        let manifests = self.live.values().map(|object| (object.api_version(), object.id()));
+        for (api_version, mut id) in secrets.chain(manifests).collect::<Vec<_>>() {
+            self.unowned.retain(|other| *other != id);
+            id.namespace = id.namespace.or_else(|| self.resource.text("/spec/namespace").map(Into::into));
+            let live = get(api, api_version, &id).await?;
+            self.unowned.extend(live.filter(|live| live.annotation(OWNER_KEY).is_none()).map(|live| live.id()));
+        }
+        let is_adoptable = |id: &&ObjectId| id.group == "apps" && self.live.contains_key(id);
+        if let Some(id) = self.unowned.iter().find(is_adoptable) {
+            bail!(
+                "StorageDriver {} does not manage {id}, so Helm still has the release; add that workload to its spec, or \
+                 pass --exclude {}/{} to leave it to you",
+                self.resource.name(),
+                id.kind,
+                id.name
+            );
+        }
+        Ok(())
     }
 
     /// The resource, with the live pod templates of these workloads.

@@ -119,6 +119,20 @@ fn a_withheld_value_that_the_manifests_depend_on_is_asked_for() {
 }
 
 #[test]
+fn an_upgrade_of_spec_chart_keeps_the_values_that_it_holds_and_refuses_one_that_it_would_drop() {
+    let Some(site) = Site::new() else { return };
+    let chart = json!({"repository": site.repository.url, "name": "sample", "version": "1.0.0", "values": {"password": "by-hand"}});
+    let (metadata, spec) = (json!({"name": "sample.csikeeper.io"}), json!({"namespace": "storage", "chart": chart}));
+    site.write(
+        "d.yaml",
+        &json!({"apiVersion": "csikeeper.io/v1alpha1", "kind": "StorageDriver", "metadata": metadata, "spec": spec})
+            .to_string(),
+    );
+    assert_eq!(site.upgrade("--version 1.1.0 --offline")["chart"]["values"], chart["values"]);
+    site.run("import --into d.yaml --offline --set password=another").assert_refused("put the new value there first");
+}
+
+#[test]
 fn a_file_moves_to_spec_chart_in_yaml_and_in_json_and_render_shows_it() {
     let Some(site) = Site::new() else { return };
     for format in ["yaml", "json"] {

@@ -12,6 +12,7 @@ use crate::object::{base64, items};
 
 const PEM_START: &str = "-----BEGIN ";
 const PEM_END: &str = "-----END ";
+const BCRYPT_LENGTH: usize = 60;
 
 /// The earlier value of each generated one. A new place that gets the same CA as an old one must get the old CA too.
 #[derive(Default)]
@@ -60,10 +61,10 @@ impl Replacements {
     }
 
     fn text(&mut self, text: &str, twin: &str, old: Option<&str>) -> String {
-        let (own, others) = (tokens(text), tokens(twin));
-        let is_aligned = own.len() == others.len()
-            && own.iter().zip(&others).all(|(own, other)| own == other || (is_word(own) && is_word(other)));
-        let kept = if is_aligned && own.len() > 1 { self.parts(&own, &others, old) } else { self.part(text, old) };
+        let kept = match aligned(text, twin).or_else(|| aligned_by_line(text, twin)) {
+            Some((own, others)) if own.len() > 1 => self.parts(&own, &others, old),
+            _ => self.part(text, old),
+        };
         self.0.insert(base64::encode(text), base64::encode(&kept));
         kept
     }
@@ -110,13 +111,43 @@ fn counterpart<'a>(item: &Value, twin: &Value, index: usize, old: &'a Value) -> 
     }
 }
 
-/// PEM blocks, words with any base64 padding, and single other characters.
+/// The tokens of two renders, if they differ only in words.
+fn aligned<'a>(text: &'a str, twin: &'a str) -> Option<(Vec<&'a str>, Vec<&'a str>)> {
+    let (own, others) = (tokens(text), tokens(twin));
+    let is_like = |(own, other): (&&str, &&str)| own == other || (is_word(own) && is_word(other));
+    (own.len() == others.len() && own.iter().zip(&others).all(is_like)).then_some((own, others))
+}
+
+/// Where a generated part has punctuation, all that follows its line's label is one token.
+fn aligned_by_line<'a>(text: &'a str, twin: &'a str) -> Option<(Vec<&'a str>, Vec<&'a str>)> {
+    (text.split('\n').count() == twin.split('\n').count()).then_some(())?;
+    let (mut own, mut others) = (Vec::new(), Vec::new());
+    for (line, other) in text.split('\n').zip(twin.split('\n')) {
+        let (first, second) = aligned(line, other).unwrap_or_else(|| {
+            let common = line.bytes().zip(other.bytes()).take_while(|(own, other)| own == other).count();
+            let label = line.as_bytes()[..common].iter().rposition(|byte| b":= ".contains(byte)).map_or(0, |at| at + 1);
+            let with_rest = |line: &'a str| [tokens(&line[..label]), vec![&line[label..]]].concat();
+            (with_rest(line), with_rest(other))
+        });
+        own.extend(first.into_iter().chain(["\n"]));
+        others.extend(second.into_iter().chain(["\n"]));
+    }
+    own.pop().and(others.pop()).map(|_| (own, others))
+}
+
+/// The length of the bcrypt hash with which the text starts, if it does. Its dots fall anywhere.
+fn bcrypt_length(text: &str) -> Option<usize> {
+    let hash = text.get(..BCRYPT_LENGTH).filter(|hash| hash.starts_with("$2"))?;
+    hash.chars().all(|letter| is_letter(letter) || "$.".contains(letter)).then_some(BCRYPT_LENGTH)
+}
+
+/// PEM blocks, bcrypt hashes, words with any base64 padding, and single other characters.
 fn tokens(mut text: &str) -> Vec<&str> {
     let mut tokens = Vec::new();
     while let Some(first) = text.chars().next() {
         let word = text.find(|letter| !is_letter(letter)).unwrap_or(text.len());
         let padded = text[word..].trim_start_matches('=');
-        let length = match pem_length(text) {
+        let length = match pem_length(text).or_else(|| bcrypt_length(text)) {
             Some(length) => length,
             None if word == 0 => first.len_utf8(),
             None if padded.starts_with(is_letter) => word,
@@ -135,7 +166,7 @@ fn pem_length(text: &str) -> Option<usize> {
 }
 
 fn is_word(token: &str) -> bool {
-    token.starts_with(is_letter)
+    token.starts_with(is_letter) || bcrypt_length(token).is_some()
 }
 
 fn is_letter(letter: char) -> bool {

@@ -158,6 +158,14 @@ pub fn origin(newest: &ObjectId) -> String {
     format!("{}/{}", newest.namespace.as_deref().unwrap_or_default(), newest.name)
 }
 
+/// Whether two values of [`TAKEN_FROM`] name revisions of one release.
+pub fn is_same_release(first: &str, second: &str) -> bool {
+    // A record in a Secret has this prefix, and one in a ConfigMap may lack it.
+    let release =
+        |origin: &str| origin.rsplit_once(".v").map(|(release, _)| release.replace("/sh.helm.release.v1.", "/"));
+    release(first) == release(second)
+}
+
 /// The key `release` as Helm wrote it: base64, inside a Secret's own.
 fn encoded(stored: &Object) -> Option<String> {
     let text = stored.text("/data/release")?;

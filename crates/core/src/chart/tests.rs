@@ -36,6 +36,12 @@ fn what_is_generated_stays_and_what_is_around_it_changes() {
         r#"[{"k":"x"},{"k":"o"}]"#
     );
     assert_eq!(steadied("p=aa\nq=cc", "p=bb\nq=dd", "q=old"), "p=aa\nq=old");
+    assert_eq!(steadied("at: new\nkey: a!a\n", "at: new\nkey: #b b\n", "at: old\nkey: o?d\n"), "at: new\nkey: o?d\n");
+    let [first, second, old] = ["a.", "bb.", "."].map(|start| format!("$2a$10${start:x<53}"));
+    assert_eq!(
+        steadied(&format!("new:{first}"), &format!("new:{second}"), &format!("new:{old}")),
+        format!("new:{old}")
+    );
     assert_eq!(steadied(&(pem("a\na") + "\n"), &(pem("b") + "\n"), &(pem("o\nl\nd") + "\n")), pem("o\nl\nd") + "\n");
 }
 
@@ -154,4 +160,29 @@ fn a_snapshot_controller_stays_in_a_pod_that_must_not_restart() {
     let imported = crate::import::import(input, &options).unwrap();
     assert_eq!(imported.objects()[0].json()["spec"], spec);
     assert!(imported.notes[0].contains("bundled of Deployment d stays until the next upgrade"), "{:?}", imported.notes);
+}
+
+#[test]
+fn a_file_of_values_may_have_several_documents_and_its_fault_is_named_without_a_quote() {
+    assert_eq!(json!(values::read("f", b"a: {b: 1}\n---\na: {c: 2}\n").unwrap()), json!({"a": {"b": 1, "c": 2}}));
+    for (text, words) in
+        [(&b"a: b\nhunter2: c: d"[..], "f:2: invalid YAML"), (b"# caf\xe9 hunter2\n", "save the file as UTF-8")]
+    {
+        let error = values::read("f", text).unwrap_err();
+        assert!(error.contains(words) && !error.contains("hunter2"), "{error}");
+    }
+}
+
+#[test]
+fn a_password_is_masked_in_gos_json_too() {
+    let mut known = crate::object::redact::Known::default();
+    known.learn_value("Tr0ub&dor<3");
+    assert_eq!(known.text(r#"{"p":"Tr0ub\u0026dor\u003c3"}"#), r#"{"p":"<redacted>"}"#);
+}
+
+#[test]
+fn only_a_revision_of_the_same_release_replaces_a_takeover() {
+    let origin = |name: &str| format!("ns/sh.helm.release.v1.{name}");
+    assert!(release::is_same_release(&origin("disk.v9"), &origin("disk.v10")));
+    assert!(!release::is_same_release(&origin("disk.v1"), &origin("disk.v1.v1")));
 }

@@ -15,20 +15,19 @@ const LARGE: u64 = 1_000_000;
 
 pub type Values = Map<String, Value>;
 
-/// One file of values. The parser's own message can quote the file, so only its line is passed on.
+/// One file of values. As for Helm, its documents are merged.
 pub fn read(source: &str, bytes: &[u8]) -> Result<Values, String> {
-    let refuse = |error: manifest::ReadError| {
-        let rest = error.to_string().strip_prefix("values:").unwrap_or_default().to_owned();
-        let line = rest.split(':').next().and_then(|line| line.parse::<usize>().ok());
-        let place = line.map(|line| format!(" at line {line}")).unwrap_or_default();
-        format!("{source} is not one YAML document within the limits of an input{place}; correct it")
-    };
-    let (text, _) = encoding::decode(bytes).map_err(|fault| refuse(fault.of(&"values".into())))?;
-    match manifest::parse_value("values", &text).map_err(refuse)? {
-        Value::Null => Ok(Values::new()),
-        Value::Object(values) => Ok(values),
-        _ => Err(format!("{source} must be a map of values, as a chart's values.yaml is")),
+    let refuse = |error: manifest::ReadError| error.without_quotes();
+    let (text, _) = encoding::decode(bytes).map_err(|fault| refuse(fault.of(&source.into())))?;
+    let mut values = Values::new();
+    for document in manifest::parse_values(source, &text).map_err(refuse)? {
+        match document {
+            Value::Null => {}
+            Value::Object(more) => merge(&mut values, more),
+            _ => return Err(format!("{source} must be a map of values, as a chart's values.yaml is")),
+        }
     }
+    Ok(values)
 }
 
 /// Maps are merged, and anything else is replaced. A null stays, because it removes the chart's default.

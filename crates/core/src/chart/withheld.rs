@@ -86,6 +86,24 @@ impl Withheld {
         }
     }
 
+    /// Puts back each of `values` that `public` shows already.
+    pub fn disclose(&mut self, values: &Values, public: &Values) {
+        let (values, public) = (Value::Object(values.clone()), Value::Object(public.clone()));
+        for (_, pointer) in self.places().into_iter().filter(|(_, at)| values.pointer(at) == public.pointer(at)) {
+            if let Some((place, value)) = self.0.pointer_mut(&pointer).zip(values.pointer(&pointer)) {
+                place.clone_from(value);
+            }
+        }
+    }
+
+    /// The key of a withheld one among `values` for which `saved` has another value, or none if it `must_have` one.
+    pub fn contradicted(&self, values: &Values, saved: &Values, must_have: bool) -> Option<String> {
+        let saved = self.only(saved);
+        let differs =
+            |(key, value): &(String, Value)| *value != MARK && saved.get(key).map_or(must_have, |it| it != value);
+        self.only(values).into_iter().find(differs).map(|(key, _)| key)
+    }
+
     /// The values with a stand-in for each withheld one. Two renders with different `variant`s thus differ wherever a
     /// withheld value goes, as they do wherever a generated one does.
     pub fn with_stand_ins(&self, variant: char) -> Values {

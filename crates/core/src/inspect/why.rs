@@ -60,6 +60,7 @@ pub enum Pending {
 impl Report {
     /// A cause that can pass by itself is a problem only once its step has taken `patience` seconds.
     pub fn of(target: &Target, facts: &Facts, clock: &Clock, patience: u32) -> Result<Self, Pending> {
+        facts.begin_report();
         let (mut report, mut needs) = (Self::default(), BTreeSet::new());
         let mut walk = Walk::new(facts, clock);
         let mut merged: BTreeMap<_, Problem> = BTreeMap::new();

@@ -90,6 +90,24 @@ pub(super) fn is_hidden(c: char) -> bool {
 }
 
 impl ReadError {
+    /// The message for a file that may hold passwords. Causes that can quote it are given only by their kind.
+    pub(crate) fn without_quotes(&self) -> String {
+        let cause = match &*self.cause {
+            Cause::TooDeep
+            | Cause::TooManyAliases
+            | Cause::Encoding
+            | Cause::ControlCharacter
+            | Cause::CodeFence
+            | Cause::NoBreakSpace => return self.to_string(),
+            Cause::TooLarge | Cause::TooManyValues => "larger than the limit of an input".to_owned(),
+            Cause::Syntax { format, .. } => {
+                format!("invalid {format} here or just below; check its indentation, tabs and quotes")
+            }
+            _ => "not plain YAML, as with a repeated key or a template; correct it".to_owned(),
+        };
+        format!("{}: {cause}", self.origin)
+    }
+
     pub(crate) fn nameless(document: &Document) -> Self {
         let cause = Cause::Nameless(printable(document.object.kind()));
         Self { origin: document.origin.clone(), cause: Box::new(cause) }

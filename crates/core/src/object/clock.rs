@@ -55,5 +55,5 @@ pub(crate) fn seconds(timestamp: &Value) -> Option<i64> {
 pub(crate) fn span(seconds: i64) -> String {
     let units = [(86_400, "days"), (3600, "hours"), (60, "minutes")];
     let (size, unit) = units.into_iter().find(|(size, _)| seconds >= 2 * size).unwrap_or((1, "seconds"));
-    format!("{} {unit}", seconds.max(0) / size)
+    format!("{} {}", seconds.max(0) / size, if seconds == 1 { "second" } else { unit })
 }

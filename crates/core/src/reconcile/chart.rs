@@ -106,7 +106,7 @@ pub fn conclude(
 ) -> Step<(StoredRender, Arc<Revision>)> {
     let (key, selection) = (facts.hash_key()?, &rendered.selection);
     let earlier = earlier(request, state, selection, facts)?;
-    let mut objects = selection.steadied(&earlier.iter().map(|(object, _)| *object).collect::<Vec<_>>());
+    let mut objects = selection.steadied(&with_dropped_keys(&earlier).iter().collect::<Vec<_>>());
     let (mut given, mut notes) = (BTreeMap::new(), remarks(rendered));
     for (index, secret) in objects.iter_mut().enumerate().filter(|(_, object)| object.is("", "Secret")) {
         let old = earlier.iter().find(|(old, _)| old.id() == secret.id());
@@ -170,7 +170,8 @@ pub fn settle(request: &Request, state: &mut State, admitted: Option<&Revision>)
     Decision::new(notes.map(|note| Problem::new(Reason::ChartDiffers, note)).collect())
 }
 
-/// The objects whose values a new render keeps: those of the render in effect, of other accepted ones, or live ones.
+/// The objects whose values a new render keeps: those of the render in effect and then of other accepted ones, or else
+/// live ones.
 fn earlier<'a>(
     request: &Request,
     state: &'a State,
@@ -185,20 +186,44 @@ fn earlier<'a>(
         return Ok(Vec::new());
     }
     let (generated, mut found) = (selection.generated(), Vec::new());
-    'objects: for object in selection.objects.iter().filter(|it| it.is("", "Secret") || generated.contains(&it.id())) {
+    for object in selection.objects.iter().filter(|it| it.is("", "Secret") || generated.contains(&it.id())) {
         let id = object.id();
+        let before = found.len();
         for render in &renders {
-            let stored = facts.revision(Some(&render.revision))?.into_iter().flat_map(|revision| &revision.objects);
-            if let Some(old) = stored.into_iter().find(|old| old.id() == id) {
-                found.push((old, Some(&render.given)));
-                continue 'objects;
-            }
+            let mut stored = facts.revision(Some(&render.revision))?.into_iter().flat_map(|revision| &revision.objects);
+            found.extend(stored.find(|old| old.id() == id).map(|old| (old, Some(&render.given))));
+        }
+        if found.len() > before {
+            continue;
         }
         let is_ours =
             |live: &&Object| request.settings.adopt || request.owner.claim(live, state.uid(&id)) == Ownership::Ours;
         found.extend(facts.get(object.api_version(), &id)?.filter(is_ours).map(|live| (live, None)));
     }
     Ok(found)
+}
+
+/// The first of each object. A Secret also has the keys that only its other versions have, since a key that a downgrade
+/// has dropped must come back with its value.
+fn with_dropped_keys(earlier: &[Earlier<'_>]) -> Vec<Object> {
+    let mut objects: Vec<Object> = Vec::new();
+    for (old, _) in earlier {
+        let Some(first) = objects.iter_mut().find(|first| first.id() == old.id()) else {
+            objects.push((*old).clone());
+            continue;
+        };
+        for (key, value) in old.json()["data"].as_object().filter(|_| old.is("", "Secret")).into_iter().flatten() {
+            if first.json()["data"].get(key).is_none() {
+                set(child(first.json_mut(), "data"), key, value.clone());
+            }
+        }
+    }
+    objects
+}
+
+/// The ids under which the objects of all stored renders are kept.
+pub fn revisions(state: &State) -> Vec<String> {
+    state.chart.renders.iter().map(|render| render.revision.clone()).collect()
 }
 
 /// Records in `given` what the chart gives for each key. Returns the keys that keep another value than that.

@@ -51,8 +51,7 @@ impl<'a> Diagnosis<'a> {
         for read in reads {
             self.requests += 1;
             if self.target.is_one_object() && self.requests > REQUESTS {
-                self.facts
-                    .answered(&read, Some(&format!("one object gets {REQUESTS} requests; ask about its namespace")));
+                self.facts.skip(&read, &format!("one object gets {REQUESTS} requests; ask about its namespace"));
             } else if let Read::List(listing) = &read {
                 let listed = self.list(listing).await;
                 self.record(&read, listed)?;

@@ -35,7 +35,7 @@ impl Helm {
         let chart = read.map_err(|error| error.to_string()).flatten().map_err(fail)?;
         location.check_version(&chart.contents.version)?;
         check_digest(location, expected, &chart.digest, field)?;
-        if expected.is_none() && self.index_contradicts(&chart.digest) {
+        if expected.is_none() && self.index_contradicts(&chart) {
             return Err(unavailable(format!(
                 "{location} has the digest {}, and the repository's index lists another; if you trust it, set {field} to \
                  that digest",
@@ -126,17 +126,48 @@ impl Helm {
         self.home().join(format!("repository/{ALIAS}-index.yaml"))
     }
 
-    /// Whether the index has digests, and this is not among them. Helm does not look.
-    fn index_contradicts(&self, digest: &str) -> bool {
-        let (hex, mut has_digests) = (digest.trim_start_matches("sha256:"), false);
-        for line in
-            File::open(self.index()).into_iter().flat_map(|file| BufReader::new(file).lines().map_while(Result::ok))
+    /// Whether the index gives another digest for this chart. Helm does not look.
+    fn index_contradicts(&self, chart: &Chart) -> bool {
+        let lines =
+            File::open(self.index()).into_iter().flat_map(|file| BufReader::new(file).lines().map_while(Result::ok));
+        let listed = listed_digests(lines, &chart.contents.name, &chart.contents.version);
+        !listed.is_empty() && !listed.iter().any(|hex| chart.digest.ends_with(hex.trim_start_matches("sha256:")))
+    }
+}
+
+/// The digests of an index's entries for one version. An index can have 100 MB, so it is read by lines and not parsed.
+fn listed_digests(lines: impl Iterator<Item = String>, name: &str, version: &str) -> Vec<String> {
+    let (mut digests, mut entry, mut margin) = (Vec::new(), [const { None::<String> }; 3], None);
+    for line in lines.map(Some).chain([None]) {
+        let text = line.as_deref().unwrap_or_default();
+        let indent = text.len() - text.trim_start().len();
+        let starts_entry = text.trim_start().starts_with("- ") && *margin.get_or_insert(indent) == indent;
+        if (starts_entry || line.is_none())
+            && let [Some(own), Some(number), Some(digest)] = std::mem::take(&mut entry)
+            && (own == name && number == version && !digest.is_empty())
         {
-            if line.contains(hex) {
-                return false;
-            }
-            has_digests |= line.trim_start_matches([' ', '-']).starts_with("digest:");
+            digests.push(digest);
         }
-        has_digests
+        let field = margin.and_then(|margin| text.get(margin + 2..)?.split_once(": "));
+        if let Some((key, value)) = field
+            && let Some(place) = ["name", "version", "digest"].iter().position(|it| *it == key)
+        {
+            entry[place] = Some(value.trim().trim_matches(['"', '\'']).to_owned());
+        }
+    }
+    digests
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_digest_of_the_charts_own_entry_counts() {
+        let index = "entries:\n  disk:\n  - dependencies:\n    - name: other\n      version: 1.0.0\n    digest: aa\n    \
+                     name: disk\n    version: \"2.0.0\"\n  - name: disk\n    version: 1.0.0\n  other:\n  - digest: bb\n    \
+                     name: other\n    version: 1.0.0\ngenerated: now";
+        let listed = |name, version| listed_digests(index.lines().map(Into::into), name, version).concat();
+        assert_eq!([listed("disk", "2.0.0"), listed("disk", "1.0.0"), listed("other", "1.0.0")], ["aa", "", "bb"]);
     }
 }

@@ -60,6 +60,13 @@ pub(super) async fn objects(
 ) -> Result<Arc<Revision>, Failure> {
     let order = run.ask(|request, state, facts| chart::order(request, state, spec, facts)).await??;
     order.inputs.secret.iter().for_each(|value| run.report.findings.secret.learn_value(value));
+    if run.request.mode == Mode::Plan {
+        // A plan shows the live objects too, which may hold the values of an earlier render.
+        for id in chart::revisions(run.state()) {
+            let revision = run.ask(|_, _, facts| Ok(facts.revision(Some(&id))?.cloned())).await?;
+            revision.inspect(|revision| revision.teach(&mut run.report.findings.secret));
+        }
+    }
     for render in chart::stored(run.state(), &order) {
         if run.cluster.still_serves(&render.apis).await?
             && let Some(revision) = run.ask(|_, _, facts| Ok(facts.revision(Some(&render.revision))?.cloned())).await?

@@ -91,6 +91,8 @@ fn a_user_of_one_namespace_is_told_what_is_out_of_sight(site: &Site<'_>) {
         );
         assert_says(&report["unread"].to_string(), &["persistentvolumes", "nodes"]);
     }
+    let typo = site.world.csikeeper(&["why", "-n", "typo"]);
+    assert_eq!(typo.status.code(), Some(2));
     for (arguments, words) in
         [(&["node/node1"][..], "cannot look: nodes"), (&["pod/absent"], "Pod login/absent does not exist")]
     {

@@ -6,6 +6,7 @@ mod read;
 mod saved;
 mod trim;
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
@@ -47,6 +48,10 @@ pub struct Facts {
     /// How many of those were of a few objects, by collection.
     narrow_reads: BTreeMap<String, usize>,
     logs: BTreeMap<String, String>,
+    /// The refusals that the last report has met, by resource.
+    met: RefCell<BTreeMap<String, Unread>>,
+    /// The keys of the reads that were not even sent.
+    skipped: BTreeSet<String>,
     /// The values of the Secrets that have been read. They are only ever used to mask.
     secrets: Known,
 }
@@ -85,14 +90,37 @@ impl Facts {
         self.logs.insert(log.path(), text);
     }
 
-    /// What was refused, once for each resource.
+    /// Records that a read will not be sent, and why.
+    pub fn skip(&mut self, read: &Read, reason: &str) {
+        self.answered(read, Some(reason));
+        self.skipped.insert(read.key());
+    }
+
+    /// What the last report could not read, once for each resource.
     pub fn unread(&self) -> Vec<Unread> {
-        let by_resource: BTreeMap<_, _> = self.answers.values().flatten().map(|it| (&it.resource, it)).collect();
-        by_resource.into_values().cloned().collect()
+        self.met.borrow().values().cloned().collect()
+    }
+
+    /// The Secrets that have been read, and those that any volume or snapshot names. A driver may repeat their values.
+    pub fn named_secrets(&self) -> BTreeSet<ObjectId> {
+        let objects = self.places.values().filter_map(|place| self.at(*place));
+        objects.flat_map(|object| super::rules::secrets_of(&object)).collect()
+    }
+
+    pub(super) fn begin_report(&self) {
+        self.met.take();
+    }
+
+    pub(super) fn is_skipped(&self, secret: &ObjectId) -> bool {
+        self.skipped.contains(&Read::Object(&kind::SECRET, secret.clone()).key())
+    }
+
+    pub(super) fn has_any_in(&self, namespace: &str) -> bool {
+        self.places.keys().any(|id| id.namespace.as_deref() == Some(namespace))
     }
 
     /// Whether the server has refused this read.
-    pub fn is_refused(&self, read: &Read) -> bool {
+    fn is_refused(&self, read: &Read) -> bool {
         self.answers.get(&read.key()).is_some_and(Option::is_some)
     }
 
@@ -196,6 +224,14 @@ impl Facts {
         self.find(listing.with_field("involvedObject.uid", uid), uid)
     }
 
+    /// The events which say that the kubelet has begun to pull an image for a pod.
+    pub(super) fn pulls_for(&self, pod: &Object) -> Step<Vec<Object>> {
+        let uid = pod.uid().unwrap_or_default();
+        let mut listing = Listing::of(&kind::EVENT, pod.namespace()).with_field("involvedObject.uid", uid);
+        listing.is_of_pulls = true;
+        self.find(listing, &format!("pulls for {uid}"))
+    }
+
     pub(super) fn log(&self, log: &Log) -> Step<&str> {
         self.require(Read::Log(log.clone()))?;
         Ok(self.logs.get(&log.path()).map_or("", String::as_str))
@@ -209,7 +245,10 @@ impl Facts {
         }
         match self.answers.get(&read.key()) {
             Some(None) => Ok(()),
-            Some(Some(_)) => Err(Stop::Unseen),
+            Some(Some(unread)) => {
+                self.met.borrow_mut().entry(unread.resource.clone()).or_insert_with(|| unread.clone());
+                Err(Stop::Unseen)
+            }
             None => Err(Stop::Need(Box::new(read))),
         }
     }
@@ -282,6 +321,7 @@ fn relations(object: &Object) -> Vec<String> {
         "PersistentVolume" if text("/status/phase") != "Bound" => {
             vec![format!("free in {}", super::rules::class_of(object).unwrap_or_default())]
         }
+        "Event" if text("/reason") == "Pulling" => vec![format!("pulls for {}", text("/involvedObject/uid"))],
         "Event" => vec![text("/involvedObject/uid").to_owned()],
         _ => Vec::new(),
     }

@@ -70,9 +70,7 @@ pub(super) fn add_warning(walk: &Walk<'_>, problem: &mut Problem) -> Step {
     if problem.certainty != Certainty::Reported
         && let Some(warning) = warnings(walk.facts, &object)?.first()
     {
-        // The driver's own words may repeat a Secret, which is not known here.
-        let quoted = warning.quoted();
-        problem.evidence.push(quoted.split(" desc = ").next().unwrap_or_default().to_owned());
+        problem.evidence.push(without_drivers_words(&warning.quoted()));
     }
     Ok(())
 }
@@ -82,6 +80,9 @@ pub(super) fn complete(problems: &mut [Problem], facts: &Facts) -> BTreeSet<Read
     let (mut needs, mut logs) = (BTreeSet::new(), 0..WITH_LOGS);
     for problem in problems {
         if let Some(witness) = problem.witness.take() {
+            if witness.secrets.iter().any(|secret| facts.is_skipped(secret)) {
+                problem.evidence = problem.evidence.iter().map(|text| without_drivers_words(text)).collect();
+            }
             match lines(&witness, facts, witness.log.is_some() && logs.next().is_some()) {
                 Ok(lines) => problem.evidence.extend(lines),
                 Err(Stop::Need(read)) => drop(needs.insert(*read)),
@@ -119,6 +120,11 @@ fn lines(witness: &Witness, facts: &Facts, wants_log: bool) -> Step<Vec<String>>
     let mut lines: Vec<String> = found.take(LOG_LINES).map(quote).collect();
     lines.reverse();
     Ok(lines)
+}
+
+/// They may repeat a Secret that has not been read.
+fn without_drivers_words(quote: &str) -> String {
+    quote.split(" desc = ").next().unwrap_or_default().to_owned()
 }
 
 /// So that the volume `pv1` is not found in `pv10`.

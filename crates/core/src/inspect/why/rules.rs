@@ -29,6 +29,7 @@ pub(super) use self::controller::Sidecar;
 pub(super) use self::deletion::claim_of;
 pub(super) use self::driver::Driver;
 pub(super) use self::pods::has_volumes;
+pub(super) use self::secrets::all_of as secrets_of;
 use super::problem::kubectl;
 use super::walk::{Step, Walk};
 use super::{Cause, Problem};

@@ -86,7 +86,15 @@ pub(super) fn of(target: &Target, facts: &Facts) -> Result<Vec<ObjectId>, Pendin
             Ok(None) => return Err(Pending::Absent),
             found => found.and_then(|found| found.map_or(Ok(Vec::new()), |object| around(&object, facts))),
         },
-        Target::Namespace(_) | Target::Cluster => everything(target, facts),
+        Target::Namespace(name) => match everything(target, facts) {
+            // An empty answer is also what a mistyped name gives.
+            Ok(none) if !facts.has_any_in(name) => match if_seen(facts.get(&kind::NAMESPACE, None, name)) {
+                Ok(Some(None)) => return Err(Pending::Absent),
+                found => found.map(|_| none),
+            },
+            starts => starts,
+        },
+        Target::Cluster => everything(target, facts),
     };
     starts.map_err(|stop| if let Stop::Need(read) = stop { Pending::Reads(vec![*read]) } else { Pending::Unreadable })
 }

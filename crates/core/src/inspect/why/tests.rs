@@ -288,6 +288,16 @@ fn a_secrets_value_is_masked_and_without_the_secret_no_log_is_quoted() {
     assert_eq!(answer.report.problems[0].evidence, expected);
     let saved = answer.facts.save(NOW, &Known::default(), true);
     assert!(!["hunter22", &base64::encode("hunter22"), "=other"].iter().any(|value| saved.contains(value)), "{saved}");
+    scene.change(&json!({"Node n1": null, "PersistentVolume pv": {"spec": {"csi": {"controllerPublishSecretRef": {"name": "key", "namespace": "shop"}}}}}));
+    let mut detaching = Scene(scene.0.clone());
+    let status = json!({"detachError": {"message": "hunter22 is wrong"}});
+    detaching.change(
+        &json!({"VolumeAttachment va": {"metadata": {"deletionTimestamp": "1970-01-01T00:10:00Z"}, "status": status}}),
+    );
+    let gone = detaching.ask(&target("VolumeAttachment va"));
+    assert_eq!(gone.report.problems[0].evidence, ["VolumeAttachment va: <redacted> is wrong"]);
+    assert_eq!(Vec::from_iter(gone.facts.named_secrets()), [identify("Secret shop/key").1]);
+
     let blind =
         scene.ask_as(&target("Pod shop/db"), |read| !matches!(read, Read::Object(kind, _) if kind.name == "Secret"));
     assert_eq!(blind.report.problems[0].evidence.len(), 1);

@@ -8,6 +8,7 @@ use super::facts::{Facts, Read};
 use super::problem::{Link, LinkState, Problem};
 use super::rules::{Driver, Sidecar};
 use crate::object::Clock;
+use crate::object::clock::seconds;
 use crate::{Object, ObjectId};
 
 pub(super) type Step<T = ()> = Result<T, Stop>;
@@ -71,7 +72,9 @@ impl<'a> Walk<'a> {
         let id = object.id();
         self.chain.retain(|link| link.object != id);
         self.chain.push(Link { object: id, state: LinkState::Stuck, detail: detail.into() });
-        self.since = self.since.into_iter().chain(since).min();
+        // An object that has only just been created has had no time, however long others have waited for it.
+        let created = since.and(seconds(&object.json()["metadata"]["creationTimestamp"]));
+        self.since = self.since.into_iter().chain(since).min().max(created);
     }
 
     /// Whether the walk has come by this object as a stuck one, so that following it again would be a cycle.

@@ -76,7 +76,10 @@ impl Known {
         for value in lines.map(str::trim).filter(|value| value.len() >= SHORTEST) {
             let quoted = json!(value).to_string();
             self.insert(value);
-            self.insert(&quoted[1..quoted.len() - 1]);
+            let quoted = &quoted[1..quoted.len() - 1];
+            self.insert(quoted);
+            // Go's JSON escapes these too.
+            self.insert(&quoted.replace('&', "\\u0026").replace('<', "\\u003c").replace('>', "\\u003e"));
         }
     }
 

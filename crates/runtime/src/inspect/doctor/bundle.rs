@@ -35,7 +35,15 @@ impl Examination {
         let (api, facts) = (&self.reader.api, &self.reader.facts);
         let mut collector =
             Collector { api, archive, known: Known::default(), objects: BTreeMap::new(), omissions: Vec::new() };
-        let sees_secrets = collector.learn(facts.secrets()).await? && facts.knows(&[kind::SECRET]);
+        // With no patience, young faults are followed to their end too. Only the facts are kept, for `why --from`.
+        let mut diagnosis = Diagnosis::new(api, &Target::Cluster);
+        drop(diagnosis.report(0).await.map_err(fatal)?);
+        diagnosis.read(Target::listings_for_bundle()).await.map_err(fatal)?;
+        let mut secrets = diagnosis.facts.named_secrets();
+        secrets.extend(facts.secrets().cloned());
+        let sees_secrets = collector.learn(secrets.iter()).await? && facts.knows(&[kind::SECRET]);
+        let saved = diagnosis.facts.save(diagnosis.clock.now(), &collector.known, sees_secrets);
+        collector.archive.add(why::BUNDLE_FILE, &saved)?;
 
         let mut scope = bundle::Scope::of(facts);
         for kind in bundle::LISTED {
@@ -54,7 +62,7 @@ impl Examination {
             let omission = "logs: the drivers' Secrets cannot be read, so their values could not be masked there";
             collector.omissions.push(omission.to_owned());
         }
-        collector.diagnosis(sees_secrets).await?;
+
         collector.finish(&self.report)
     }
 }
@@ -125,16 +133,6 @@ impl Collector<'_> {
             }
         }
         Ok(())
-    }
-
-    /// What `why --from` needs. The report itself is dropped, since making it has gathered the facts.
-    async fn diagnosis(&mut self, with_logs: bool) -> Result<(), Error> {
-        let mut diagnosis = Diagnosis::new(self.api, &Target::Cluster);
-        // With no patience, young faults are followed to their end too.
-        drop(diagnosis.report(0).await.map_err(fatal)?);
-        diagnosis.read(Target::listings_for_bundle()).await.map_err(fatal)?;
-        let text = diagnosis.facts.save(diagnosis.clock.now(), &self.known, with_logs);
-        Ok(self.archive.add(why::BUNDLE_FILE, &text)?)
     }
 
     fn finish(self, report: &Report) -> Result<Vec<String>, Error> {

@@ -24,17 +24,20 @@ pub struct Listing {
     pub namespace: Option<String>,
     pub labels: String,
     field: Option<String>,
+    /// Whether it is of the events that tell of an image pull, and not of the warnings.
+    pub(super) is_of_pulls: bool,
 }
 
 impl Listing {
     pub fn of(kind: &'static Kind, namespace: Option<&str>) -> Self {
         let namespace = namespace.filter(|_| kind.namespaced).map(Into::into);
-        Self { kind, namespace, labels: String::new(), field: None }
+        Self { kind, namespace, labels: String::new(), field: None, is_of_pulls: false }
     }
 
     /// The field selector. It always leaves out what no rule reads.
     pub fn fields(&self) -> String {
         let always = match &*self.kind.name {
+            "Event" if self.is_of_pulls => Some("reason=Pulling"),
             "Event" => Some("type=Warning"),
             "Lease" => Some("metadata.namespace!=kube-node-lease"),
             _ => None,
@@ -76,7 +79,8 @@ impl Read {
             Self::List(listing) => (listing.kind, &listing.namespace),
             Self::Object(..) | Self::Log(_) => return None,
         };
-        Some(Listing::of(kind, namespace.as_deref().filter(|_| near)).into())
+        let is_of_pulls = matches!(self, Self::List(listing) if listing.is_of_pulls);
+        Some(Listing { is_of_pulls, ..Listing::of(kind, namespace.as_deref().filter(|_| near)) }.into())
     }
 }
 

@@ -28,6 +28,7 @@ const VOLUME: &str = "spec.capacity spec.accessModes spec.claimRef spec.storageC
 const NODE: &str = "spec.taints spec.unschedulable status.conditions.type status.conditions.status \
     status.conditions.lastTransitionTime";
 const APPLICATION: &str = "spec.selector spec.replicas spec.ordinals spec.podManagementPolicy \
+    spec.persistentVolumeClaimRetentionPolicy \
     spec.volumeClaimTemplates.metadata.name spec.volumeClaimTemplates.spec status";
 const CLASS: &str = "provisioner driver volumeBindingMode allowedTopologies parameters";
 const EVENT: &str = "involvedObject.uid reason message firstTimestamp lastTimestamp eventTime series";

@@ -7,6 +7,7 @@ use sha2::{Digest as _, Sha256};
 
 use super::super::facts::owner_of;
 use super::super::problem::{kubectl, kubectl_patch};
+use super::super::quotation::Witness;
 use super::super::walk::{Step, Stop, Walk, if_seen, unless_unseen};
 use super::mounting::Mount;
 use super::placing::Nodes;
@@ -55,7 +56,14 @@ pub(super) fn attachment(walk: &mut Walk<'_>, attachment: &Object) -> Step {
     let secret = volume.as_ref().and_then(|volume| secrets::of_volume(volume, "controllerPublishSecretRef"));
     unless_unseen(driver::is_installed(walk, driver, &origin))?;
     unless_unseen(controller::works(walk, driver, Role::Attacher, Some(&CSI_DRIVER.id(None, driver))))?;
-    unless_unseen(node_exists(walk, attachment, step.error))?;
+    let quoting = |problem: Problem| {
+        let witness = Witness { secrets: secret.iter().cloned().collect(), ..Witness::default() };
+        let evidence = step.error.map(|error| format!("{}: {error}", attachment.id()));
+        Problem { witness: Some(witness), ..problem }.with_evidence(evidence)
+    };
+    if let Some(gone) = if_seen(node_gone(walk, attachment))?.flatten() {
+        return quoting(gone).found();
+    }
     if !step.is_detaching {
         // The attacher needs the node's id, which the plugin gives when it registers.
         unless_unseen(node::is_up(walk, node))?;
@@ -67,10 +75,7 @@ pub(super) fn attachment(walk: &mut Walk<'_>, attachment: &Object) -> Step {
         let message = format!("Node {node} can attach no more volumes of {driver}.");
         let remedy = "Move pods with volumes to other nodes. The scheduler took this one to have room, so lower the \
                       driver's limit of volumes for each node.";
-        return Problem::new(Cause::AttachLimit, NODE.id(None, node), message, remedy)
-            .with_evidence([format!("{}: {error}", attachment.id())])
-            .lasting(true)
-            .found();
+        return quoting(Problem::new(Cause::AttachLimit, NODE.id(None, node), message, remedy)).lasting(true).found();
     }
     let words = [name, volume.as_ref().map_or("", |volume| text(volume, "/spec/csi/volumeHandle"))];
     let verb = format!("{} {name}, as asked by", if step.is_detaching { "detach" } else { "attach" });
@@ -78,11 +83,13 @@ pub(super) fn attachment(walk: &mut Walk<'_>, attachment: &Object) -> Step {
     refusal::of(walk, attachment, &verb, &said, Speaker::Controller(driver, Role::Attacher), &words, secret)
 }
 
-/// It is a problem if a pod on another node has the mount's claim.
-pub(super) fn held_by_pod(walk: &mut Walk<'_>, node: &str, mount: &Mount) -> Step {
+/// It is a problem if a pod on another node has the mount's claim. `attached` is that node, if it is known.
+pub(super) fn held_by_pod(walk: &mut Walk<'_>, node: &str, mount: &Mount, attached: Option<&str>) -> Step {
     let Some(claim) = &mount.claim else { return Ok(()) };
-    let is_holder =
-        |pod: &Object| pods::node_of(pod) != Some(node) && (pod.is_terminating() || !pods::is_unfinished(pod));
+    let is_holder = |pod: &Object| match attached {
+        Some(_) => pods::node_of(pod) == attached,
+        None => pods::node_of(pod) != Some(node) && (pod.is_terminating() || !pods::is_unfinished(pod)),
+    };
     let Some(holder) = claims::users(walk, &claim.id())?.into_iter().find(is_holder) else { return Ok(()) };
     if holder.is_terminating() {
         return deletion::pod(walk, &holder);
@@ -101,7 +108,9 @@ pub(super) fn held_by_pod(walk: &mut Walk<'_>, node: &str, mount: &Mount) -> Ste
                 kubectl_patch(&owner, &patch)
             )
         }
-        None => format!("Run both pods on one node, or if that pod may stop, run {}.", claims::stop_command(&holder)),
+        None => {
+            format!("Run both pods on one node, or if that pod may stop, run {}.", claims::stop_command(walk, &holder)?)
+        }
     };
     Problem::new(Cause::AttachedElsewhere, holder.id(), message, remedy).found()
 }
@@ -142,16 +151,16 @@ fn can_detach(walk: &mut Walk<'_>, unneeded: &Object) -> Step {
         return unless_unseen(attachment(walk, unneeded));
     }
     let node = text(unneeded, "/spec/nodeName");
-    unless_unseen(node_exists(walk, unneeded, None))?;
+    if_seen(node_gone(walk, unneeded))?.flatten().map_or(Ok(()), Problem::found)?;
     unless_unseen(node::is_up(walk, node))?;
     // The node reports the volume as in use until its plugin has unstaged it.
     unless_unseen(node::has_plugin(walk, text(unneeded, "/spec/attacher"), node))
 }
 
 fn elsewhere(walk: &mut Walk<'_>, node: &str, mount: &Mount, other: &Object) -> Step {
-    unless_unseen(held_by_pod(walk, node, mount))?;
-    can_detach(walk, other)?;
     let there = text(other, "/spec/nodeName");
+    unless_unseen(held_by_pod(walk, node, mount, Some(there)))?;
+    can_detach(walk, other)?;
     let message = format!("The volume {} attaches to one node only, and is still attached to {there}.", mount.name);
     let remedy = format!(
         "No running pod has it there. See which pod waits for it with {}, and read that kubelet's log for an unmount \
@@ -161,17 +170,16 @@ fn elsewhere(walk: &mut Walk<'_>, node: &str, mount: &Mount, other: &Object) -> 
     Problem::new(Cause::AttachedElsewhere, other.id(), message, remedy).lasting(false).found()
 }
 
-fn node_exists(walk: &Walk<'_>, attachment: &Object, error: Option<&str>) -> Step {
+fn node_gone(walk: &Walk<'_>, attachment: &Object) -> Step<Option<Problem>> {
     let node = text(attachment, "/spec/nodeName");
     if walk.facts.node(node)?.is_some() {
-        return Ok(());
+        return Ok(None);
     }
     let volume = text(attachment, "/spec/source/persistentVolumeName");
     let message = format!("The volume {volume} still has an attachment to {node}, which is no longer a node.");
     let remedy = "Kubernetes asks the driver to detach it within six minutes. If that fails, make sure that the machine \
                   is gone, since two writers would corrupt the volume, and detach the disk in the storage system.";
-    let evidence = error.map(|error| format!("{}: {error}", attachment.id()));
-    Problem::new(Cause::NodeGone, attachment.id(), message, remedy).with_evidence(evidence).found()
+    Ok(Some(Problem::new(Cause::NodeGone, attachment.id(), message, remedy)))
 }
 
 fn limit(walk: &Walk<'_>, node: &str, driver: &str) -> Step<Option<usize>> {

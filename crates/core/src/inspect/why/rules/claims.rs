@@ -76,15 +76,37 @@ pub(super) fn users(walk: &Walk<'_>, claim: &ObjectId) -> Step<Vec<Object>> {
     Ok(users)
 }
 
-/// How to stop a pod so that it stays stopped.
-pub(super) fn stop_command(pod: &Object) -> String {
-    match super::super::facts::owner_of(pod) {
+/// How to stop a pod so that it stays stopped, with what that would destroy.
+pub(super) fn stop_command(walk: &Walk<'_>, pod: &Object) -> Step<String> {
+    let command = match super::super::facts::owner_of(pod) {
         Some(owner) if kind::JOB.is_of(&owner) => kubectl("delete", &owner, ""),
         Some(owner) if !kind::DAEMON_SET.is_of(&owner) => {
-            format!("{}, which stops all of its pods", kubectl("scale", &owner, "--replicas=0"))
+            let scale = format!("{}, which stops all of its pods", kubectl("scale", &owner, "--replicas=0"));
+            if kind::STATEFUL_SET.is_of(&owner) && !keeps_claims(walk, &owner)? {
+                let policy = json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenScaled": "Retain"}}});
+                let retain = kubectl_patch(&owner, &policy);
+                format!(
+                    "{retain}, since scaling down could otherwise delete its claims and their data, and only then {scale}"
+                )
+            } else {
+                scale
+            }
         }
         _ => kubectl("delete", &pod.id(), ""),
-    }
+    };
+    let loss = if has_ephemeral(pod) { "; the data of its ephemeral volumes goes with the pod" } else { "" };
+    Ok(command + loss)
+}
+
+fn has_ephemeral(pod: &Object) -> bool {
+    pod.items("/spec/volumes").iter().any(|volume| volume["ephemeral"].is_object())
+}
+
+/// Whether a StatefulSet is seen to keep the claims of the pods that it scales away.
+fn keeps_claims(walk: &Walk<'_>, id: &ObjectId) -> Step<bool> {
+    let set = if_seen(walk.facts.get(&kind::STATEFUL_SET, id.namespace.as_deref(), &id.name))?;
+    let deletes = |set: &Object| text(set, "/spec/persistentVolumeClaimRetentionPolicy/whenScaled") == "Delete";
+    Ok(set.is_some_and(|set| !set.as_ref().is_some_and(deletes)))
 }
 
 /// The command that keeps a volume's data when its claim goes.
@@ -106,7 +128,7 @@ fn terminating<T>(pod: &Object, claim: &Object) -> Step<T> {
     let keep = claim.text("/spec/volumeName").map(|volume| {
         format!(
             "Its data may be deleted with it. To keep the data, first run {}, and give the new claim `volumeName: \
-             {volume}`. ",
+             {volume}`; `why` then gives the command that hands the volume to it. ",
             retain_command(volume)
         )
     });
@@ -149,6 +171,6 @@ fn taken(walk: &mut Walk<'_>, pod: &Object, claim: &Object) -> Step {
     }
     unless_unseen(super::node::is_up(walk, pods::node_of(&holder).unwrap_or_default()))?;
     let message = format!("{} is ReadWriteOncePod, and {} has it.", claim.id(), holder.id());
-    let remedy = format!("If that pod may stop, run {}.", stop_command(&holder));
+    let remedy = format!("If that pod may stop, run {}.", stop_command(walk, &holder)?);
     Problem::new(Cause::SinglePodClaimTaken, holder.id(), message, remedy).found()
 }

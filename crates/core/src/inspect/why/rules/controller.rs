@@ -125,16 +125,14 @@ fn of_workload(walk: &Walk<'_>, driver: &str, role: Role, workload: &Object, lea
     let pods = walk.facts.pods_of(workload, None)?.into_iter().filter_map(|pod| Some((PodView::of(pod.json())?, pod)));
     let mut pods: Vec<(PodView, Object)> = pods.filter(|(view, _)| view.deadline.is_none()).collect();
     let holder = lease.and_then(|lease| lease.text("/spec/holderIdentity")).unwrap_or_default();
-    pods.sort_by_key(|(view, _)| {
-        (matches!(view.verdict(walk.clock), Verdict::Failing(..)), !holder.contains(&view.name))
-    });
+    pods.sort_by_key(|(view, pod)| (fault(walk, workload, role, pod, view).is_some(), !holder.contains(&view.name)));
     let describe = format!("See what stops it with {}.", kubectl("describe", &id, ""));
     let Some((view, pod)) = pods.first() else {
         let message = format!("{what} does not run: {id} has no pod.");
         let refusal = crate::model::live_workload::WorkloadView::of(workload.json()).and_then(|it| it.cannot_create);
         return Problem::new(cause, id, message, describe).lasting(refusal.is_some()).with_evidence(refusal).found();
     };
-    if let Verdict::Failing(_, detail) = view.verdict(walk.clock) {
+    if let Some(detail) = fault(walk, workload, role, pod, view) {
         let message = format!("{what} does not run: {} {detail}.", pod.id());
         return Problem { object: id, ..refusal::of_pod(cause, message, workload, pod, view) }.found();
     }
@@ -148,6 +146,16 @@ fn of_workload(walk: &Walk<'_>, driver: &str, role: Role, workload: &Object, lea
         return Problem::new(cause, id, message, remedy).found();
     }
     Ok(Sidecar::Running(id, pod.id()))
+}
+
+/// What is wrong with a pod, unless that is only another sidecar, beside which this role's goes on working.
+fn fault(walk: &Walk<'_>, workload: &Object, role: Role, pod: &Object, view: &PodView) -> Option<String> {
+    let Verdict::Failing(_, detail) = view.verdict(walk.clock) else { return None };
+    let role_of = |name: &str| sidecars::of(workload).find(|it| it.container.name() == name).map(|it| it.role);
+    let is_anothers = view.culprit.as_ref().and_then(|(name, _)| role_of(name)).is_some_and(|other| other != role);
+    let mut statuses = pod.items("/status/containerStatuses").iter();
+    let runs = statuses.any(|it| it["ready"] == true && it["name"].as_str().and_then(role_of) == Some(role));
+    (!(is_anothers && runs)).then_some(detail)
 }
 
 fn has_rights(walk: &Walk<'_>, workload: &Object, role: Role) -> Step {

@@ -89,8 +89,9 @@ pub(super) fn claim(walk: &mut Walk<'_>, claim: &Object) -> Step {
     if has(claim, FINALIZERS, "kubernetes.io/pvc-protection") {
         let mut holders = walk.facts.pods_using(&claim.id())?;
         holders.retain(|pod| pods::node_of(pod).is_some());
-        if let Some(holder) = holders.iter().find(|holder| !holder.is_terminating()) {
-            return in_use(claim, holder, holders.len());
+        let staying: Vec<&Object> = holders.iter().filter(|holder| !holder.is_terminating()).collect();
+        if let Some(holder) = staying.iter().min_by_key(|holder| pods::has_ended(holder)) {
+            return in_use(walk, claim, holder, &staying);
         } else if let Some(leaving) = holders.first() {
             return pod(walk, leaving);
         }
@@ -121,7 +122,7 @@ pub(super) fn volume(walk: &mut Walk<'_>, volume: &Object) -> Step {
         return attaching::left_behind(walk, volume, &attachment);
     }
     let (name, id) = (driver::of_volume(volume).unwrap_or_default(), volume.id());
-    let secret = secrets::annotated(volume, "volume.kubernetes.io/provisioner-deletion-secret-");
+    let secret = secrets::annotated(volume, secrets::VOLUME_DELETION);
     if driver::is_csi(name) {
         let is_the_attachers =
             finalizers(volume).next().is_some() && finalizers(volume).all(|it| it.starts_with("external-attacher/"));
@@ -203,7 +204,8 @@ pub(super) fn only_own_finalizers(object: &Object) -> Step {
     Problem::new(Cause::ForeignFinalizer, object.id(), message, remedy).found()
 }
 
-fn in_use(claim: &Object, holder: &Object, holders: usize) -> Step {
+/// `holder` has ended only if all of `holders` have.
+fn in_use(walk: &Walk<'_>, claim: &Object, holder: &Object, holders: &[&Object]) -> Step {
     let state = if pods::has_ended(holder) { "names it, although it has ended" } else { "uses it" };
     let message = format!("{} has been deleted, and stays because {} {state}.", claim.id(), holder.id());
     let keep = claim.text("/spec/volumeName").map(|volume| {
@@ -212,8 +214,15 @@ fn in_use(claim: &Object, holder: &Object, holders: usize) -> Step {
             claims::retain_command(volume)
         )
     });
-    let remedy = format!("{}To let the claim go, run {}.", keep.unwrap_or_default(), claims::stop_command(holder));
-    let evidence = (holders > 1).then(|| format!("{holders} pods hold it in all"));
+    // Scaling a workload down leaves the pods that have ended.
+    let names: Vec<&str> = holders.iter().map(|holder| holder.name()).collect();
+    let stop = if pods::has_ended(holder) {
+        format!("`kubectl delete pod {} -n {}`", names.join(" "), claim.namespace().unwrap_or_default())
+    } else {
+        claims::stop_command(walk, holder)?
+    };
+    let remedy = format!("{}To let the claim go, run {stop}.", keep.unwrap_or_default());
+    let evidence = (names.len() > 1).then(|| format!("These pods hold it: {}", first_of(&names, 8)));
     Problem::new(Cause::ClaimInUse, holder.id(), message, remedy).with_evidence(evidence).found()
 }
 

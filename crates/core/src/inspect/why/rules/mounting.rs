@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::super::facts::broken_mount;
 use super::super::problem::kubectl;
-use super::super::quotation::{Warning, warnings};
+use super::super::quotation::{Warning, Witness, warnings};
 use super::super::walk::{Step, Stop, Walk, if_seen, unless_unseen};
 use super::refusal::{self, Speaker};
 use super::{Cause, Problem, attaching, binding, claims, driver, has, node, pods, secrets, text};
@@ -12,6 +12,9 @@ use crate::model::kind::{CSI_DRIVER, NODE, PERSISTENT_VOLUME_CLAIM, VOLUME_ATTAC
 use crate::model::storage::claims_of;
 use crate::object::names::first_of;
 use crate::{Object, ObjectId};
+
+/// Volumes that fail side by side are reported within this time of each other.
+const RETRY_SECONDS: i64 = 310;
 
 /// One volume of a pod.
 pub(super) struct Mount {
@@ -85,7 +88,11 @@ pub(super) fn explain(walk: &mut Walk<'_>, pod: &Object, node: &str) -> Step {
     if let Some(claim) = claims.iter().find(|claim| !claims::is_bound(claim)) {
         return binding::explain(walk, claim);
     }
-    let said = if_seen(warnings(walk.facts, pod))?.unwrap_or_default();
+    // The pod's status does not change while its first image is pulled, which comes after the mounts.
+    if let Some(pull) = if_seen(walk.facts.pulls_for(pod))?.into_iter().flatten().next() {
+        return pods::not_storage(pod, text(&pull, "/message"));
+    }
+    let mut said = if_seen(warnings(walk.facts, pod))?.unwrap_or_default();
     // The kubelet makes the sandbox only once every volume is mounted.
     if let Some(warning) =
         said.first().filter(|it| ["FailedCreatePodSandBox", "NetworkNotReady"].contains(&&*it.reason))
@@ -100,6 +107,14 @@ pub(super) fn explain(walk: &mut Walk<'_>, pod: &Object, node: &str) -> Step {
     if walk.last_stuck().is_some_and(|link| VOLUME_ATTACHMENT.is_of(&link.object)) {
         return Err(Stop::Unseen);
     }
+    let is_of_another = |it: &&Warning| {
+        it.reason == "FailedMount"
+            && it.message.contains("for volume \"")
+            && !mounts.iter().any(|mount| mount.is_named_in(it))
+    };
+    if let Some(newest) = said.first().filter(is_of_another).map(|warning| warning.last) {
+        said.retain(|warning| newest - warning.last <= RETRY_SECONDS);
+    }
     for mount in &mounts {
         let own = said.iter().filter(|warning| mount.is_named_in(warning));
         own.into_iter().try_for_each(|warning| by_event(walk, pod, node, mount, warning))?;
@@ -107,16 +122,11 @@ pub(super) fn explain(walk: &mut Walk<'_>, pod: &Object, node: &str) -> Step {
     if let Some(warning) = said.iter().find(|it| it.reason == "VolumePermissionChangeInProgress") {
         return ownership(pod, warning);
     }
-    let is_of_another = |it: &&Warning| {
-        it.reason == "FailedMount"
-            && it.message.contains("for volume \"")
-            && !mounts.iter().any(|mount| mount.is_named_in(it))
-    };
     said.iter().find(is_of_another).map_or(Err(Stop::Unseen), |warning| pods::not_storage(pod, &warning.message))
 }
 
-/// `error` is what the kernel has said of the mount.
-pub(super) fn broken(walk: &mut Walk<'_>, pod: &Object, node: &str, error: &str) -> Step {
+/// `quote` is what has been said of the mount.
+pub(super) fn broken(walk: &mut Walk<'_>, pod: &Object, node: &str, quote: String) -> Step {
     let mounts = Mount::of_started(walk, pod)?;
     let mut names = vec![pod.name().to_owned()];
     for mount in &mounts {
@@ -131,16 +141,18 @@ pub(super) fn broken(walk: &mut Walk<'_>, pod: &Object, node: &str, error: &str)
     let message = format!("A mount of {} on {node} has lost the process or the server behind it.", pod.id());
     let remedy = format!(
         "The mount is shared, so recreate all of its pods on that node at once: `kubectl delete pod {} -n {}`. Writes \
-         that were under way may be lost, and a pod without an owner does not come back. If a restart of the node \
-         plugin has caused this, update it with the strategy WhenIdle or Evict from now on.",
+         that were under way may be lost, so is the data of ephemeral volumes, and a pod without an owner does not come \
+         back. If a restart of the node plugin has caused this, update it with the strategy WhenIdle or Evict from now on.",
         names.join(" "),
         pod.namespace().unwrap_or_default()
     );
-    let evidence = [
-        format!("The kernel says: {error}"),
-        format!("Its volumes are {}", first_of(mounts.iter().map(|it| &it.name), 4)),
-    ];
-    Problem::new(Cause::MountBroken, pod.id(), message, remedy).with_evidence(evidence).reported().found()
+    let evidence = [quote, format!("Its volumes are {}", first_of(mounts.iter().map(|it| &it.name), 4))];
+    let witness =
+        Witness { secrets: mounts.iter().flat_map(|mount| mount.secrets.clone()).collect(), ..Witness::default() };
+    Problem { witness: Some(witness), ..Problem::new(Cause::MountBroken, pod.id(), message, remedy) }
+        .with_evidence(evidence)
+        .reported()
+        .found()
 }
 
 fn by_fields(walk: &mut Walk<'_>, pod: &Object, node: &str, mount: &Mount) -> Step {
@@ -163,10 +175,19 @@ fn by_event(walk: &mut Walk<'_>, pod: &Object, node: &str, mount: &Mount, warnin
     match warning.reason.as_str() {
         // With the volume in sight, its attachment has told the truth already.
         "FailedAttachVolume" if mount.volume.is_some() => Ok(()),
-        "FailedAttachVolume" if message.contains("Multi-Attach") => attaching::held_by_pod(walk, node, mount),
+        "FailedAttachVolume" if message.contains("Multi-Attach") => attaching::held_by_pod(walk, node, mount, None),
         "FailedMount" | "FailedMapVolume" | "FailedAttachVolume" => {
-            if let Some(error) = broken_mount(message) {
-                return broken(walk, pod, node, error);
+            // A server that is down gives the same words to a first mount, which has nothing to recreate.
+            let is_shared = |claim: &Object| -> Step<bool> {
+                let users = if_seen(claims::users(walk, &claim.id()))?.unwrap_or_default();
+                Ok(users
+                    .iter()
+                    .any(|other| pods::node_of(other) == Some(node) && text(other, "/status/phase") == "Running"))
+            };
+            if let Some(error) = broken_mount(message)
+                && (error != "host is down" || mount.claim.as_ref().map_or(Ok(false), is_shared)?)
+            {
+                return broken(walk, pod, node, warning.quoted());
             } else if is_unregistered && mount.driver.is_none() {
                 let message =
                     format!("The kubelet of {node} says that the driver of {} is not registered there.", mount.name);

@@ -41,7 +41,7 @@ pub(super) fn explain(walk: &mut Walk<'_>, pod: &Object) -> Step {
     };
     if let Some(error) = mount_error(pod) {
         walk.stuck(pod, "unable to start a container", None);
-        return mounting::broken(walk, pod, node, error);
+        return mounting::broken(walk, pod, node, format!("The container runtime says: {error}"));
     }
     // The kubelet mounts every volume before it makes the sandbox.
     let has_sandbox = condition(pod, "PodReadyToStartContainers")["status"] == "True";

@@ -54,6 +54,9 @@ impl From<&Warning> for Said {
 
 /// Whether the kubelet has given up by itself, without an answer from the driver.
 pub(super) fn is_the_kubelets(message: &str) -> bool {
+    if message.contains("rpc error: code = ") && !message.contains("code = Unavailable") {
+        return false;
+    }
     let own = [
         "timed out waiting for",
         "connection error",

@@ -58,7 +58,7 @@ pub(super) fn explain(walk: &mut Walk<'_>, claim: &Object) -> Step {
     let needs_offline = ["FailedPrecondition", "only supports offline expansion"].iter().any(|it| message.contains(it));
     if let Some(pod) = user.as_ref().filter(|_| needs_offline) {
         let text = format!("The volume of {} cannot grow while {} uses it.", claim.id(), pod.id());
-        let remedy = format!("Stop the pod until the volume has grown: run {}.", claims::stop_command(pod));
+        let remedy = format!("Stop the pod until the volume has grown: run {}.", claims::stop_command(walk, pod)?);
         return Problem::new(Cause::ResizeNeedsOffline, pod.id(), text, remedy).found();
     }
     let said = event.as_ref().map_or_else(|| Said::in_status(message, walk.waited()), Into::into);

@@ -1,7 +1,7 @@
 //! A pod with no node: whether its volumes are what keeps it off the nodes that it could otherwise have.
 
 use super::super::problem::kubectl;
-use super::super::walk::{Step, Stop, Walk, if_seen, unless_unseen};
+use super::super::walk::{Step, Stop, Walk, if_seen};
 use super::placing::{self, Nodes};
 use super::{Cause, Problem, attaching, binding, claims, driver, node, pods};
 use crate::Object;
@@ -28,9 +28,12 @@ pub(super) fn explain(walk: &mut Walk<'_>, pod: &Object) -> Step {
     let Some(refusal) = pods::scheduling_refusal(pod) else {
         return pods::not_storage(pod, "the scheduler has not looked at it yet");
     };
-    unless_unseen(narrow(walk, pod, &bound, &waiting, refusal))?;
-    // These are the words of the scheduler's volume plugins.
-    if ["olume", "free storage"].iter().any(|words| refusal.contains(words)) {
+    let has_nodes = if_seen(narrow(walk, pod, &bound, &waiting, refusal))?.is_some();
+    // Where storage is seen to leave some nodes, any other reason of the scheduler's is what rules those out.
+    let mut reasons =
+        refusal.split(", ").map(|reason| ["olume", "free storage"].iter().any(|words| reason.contains(words)));
+    let is_storage = if has_nodes { reasons.all(|it| it) } else { reasons.any(|it| it) };
+    if is_storage {
         return Err(Stop::Unseen);
     }
     pods::not_storage(pod, refusal)
@@ -58,7 +61,7 @@ fn narrow(walk: &mut Walk<'_>, pod: &Object, volumes: &[Object], waiting: &[Obje
         };
     }
     for volume in volumes {
-        walk.good(volume.id(), "within reach of a node that suits the pod");
+        walk.good(volume.id(), "within reach of a ready node");
     }
     let mut drivers: Vec<String> = volumes.iter().filter_map(driver::of_volume).map(Into::into).collect();
     for claim in waiting {

@@ -8,6 +8,9 @@ use super::{Cause, Problem};
 use crate::model::kind::SECRET;
 use crate::{Object, ObjectId};
 
+pub(super) const VOLUME_DELETION: &str = "volume.kubernetes.io/provisioner-deletion-secret-";
+pub(super) const SNAPSHOT_DELETION: &str = "snapshot.storage.kubernetes.io/deletion-secret-";
+
 /// The Secret that a class names for `step`, such as `provisioner`, with its templates filled in for a claim or snapshot.
 pub(super) fn of_class(class: &Object, step: &str, subject: &Object) -> Option<ObjectId> {
     let parameter = |part: &str| {
@@ -36,6 +39,16 @@ pub(super) fn annotated(object: &Object, prefix: &str) -> Option<ObjectId> {
 
 pub(super) fn named_by(reference: &Value, namespace: Option<&str>) -> Option<ObjectId> {
     Some(SECRET.id(Some(reference["namespace"].as_str().or(namespace)?), reference["name"].as_str()?))
+}
+
+/// The Secrets that a volume, a snapshot's content or a pod's inline volumes name. A Secret gives itself.
+pub(in super::super) fn all_of(object: &Object) -> Vec<ObjectId> {
+    let inline = object.items("/spec/volumes").iter().map(|volume| &volume["csi"]);
+    let sources = inline.chain([&object.json()["spec"]["csi"]]).filter_map(Value::as_object).flatten();
+    let references =
+        sources.filter(|(field, _)| field.ends_with("SecretRef")).map(|(_, it)| named_by(it, object.namespace()));
+    let annotations = [VOLUME_DELETION, SNAPSHOT_DELETION].map(|prefix| annotated(object, prefix));
+    references.chain(annotations).chain([object.is("", "Secret").then(|| object.id())]).flatten().collect()
 }
 
 /// `origin` is what names the Secret.

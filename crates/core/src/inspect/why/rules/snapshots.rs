@@ -111,7 +111,7 @@ fn taking(walk: &mut Walk<'_>, snapshot: &Object, content: &Object) -> Step {
 
 fn by_snapshotter(walk: &mut Walk<'_>, content: &Object, step: &str) -> Step {
     let (name, id) = (text(content, "/spec/driver"), content.id());
-    let secret = secrets::annotated(content, "snapshot.storage.kubernetes.io/deletion-secret-");
+    let secret = secrets::annotated(content, secrets::SNAPSHOT_DELETION);
     unless_unseen(driver::is_installed(walk, name, &id))?;
     unless_unseen(controller::works(walk, name, Role::Snapshotter, None))?;
     unless_unseen(secrets::exists(walk, secret.as_ref(), &id))?;

@@ -135,6 +135,13 @@ cases:
     Pod shop/db: {spec: {volumes: [{name: tmp, ephemeral: {volumeClaimTemplate: {spec: {}}}}]}}
     Event shop/e: {involvedObject: {uid: db-uid}, reason: FailedBinding, message: "create PVC db-tmp: denied by a policy"}
     is: claim-refused at Pod shop/db
+  - with: [unscheduled, pending]
+    Pod csi/control-1:
+      status:
+        containerStatuses:
+          - {name: provisioner, ready: true}
+          - {name: snapshotter, restartCount: 4, state: {waiting: {reason: CrashLoopBackOff}}, lastState: {terminated: {exitCode: 1}}}
+    is: unexplained at PersistentVolumeClaim shop/data
 
   # Scheduling
   - {with: [creating, pending, late], is: scheduler-bypassed at Pod shop/db}
@@ -191,6 +198,7 @@ cases:
   - with: [creating, unattached]
     PersistentVolume pv: {metadata: {deletionTimestamp: "1970-01-01T00:10:00Z", finalizers: [kubernetes.io/pv-protection]}}
     is: volume-in-use at PersistentVolume pv
+  - {with: [creating, held on n2], Pod shop/old: {status: {phase: Pending}}, is: attached-elsewhere at Pod shop/old}
 
   # Mounting
   - {with: [creating, n1 down, crashing plugin], is: node-not-ready at Node n1}
@@ -223,8 +231,24 @@ cases:
   - with: [creating]
     Event shop/e: {involvedObject: {uid: db-uid}, reason: FailedMount, message: 'failed for volume "pv" : timed out waiting for the condition'}
     is: unexplained at Pod shop/db
+  - with: [creating]
+    Event shop/e: {involvedObject: {uid: db-uid}, reason: FailedMount, message: 'failed for volume "pv" : rpc error: code = Internal desc = timed out waiting for lun 0'}
+    is: driver-error at Pod shop/db
+  - with: [creating]
+    Event shop/e: {involvedObject: {uid: db-uid}, reason: FailedMount, message: 'failed for volume "pv" : rpc error: code = Internal desc = Host is down'}
+    is: driver-error at Pod shop/db
+  - with: [creating]
+    Event shop/e: {involvedObject: {uid: db-uid}, reason: FailedMount, message: 'failed for volume "pv" : stat /x: stale file handle'}
+    is: mount-broken at Pod shop/db
+    says: "stat /x: stale file handle"
 
   # Resizing
+  - with: [growing]
+    PersistentVolumeClaim shop/data: {status: {conditions: [{type: ControllerResizeError, message: "rpc error: code = FailedPrecondition"}]}}
+    Pod shop/db: {metadata: {ownerReferences: [{kind: StatefulSet, name: set, controller: true}]}}
+    StatefulSet shop/set: {spec: {persistentVolumeClaimRetentionPolicy: {whenScaled: Delete}}}
+    is: resize-needs-offline at Pod shop/db
+    says: could otherwise delete its claims and their data
   - {with: [growing, only a provisioner], is: resizer-missing at Deployment csi/control}
   - with: [growing]
     PersistentVolumeClaim shop/data: {status: {allocatedResourceStatuses: {storage: ControllerResizeInfeasible}, allocatedResources: {storage: 2Gi}}}
@@ -269,7 +293,7 @@ cases:
   # Unmounting and deleting
   - {with: [leaving], is: unmount-stuck at Pod shop/db, says: Do not force}
   - {with: [leaving, crashing plugin], is: plugin-not-ready at Pod csi/plugin-1}
-  - {ask: &data PersistentVolumeClaim shop/data, with: [deleted claim], Pod shop/db: {status: {phase: Succeeded}}, is: claim-in-use at Pod shop/db, says: although it has ended}
+  - {ask: &data PersistentVolumeClaim shop/data, with: [deleted claim], Pod shop/db: {status: {phase: Succeeded}}, is: claim-in-use at Pod shop/db, says: kubectl delete pod db -n shop}
   - {ask: *data, with: [deleted claim, leaving, n1 down], is: node-not-ready at Node n1}
   - ask: *data
     with: [snapshot, deleted claim]
@@ -317,3 +341,12 @@ cases:
   - {ask: *copy, with: [snapshot, content], VolumeSnapshot shop/copy: *cut, fine: still completing}
   - {with: [no replica], StorageClass fast: null, fine: ""}
   - {ask: Pod csi/control-1, fine: has no claim}
+  - {with: [creating, crashing plugin], Event shop/e: {involvedObject: {uid: db-uid}, reason: Pulling, message: Pulling image "large"}, fine: Pulling image}
+  - with: [unscheduled, in zone a]
+    Pod shop/db: {status: {conditions: [{type: PodScheduled, message: "1 Insufficient cpu, 1 node(s) didn't match PersistentVolume's node affinity"}]}}
+    fine: Insufficient cpu
+  - with: [creating, mount error]
+    Event shop/e: {lastTimestamp: "1970-01-01T00:51:00Z"}
+    Event shop/later: {involvedObject: {uid: db-uid}, reason: FailedMount, message: 'failed for volume "conf" : configmap "conf" not found'}
+    fine: configmap "conf" not found
+  - {with: [unscheduled, pending], PersistentVolumeClaim shop/data: {metadata: *young}, fine: waited only 10 seconds}
