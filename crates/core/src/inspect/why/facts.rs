@@ -272,7 +272,7 @@ impl Facts {
             return;
         }
         let place = self.texts.len();
-        self.texts.push(serde_json::to_string(&object).unwrap_or_default().into());
+        self.texts.push(serde_json::to_string(&object).unwrap_or_default().as_str().into());
         for relation in relations(&object) {
             self.related.entry(relation.into()).or_default().push(place);
         }

@@ -3,6 +3,7 @@
 
 use serde_json::Value;
 
+use super::super::rules::has_volumes;
 use crate::Object;
 use crate::object::keys::OWNER_KEY;
 use crate::object::{items, items_mut, remove, set};
@@ -77,7 +78,19 @@ pub(super) fn trimmed(mut object: Object, is_storage_workload: bool) -> Object {
     for list in ["/status/initContainerStatuses", "/status/containerStatuses"] {
         items_mut(json, list).for_each(trim_container);
     }
+    if kind == "Pod" && has_volumes(&object) && object.text("/status/phase") == Some("Running") {
+        trim_running(&mut object.json_mut()["status"]);
+    }
     object
+}
+
+/// Most pods are of this sort, and no rule reads what is well with them.
+fn trim_running(status: &mut Value) {
+    for (field, list) in status.as_object_mut().into_iter().flatten() {
+        let is_read =
+            |item: &Value| if field == "conditions" { item["type"] == "Ready" } else { item["ready"] != true };
+        list.as_array_mut().into_iter().for_each(|list| list.retain(is_read));
+    }
 }
 
 /// A container's messages can quote its output or its variables, so only the kernel's words about a mount stay.
