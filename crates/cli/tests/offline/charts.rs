@@ -173,7 +173,7 @@ fn what_cannot_be_fetched_or_trusted_is_refused_with_the_remedy() {
         ("sample --repo http://me:hunter2@localhost", "holds a login"),
         ("sample", "pass --repo"),
         ("bad.yaml", "not a chart's .tgz archive"),
-        ("./1.0.0 -f bad.yaml", "bad.yaml is not one YAML document"),
+        ("./1.0.0 -f bad.yaml", "bad.yaml:2: invalid YAML"),
         ("./1.0.0 --set password=a,hunter2", "--set number 1"),
         ("./1.0.0 --set password=hunter2,template=\\{{fail(.Values.password)}}", "cannot be rendered"),
         ("./1.0.0 --as-chart", "push the chart to a repository"),

@@ -33,6 +33,10 @@ fn a_plugin_that_never_names_its_driver_is_matched_and_excused_nodes_are_left_al
         vec![node("n1"), node("n2"), down, new, tainted, registered("n1", &drivers), registered("n2", &drivers)];
     cluster.extend(["csi-nfs-node", "storage"].map(|name| plugin(name, "csi-node-driver-registrar:v2.17.0")));
     cluster.push(plugin("gpu", "device-plugin:v1"));
+    let fragile =
+        (Warning, Check::FuseMounts, "the mounts of nfs.csi.k8s.io end with the pods of DaemonSet x/csi-nfs-node");
+    assert_finds(&examine(&facts(&cluster)), &[fragile]);
+    cluster[7]["spec"]["template"]["spec"]["hostNetwork"] = json!(true);
     assert_finds(&examine(&facts(&cluster)), &[]);
 
     for (kept, lost) in [(drivers[0], drivers[1]), (drivers[1], drivers[0])] {
