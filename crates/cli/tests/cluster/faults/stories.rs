@@ -64,11 +64,13 @@ const PMEM: Story = Story {
 };
 
 #[test]
+#[ignore = "long: cargo xtask faults"]
 fn an_adoption_a_rename_and_a_split_survive_a_kill_after_every_write() {
     ADOPTION.tell_under(world!(Nodes), [Trouble::KillAlways]);
 }
 
 #[test]
+#[ignore = "long: cargo xtask faults"]
 fn the_snapshot_stack_and_pmem_csi_survive_a_kill_after_every_write() {
     SNAPSHOT_STACK.tell_under(world!(ControlPlane), [Trouble::KillAlways]);
     PMEM.tell_under(world!(ControlPlane), [Trouble::KillAlways]);
