@@ -38,7 +38,15 @@ pub(crate) fn import(world: &World, folder: &Path) -> Value {
     if !output.status.success() {
         output = world.csikeeper(&[&import[..], &["--namespace", "kube-system"]].concat());
     }
-    serde_json::from_slice(&output.stdout).unwrap()
+    let mut resource: Value = serde_json::from_slice(&output.stdout).unwrap();
+    // One vendor's CSIDriver has this field, which an older server rightly refuses.
+    let field = "nodeAllocatableUpdatePeriodSeconds";
+    for object in resource["spec"]["manifests"].as_array_mut().unwrap() {
+        if !object["spec"][field].is_null() && !world.is_at_least(33) {
+            object["spec"].as_object_mut().unwrap().remove(field);
+        }
+    }
+    resource
 }
 
 /// Applies a resource, and returns its status once its objects exist.

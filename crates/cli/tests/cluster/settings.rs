@@ -91,7 +91,8 @@ fn settings_reach_a_driver_and_outlast_failures_restarts_and_the_resource() {
             "/data/kubelet/plugins_registry",
             "mirror.invalid/sample/driver:v1",
             "hunter2",
-            "10.96.0.1,10.96.0.0/16",
+            // Earlier versions serve no ServiceCIDR.
+            if world.is_at_least(33) { "10.96.0.1,10.96.0.0/16" } else { "10.96.0.1" },
             "\"pull\"",
         ],
     );

@@ -56,9 +56,17 @@ fn openshifts_configuration_is_followed_from_when_its_crds_appear() {
     driver.pod("Deployment")["nodeSelector"] = json!({"node-role.kubernetes.io/master": ""});
     driver.install(&world);
 
+    let has_ip_functions = world.is_at_least(31);
     for file in fs::read_dir(corpus.join("openshift")).unwrap().map(|entry| entry.unwrap().path()) {
         if file.extension().is_some_and(|extension| extension == "yaml") {
-            world.pipe("create -f -", &fs::read_to_string(file).unwrap());
+            let text = fs::read_to_string(file).unwrap();
+            // The rules of these CRDs call functions that 1.30 lacks, so there they are left out.
+            let (line, text) = if has_ip_functions {
+                ("create -f -", text)
+            } else {
+                ("create --validate=false -f -", text.replace("x-kubernetes-validations:", "ignored:"))
+            };
+            world.pipe(line, &text);
         }
     }
     world.kubectl("wait crd --all --for=condition=Established");

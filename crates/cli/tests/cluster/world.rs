@@ -102,6 +102,12 @@ impl World {
         self.operator = Some(Operator::start(self.cluster(), &["--image=csikeeper:test"]));
     }
 
+    /// Whether the cluster runs Kubernetes 1.`minor` or later.
+    pub(crate) fn is_at_least(&self, minor: u32) -> bool {
+        let version: Value = self.kubectl("get --raw /version").parse().unwrap();
+        version["gitVersion"].as_str().unwrap().split('.').nth(1).unwrap().parse::<u32>().unwrap() >= minor
+    }
+
     pub(crate) fn log(&self) -> String {
         self.operator.as_ref().map(Operator::log).unwrap_or_default()
     }
