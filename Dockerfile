@@ -3,8 +3,7 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .
-RUN RUSTFLAGS="-C force-unwind-tables=no" \
-    cargo rustc --locked --release --package csikeeper --bin csikeeper -- -C target-feature=+crt-static
+RUN cargo rustc --locked --release --package csikeeper --bin csikeeper -- -C target-feature=+crt-static
 
 FROM rust:1.95-bookworm AS get-helm
 ARG HELM_VERSION=v4.2.0

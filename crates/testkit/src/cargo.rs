@@ -47,10 +47,6 @@ pub fn build_example(name: &str) -> Result<PathBuf> {
 pub fn build_static(name: &str, profile: &str) -> Result<PathBuf> {
     let mut cargo = command("rustc");
     cargo.args(["--package", name, "--bin", name, "--profile", profile, MESSAGE_FORMAT]);
-    // A release aborts on a panic and is stripped, so these tables would be a megabyte that nothing reads.
-    if profile == "release" {
-        cargo.args(["--config", r#"build.rustflags = ["-C", "force-unwind-tables=no"]"#]);
-    }
     // The C library is chosen at the final link, so the dependencies need no build of their own for this.
     executable(cargo.args(["--", "-C", "target-feature=+crt-static"]), name)
 }
