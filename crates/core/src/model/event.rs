@@ -59,6 +59,16 @@ impl WarningView {
     }
 }
 
+/// Whether a driver's error is its last word. `has_lasted` says whether it has been repeated for long enough.
+pub(crate) fn is_final_error(message: &str, has_lasted: bool) -> bool {
+    match message.rsplit_once("code = ").and_then(|(_, rest)| rest.split(' ').next()) {
+        // With these a driver says that it is still at work, or the call did not reach it.
+        None | Some("DeadlineExceeded" | "Aborted" | "Unavailable" | "Canceled") => false,
+        Some("InvalidArgument") => true,
+        Some(_) => has_lasted,
+    }
+}
+
 /// The message without the pod's name. Each attempt to create a pod makes up a new one, which would change the status.
 pub(super) fn without_pod_name(message: &str) -> String {
     message.split_once("is forbidden: ").map_or(message, |(_, cause)| cause).to_owned()

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::{LIFETIME, family_of, is_the_operators};
 use crate::ObjectId;
+use crate::model::event::is_final_error;
 use crate::model::kind::{Kind, PERSISTENT_VOLUME, PERSISTENT_VOLUME_CLAIM, POD};
 use crate::model::storage::PersistentVolume;
 use crate::object::clock::seconds;
@@ -156,14 +157,8 @@ impl Warning {
         let (reason, message) = (event["reason"].as_str()?, event["message"].as_str()?);
         let first = seconds(&event["firstTimestamp"]).or_else(|| seconds(&event["eventTime"])).unwrap_or(0);
         let time = seconds(&event["lastTimestamp"]).unwrap_or(first);
-        let code = message.rsplit_once("code = ").and_then(|(_, rest)| rest.split(' ').next());
-        let is_final = match code {
-            // With these a driver says that it is still at work, or the call did not reach it.
-            None | Some("DeadlineExceeded" | "Aborted" | "Unavailable" | "Canceled") => false,
-            Some("InvalidArgument") => true,
-            // A volume cannot be deleted until it is detached, which drivers report with any code.
-            Some(_) => kind != "PersistentVolume" && time - first >= LASTING_SECONDS,
-        };
+        // A volume cannot be deleted until it is detached, which drivers report with any code.
+        let is_final = is_final_error(message, kind != "PersistentVolume" && time - first >= LASTING_SECONDS);
         let text = format!("event {reason} on {kind} {subject}: {}", redact::text(message));
         Some(Self { subject: subject.to_owned(), reason: reason.to_owned(), text, time, is_final })
     }

@@ -9,6 +9,7 @@ use super::controller::{self, Sidecar};
 use super::{Cause, Problem, driver, node};
 use crate::inspect::doctor::bundle::Log;
 use crate::model::content;
+use crate::model::event::is_final_error;
 use crate::model::kind::SECRET;
 use crate::model::pod::PodView;
 use crate::model::sidecars::Role;
@@ -37,12 +38,7 @@ impl Said {
     }
 
     fn is_final(&self) -> bool {
-        match self.text.rsplit_once("code = ").and_then(|(_, rest)| rest.split(' ').next()) {
-            // With these a driver says that it is still at work, or the call did not reach it.
-            None | Some("DeadlineExceeded" | "Aborted" | "Unavailable" | "Canceled") => false,
-            Some("InvalidArgument") => true,
-            Some(_) => self.seconds >= LASTING_SECONDS,
-        }
+        is_final_error(&self.text, self.seconds >= LASTING_SECONDS)
     }
 }
 
