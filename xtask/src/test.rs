@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs;
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
 
-use anyhow::{Result, ensure};
-use csikeeper_testkit::{SKIP_LOG_VARIABLE, Tier, cargo, command, in_ci, tools};
+use anyhow::{Context, Result, ensure};
+use csikeeper_testkit::{SKIP_LOG_VARIABLE, Tier, cargo, in_ci, tools};
 
 const THREADS: &str = "RUST_TEST_THREADS";
 
@@ -35,19 +37,37 @@ pub(crate) fn run(arguments: impl Iterator<Item = OsString>) -> Result<()> {
     }
     cargo.envs(GO_SETTINGS.into_iter().filter(|(name, _)| std::env::var_os(name).is_none()));
     cargo.args(["--workspace", "--no-fail-fast"]).args(arguments).env(SKIP_LOG_VARIABLE, log.path());
-    let outcome = command::show(&mut cargo);
+    let mut child = cargo.stdout(Stdio::piped()).spawn()?;
+    let mut report = Vec::new();
+    for line in BufReader::new(child.stdout.take().context("Cargo has no output")?).lines() {
+        let line = line?;
+        println!("{line}");
+        report.push(line);
+    }
+    let status = child.wait()?;
 
     let skips = summarize(&fs::read_to_string(&log)?);
     for skip in &skips {
         eprintln!("{skip}");
     }
-    outcome?;
+    // The failures come last, since a log may be read only at its end.
+    for line in panics(&report).filter(|_| !status.success()) {
+        eprintln!("{line:.1500}");
+    }
+    ensure!(status.success(), "the tests failed ({status})");
     let waived = |skip: &String| Tier::Corpus.is_waived() && skip.starts_with("SKIPPED the corpus tier");
     ensure!(skips.iter().all(waived) || !in_ci(), "in CI, a skipped tier is a failure");
     if skips.is_empty() {
         eprintln!("No tier was skipped.");
     }
     Ok(())
+}
+
+/// The start of each panic's message in the harness's report.
+fn panics(report: &[String]) -> impl Iterator<Item = &String> {
+    let starts = report.iter().enumerate().filter(|(_, line)| line.contains(" panicked at "));
+    let goes_on = |line: &&String| !["stack backtrace:", "---", "note: "].iter().any(|end| line.starts_with(end));
+    starts.flat_map(move |(start, _)| report[start..].iter().take_while(goes_on).take(15))
 }
 
 /// One line for each distinct `TIER: REASON` in the log.
@@ -65,6 +85,12 @@ fn summarize(log: &str) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_panic_is_repeated_without_what_surrounds_it() {
+        let report = ["test a ... FAILED", "thread 'a' panicked at a.rs:1:1:", "why", "stack backtrace:", "0: a"];
+        assert!(panics(&report.map(String::from)).eq(["thread 'a' panicked at a.rs:1:1:", "why"]));
+    }
 
     #[test]
     fn skips_are_counted_by_tier_and_reason() {

@@ -12,6 +12,7 @@ use crate::world::{condition, list};
 
 const WORKLOADS: [(&str, &str, usize); 2] = [("Deployment", "life-controller", 1), ("DaemonSet", "life-node", 2)];
 const SERVER: &str = "Secret life/server";
+const ACCOUNT: &str = "ServiceAccount life/life-controller";
 /// Three stages, and in each of the first two at most one more change that restarts pods of uncertain age.
 const ROTATION_CHANGES: usize = 5;
 
@@ -20,6 +21,9 @@ pub(super) struct Playback {
     /// How often each object other than a pod was created.
     pub(super) creations: BTreeMap<String, usize>,
     pub(super) breaches: BTreeSet<String>,
+    /// The paths of the controller's pods that are older than their restored account. The API server refuses their
+    /// tokens, so the operator must replace them.
+    pub(super) dead_tokens: BTreeSet<String>,
     pods: BTreeMap<String, usize>,
     certificates: BTreeMap<String, usize>,
     server_changes: usize,
@@ -48,7 +52,12 @@ impl Playback {
                 _ => {}
             }
         }
-        playback.count(phase);
+        let created = |object: &Value| object["metadata"]["creationTimestamp"].as_str().map(str::to_owned);
+        let account = last.get(ACCOUNT).filter(|account| restored.contains(uid(account).as_str().unwrap()));
+        let is_older = |pod: &&Value| account.is_some_and(|account| created(pod) < created(account));
+        let pods = of_kind(&last, "Pod").filter(|pod| pod["metadata"]["labels"]["app"] == "life-controller");
+        let path = |pod: &Value| format!("/api/v1/namespaces/life/pods/{}", pod["metadata"]["name"].as_str().unwrap());
+        playback.dead_tokens = pods.filter(is_older).map(path).collect();
         playback
     }
 
@@ -95,7 +104,9 @@ impl Playback {
         }
     }
 
-    fn count(&mut self, phase: Phase) {
+    /// `renewed` is how many of the controller's pods the operator has deleted for their dead tokens. The successor of
+    /// each is one more pod, unless the controller was about to get a new one anyway.
+    pub(super) fn count(&mut self, phase: Phase, renewed: usize) {
         let (node, controller, leaves, authorities) = match phase {
             Phase::Install => (2, 1, 1, 0),
             Phase::Upgrade => (2, 1, 0, 0),
@@ -108,6 +119,8 @@ impl Playback {
             }
             Phase::Guard | Phase::Removal => (0, 0, 0, 0),
         };
+        let seen = self.pods.get("life-controller").copied().unwrap_or_default();
+        let controller = seen.clamp(controller, controller + renewed);
         let authority = authority_key();
         let pods = [("life-node", node), ("life-controller", controller)].map(|entry| (&self.pods, "pods", entry));
         let secrets = [(SERVER, leaves), ("Secret life/client", leaves), (authority.as_str(), authorities)];

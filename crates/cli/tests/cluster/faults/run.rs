@@ -155,8 +155,10 @@ impl<'a> Run<'a> {
 
     fn judge(&self, phase: Phase, expected: Option<&Outcome>) -> (Outcome, Vec<String>) {
         let changes = self.recorder.since(self.start.changes);
-        let playback = Playback::of(phase, self.start.objects.clone(), &changes, &self.restored);
-        let written: Vec<String> = self.requests().into_iter().filter(Exchange::wrote).map(target).collect();
+        let mut playback = Playback::of(phase, self.start.objects.clone(), &changes, &self.restored);
+        let mut written: Vec<String> = self.requests().into_iter().filter(Exchange::wrote).map(target).collect();
+        let renewed: BTreeSet<String> = written.extract_if(.., |path| playback.dead_tokens.contains(path)).collect();
+        playback.count(phase, renewed.len());
         let outcome = Outcome {
             writes: written.len(),
             snapshot: Snapshot::of(&self.recorder.objects(), &self.earlier),

@@ -221,7 +221,8 @@ fn cut_off_leader(run: &mut Run<'_>) {
 }
 
 /// Every object of the driver and the operator is deleted, and created again from a copy as a backup tool does it: with
-/// a new UID, no status and another field manager. The pods keep running, and must not be restarted.
+/// a new UID, no status and another field manager. The pods keep running, and only those whose tokens died with
+/// their account may be restarted.
 fn restore(run: &mut Run<'_>) {
     run.crew.replace(None);
     let world = run.world;
