@@ -120,6 +120,18 @@ rules:
   - apiGroups:
       - ""
     resources:
+      - nodes
+    verbs:
+      - patch
+  - apiGroups:
+      - ""
+    resources:
+      - pods/eviction
+    verbs:
+      - create
+  - apiGroups:
+      - ""
+    resources:
       - pods/log
     verbs:
       - get
@@ -581,6 +593,18 @@ spec:
           operator: Exists
         - effect: NoSchedule
           key: node-role.kubernetes.io/control-plane
+          operator: Exists
+        - key: disk.csi.azure.com/agent-not-ready
+          operator: Exists
+        - key: ebs.csi.aws.com/agent-not-ready
+          operator: Exists
+        - key: efs.csi.aws.com/agent-not-ready
+          operator: Exists
+        - key: fsx.csi.aws.com/agent-not-ready
+          operator: Exists
+        - key: pd.csi.storage.gke.io/not-ready
+          operator: Exists
+        - key: s3.csi.aws.com/agent-not-ready
           operator: Exists
       volumes:
         - name: tmp

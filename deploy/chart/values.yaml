@@ -36,6 +36,18 @@ tolerations:
   - effect: NoSchedule
     key: node-role.kubernetes.io/control-plane
     operator: Exists
+  - key: disk.csi.azure.com/agent-not-ready
+    operator: Exists
+  - key: ebs.csi.aws.com/agent-not-ready
+    operator: Exists
+  - key: efs.csi.aws.com/agent-not-ready
+    operator: Exists
+  - key: fsx.csi.aws.com/agent-not-ready
+    operator: Exists
+  - key: pd.csi.storage.gke.io/not-ready
+    operator: Exists
+  - key: s3.csi.aws.com/agent-not-ready
+    operator: Exists
 
 # The pod's affinity.
 affinity: {}

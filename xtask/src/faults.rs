@@ -44,7 +44,7 @@ pub(crate) fn run(options: &ArgMatches) -> Result<()> {
         if let Some(obstacle) = Tier::Nodes.obstacle() {
             bail!("the fault suite needs the nodes tier: {obstacle}");
         }
-        test(&["--test=cluster", "--", "faults::", "--include-ignored"])?;
+        test(&["--test=cluster", "--", "faults::", "rollouts::eviction::", "--include-ignored"])?;
     }
     Ok(())
 }

@@ -4,12 +4,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use csikeeper_core::api::{SnapshotStack, StorageDriver};
-use csikeeper_core::model::kind::CRD;
-use csikeeper_core::model::kind::Kind;
+use csikeeper_core::model::kind::{CRD, DAEMON_SET, Kind};
+use csikeeper_core::model::startup_taint::{self, Awaited};
+use csikeeper_core::object::keys::OWNER_KEY;
+use csikeeper_core::object::names::is_qualified_name;
 use csikeeper_core::reconcile::apply::definition;
 use csikeeper_core::reconcile::apply::prerequisite::Established;
 use csikeeper_core::{Installation, Object};
-use csikeeper_runtime::client::Api;
+use csikeeper_runtime::client::{Api, Query};
 use serde_json::Value;
 
 use crate::cluster::{self, explain};
@@ -28,6 +30,9 @@ pub(crate) struct Args {
     /// The operator's image; without it there is no Deployment, and you start `csikeeper run` yourself
     #[arg(long, value_parser = cluster::image)]
     image: Option<String>,
+    /// The key of a startup taint for the operator to tolerate, besides those of well-known and of installed drivers
+    #[arg(long, value_name = "KEY", requires = "image", value_parser = taint_key)]
+    tolerate: Vec<String>,
     /// Also install the CRD of PmemCSIDeployment, or upgrade that of the PMEM-CSI operator
     #[arg(long)]
     pmem: bool,
@@ -51,14 +56,17 @@ pub(crate) async fn run(args: Args, cluster: &cluster::Args) -> Result<()> {
     );
     let mut installation = installation(namespace, args.image.as_deref());
     installation.args.extend(flags);
+    installation.startup_taints.extend(args.tolerate);
+    let api = (!args.dry_run).then(|| cluster.connect()).transpose()?;
+    if let Some(api) = api.as_ref().filter(|_| args.image.is_some()) {
+        let plugins = api.list_matching(&DAEMON_SET, Query::labels(OWNER_KEY)).await.map_err(explain)?.objects;
+        installation.startup_taints.extend(plugins.iter().filter_map(Awaited::of_plugin).map(|it| it.key.to_owned()));
+    }
     let mut objects = installation.objects()?;
     if args.pmem {
         objects.insert(1, csikeeper_pmem::definition()?);
     }
-    if args.dry_run {
-        output::print(&objects.into_iter().map(Value::from).collect::<Vec<_>>(), args.output)?;
-    } else {
-        let api = cluster.connect()?;
+    if let Some(api) = api {
         if let Some(other) = installed::namespace(&api).await?.filter(|other| other != namespace) {
             bail!(
                 "csikeeper is installed in the namespace {other}, where its stored state is; pass --namespace {other}, \
@@ -70,11 +78,18 @@ pub(crate) async fn run(args: Args, cluster: &cluster::Args) -> Result<()> {
             let done = apply(&api, object).await.with_context(|| format!("cannot install {}", object.id()))?;
             output::write(&format!("{} {done}\n", object.id()))?;
         }
+    } else {
+        output::print(&objects.into_iter().map(Value::from).collect::<Vec<_>>(), args.output)?;
     }
     if args.image.is_none() {
         note(&format!("no --image, so no Deployment: start the operator with `csikeeper run --namespace {namespace}`"));
     }
     Ok(())
+}
+
+fn taint_key(key: &str) -> Result<String, &'static str> {
+    let remedy = "write a taint's key without its value and effect, such as example.com/not-ready";
+    is_qualified_name(key).then(|| key.to_owned()).ok_or(remedy)
 }
 
 /// The operator's objects, in the order in which they are applied.
@@ -91,6 +106,7 @@ fn installation(namespace: &str, image: Option<&str>) -> Installation {
     // Always grant the PMEM-CSI rights. The operator serves that kind whoever installs its CRD, and an upgrade without
     // --pmem must not take the rights away.
     installation.rules.extend(csikeeper_pmem::rules());
+    installation.startup_taints.extend(startup_taint::well_known().map(Into::into));
     installation
 }
 

@@ -5,10 +5,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use csikeeper_core::Object;
 use csikeeper_core::inspect::doctor;
-use csikeeper_core::model::kind::{DAEMON_SET, Kind, LEASE};
+use csikeeper_core::model::kind::{DAEMON_SET, Kind, LEASE, POD};
+use csikeeper_core::model::{closure, mount_check};
 use csikeeper_core::object::keys::{MANAGER, OWNER_KEY};
 use csikeeper_core::reconcile::apply::strategy;
 use csikeeper_runtime::client::{Api, Propagation, Query};
+use csikeeper_runtime::open_nodes;
 use serde_json::json;
 
 use crate::cluster::{self, explain};
@@ -47,8 +49,31 @@ pub(crate) async fn run(args: Args, cluster: &cluster::Args) -> Result<()> {
     for object in objects.iter().rev() {
         remove(&api, object).await.with_context(|| format!("cannot remove {}", object.id()))?;
     }
+    clear_nodes(&api, &namespace).await.context("cannot open the nodes that were closed for an eviction")?;
     restore_strategy(&api).await.context("cannot give the node plugins their own update strategies back")?;
     warn_of_drivers(&api, &namespace).await.context("cannot look for drivers in the operator's namespace")
+}
+
+/// Takes away what an unfinished rollout has on the nodes. A vendor's operator marks them in the same way.
+async fn clear_nodes(api: &Api, namespace: &str) -> Result<()> {
+    let served = install::served()?;
+    let is_ours = |mark: &str| {
+        served.iter().filter_map(|crd| crd.text("/spec/names/kind")).any(|kind| closure::is_of_kind(mark, kind))
+    };
+    let opened = match open_nodes(api, is_ours).await {
+        // The node has changed since it was listed.
+        Err(error) if error.code() == Some(409) => open_nodes(api, is_ours).await,
+        opened => opened,
+    };
+    for node in opened.map_err(explain)? {
+        output::write(&format!("Node {node} is open again\n"))?;
+    }
+    let checks = api.list_matching(&POD, Query::labels(mount_check::LABEL).within(Some(namespace))).await;
+    for pod in checks.map_err(explain)?.objects.iter().filter(|pod| pod.label(mount_check::LABEL).is_some_and(is_ours))
+    {
+        api.delete_by_name(&POD, &pod.id(), Propagation::Background).await.map_err(explain)?;
+    }
+    Ok(())
 }
 
 /// Deleting the namespace is the natural next step, and nothing could stop it from taking these drivers along.

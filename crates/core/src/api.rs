@@ -12,8 +12,10 @@ mod restart;
 mod rollout;
 mod schema;
 mod snapshots;
+mod startup_taint;
 mod status;
 mod tls;
+mod window;
 
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
@@ -30,15 +32,17 @@ pub use patch::{Patch, PatchTarget};
 pub use plugin::{Capability, ControllerSpec, HostMount, NodeSpec, PluginSpec, Provisioning, SidecarSpec, Sidecars};
 pub use probe::{ProbeFailure, ProbeReport, ProbeSpec, ProbeStep, ProbeTiming};
 pub use restart::{ContentKind, ContentSource, RestartOnChange};
-pub use rollout::{Canary, OnFailure, RolloutSpec, RolloutStrategy};
+pub use rollout::{Canary, EvictionSpec, OnFailure, RolloutSpec, RolloutStrategy};
 pub use snapshots::{
     CertificateSource, FailurePolicy, SnapshotControllerSpec, SnapshotStack, SnapshotStackSpec, SnapshotWebhookSpec,
 };
+pub use startup_taint::StartupTaint;
 pub use status::{
     Component, InventoryItem, NodeProblem, Nodes, PastRevision, Phase, Rollout, RolloutState, Status, Version,
 };
 
 pub use tls::{SecretName, TlsConnection, TlsIdentity, TlsSpec};
+pub use window::{Weekday, Window};
 
 /// The annotations with which a person steers a resource. They are not in the spec, so GitOps tools leave them alone.
 pub mod annotations {

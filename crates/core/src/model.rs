@@ -1,9 +1,11 @@
 //! Typed views of a cluster: what is there. The guard, the rollout, `plan` and `doctor` all judge from these.
 
 pub(crate) mod admission;
+pub mod closure;
 pub(crate) mod container;
 pub mod content;
 pub mod event;
+pub mod eviction;
 pub mod health;
 pub(crate) mod input;
 pub mod kind;
@@ -11,6 +13,7 @@ pub(crate) mod known_drivers;
 pub mod lease;
 pub mod live_workload;
 pub mod managed;
+pub mod mount_check;
 pub mod node;
 pub mod ownership;
 pub(crate) mod placement;
@@ -21,6 +24,7 @@ pub mod refusal;
 pub mod running;
 pub(crate) mod selector;
 pub(crate) mod sidecars;
+pub mod startup_taint;
 pub mod storage;
 pub mod topology;
 pub mod wave;

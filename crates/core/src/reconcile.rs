@@ -29,6 +29,7 @@ pub mod rollout;
 pub(crate) mod scenario;
 #[cfg(test)]
 mod search;
+pub mod startup_taint;
 pub mod status;
 mod tokens;
 mod write;

@@ -12,6 +12,7 @@ pub(crate) mod operand;
 mod plugin;
 pub mod settings;
 pub(crate) mod snapshot;
+mod startup_taint;
 pub(crate) mod template;
 #[cfg(test)]
 mod tests;
@@ -50,12 +51,15 @@ fn build<K: Operand>(resource: &K, hooks: &[Hook], context: &Context) -> Result<
     let mut context = context.clone();
     context.observed = settings::without(&context.observed, &settings.ignore_cluster_settings);
     let mut objects = resource.objects(&context.restricted_to(&resource.inputs()))?;
-    settings.rollout.batch_size(1)?;
+    settings.rollout.check()?;
 
     scope::assign_namespace(&mut objects, &context.namespace);
     let owner = format!("{}/{}", K::kind(&()), resource.meta().name.as_deref().unwrap_or_default());
     settings::apply(&mut objects, &owner, &settings, &context.observed)?;
-    let objects = finish(objects, hooks, &context)?;
+    let mut objects = finish(objects, hooks, &context)?;
+    if let Some(taint) = &settings.startup_taint {
+        startup_taint::tolerate(&mut objects, taint, resource.meta().name.as_deref().unwrap_or_default())?;
+    }
     tls::check(settings.tls.map(|spec| tls::in_namespace(spec, &context.namespace)).as_ref(), &objects)?;
     Ok(objects)
 }

@@ -31,6 +31,8 @@ pub use csikeeper_core::{
 };
 pub use process::operator::{Error, Operator, Options};
 pub use reconciler::serving::Serving;
+#[doc(hidden)]
+pub use tasks::closures::open_nodes;
 pub use tasks::trigger::Trigger;
 #[doc(hidden)]
 pub use webhook::Webhook;

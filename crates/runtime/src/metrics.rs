@@ -49,6 +49,7 @@ struct Resource {
     reconciles: u64,
     errors: u64,
     repairs: u64,
+    evictions: u64,
     /// How many probes have passed, and how many have failed.
     probes: [u64; 2],
     /// Each certificate's validity, by the `namespace/name` of its Secret.
@@ -62,7 +63,10 @@ struct Reported {
     reason: String,
     /// The counts of desired, updated, ready and registered nodes.
     nodes: Option<[i64; 4]>,
+    awaiting_startup: Option<i64>,
     rollout: Option<RolloutState>,
+    closed_nodes: i64,
+    next_window: Option<i64>,
     probe: Option<Probe>,
 }
 
@@ -113,6 +117,9 @@ impl Recorder {
             reason: status.condition("Ready").map(|ready| ready.reason.clone()).unwrap_or_default(),
             nodes: status.nodes.as_ref().map(|nodes| [nodes.desired, nodes.updated, nodes.ready, nodes.registered]),
             rollout: status.rollout.as_ref().map(|rollout| rollout.state),
+            awaiting_startup: status.nodes.as_ref().and_then(|nodes| nodes.awaiting_startup),
+            closed_nodes: status.rollout.as_ref().and_then(|rollout| rollout.closed_nodes).unwrap_or(0),
+            next_window: status.rollout.as_ref().and_then(|it| Some(it.next_window.as_ref()?.0.as_second())),
             probe: probe.map(|report| Probe {
                 passed: report.failure.is_none(),
                 finished: report.finished.0.as_second(),
@@ -130,6 +137,10 @@ impl Recorder {
 
     pub(crate) fn repair(&self) {
         self.update(|resource| resource.repairs += 1);
+    }
+
+    pub(crate) fn evictions(&self, count: u64) {
+        self.update(|resource| resource.evictions += count);
     }
 
     pub(crate) fn probe(&self, report: &ProbeReport) {

@@ -2,6 +2,7 @@
 
 pub(crate) mod health_server;
 mod lease;
+mod mount_check;
 pub(crate) mod operator;
 mod own_pod;
 pub(crate) mod probe_volume;

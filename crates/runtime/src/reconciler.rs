@@ -9,6 +9,7 @@ mod certificates;
 mod chart;
 mod driver;
 pub(crate) mod kind;
+mod nodes;
 mod pipeline;
 mod probe;
 mod prune;
@@ -212,6 +213,15 @@ impl Reconciler {
             Ok(()) => pipeline::run(&mut run, &mut self.caches, spec, &previous).await,
             Err(problem) => Err(problem.into()),
         };
+        // A failure that may pass at the next try leaves the nodes as they are.
+        let is_over = match &outcome {
+            Ok(Outcome::Released) => false,
+            Err(Failure::Request(error)) => error.needs_person(),
+            Ok(_) | Err(Failure::Problem(_)) => true,
+        };
+        if is_over {
+            nodes::keep_closed(&mut run).await?;
+        }
         Ok(Some(Attempt { request, previous, outcome }))
     }
 
@@ -224,6 +234,7 @@ impl Reconciler {
             conventions: self.kind.conventions,
             is_driver: self.kind.is_driver,
             operator_namespace: identity.namespace.clone(),
+            operator_name: identity.name.clone(),
             own_image: identity.image.clone(),
             clock: clock(),
             settings,

@@ -840,6 +840,52 @@ spec:
                           description: Prefer a node with these labels. Otherwise it is a long-lived node with few volumes.
                           type: object
                       type: object
+                    eviction:
+                      description: How the strategy Evict empties a node.
+                      nullable: true
+                      properties:
+                        skipPodSelector:
+                          description: The pods that are never evicted, so that their node waits for them. An empty selector matches no pod.
+                          properties:
+                            matchExpressions:
+                              description: The requirements that a pod's labels must meet.
+                              items:
+                                properties:
+                                  key:
+                                    description: The label's key.
+                                    type: string
+                                  operator:
+                                    description: How the label relates to the values.
+                                    enum:
+                                      - In
+                                      - NotIn
+                                      - Exists
+                                      - DoesNotExist
+                                    type: string
+                                  values:
+                                    description: The values, for In and NotIn.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                  - key
+                                  - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: The labels that a pod must have.
+                              type: object
+                          type: object
+                          x-kubernetes-map-type: atomic
+                        timeoutSeconds:
+                          description: How long a node may take to become empty. It is then opened, and tried again after as long. The default is 900.
+                          format: uint32
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                      type: object
                     maxUnavailable:
                       description: The nodes in each batch after the canary, as a number or a percentage; at least one. The default is 10%.
                       nullable: true
@@ -870,6 +916,7 @@ spec:
                         - Staged
                         - WhenIdle
                         - Native
+                        - Evict
                       nullable: true
                       type: string
                     timeoutSeconds:
@@ -878,6 +925,58 @@ spec:
                       minimum: 1.0
                       nullable: true
                       type: integer
+                    verifyMounts:
+                      description: "With Staged: after a node's plugin is replaced, the mounts that were there must still answer."
+                      type: boolean
+                    windows:
+                      description: "When a node's update may begin. Unset: at any time. A broken plugin and a rollback do not wait."
+                      items:
+                        description: A recurring span of time in which a node's update may begin.
+                        properties:
+                          days:
+                            description: "The days on which it opens: Mon, Tue, Wed, Thu, Fri, Sat or Sun. Unset: every day."
+                            items:
+                              description: A day of the week.
+                              enum:
+                                - Mon
+                                - Tue
+                                - Wed
+                                - Thu
+                                - Fri
+                                - Sat
+                                - Sun
+                              type: string
+                            type: array
+                          end:
+                            description: When it shuts. A time that is not after `start` is on the next day.
+                            pattern: "^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$"
+                            type: string
+                          start:
+                            description: When it opens, such as "22:00".
+                            pattern: "^([01]?[0-9]|2[0-3]):[0-5][0-9]$"
+                            type: string
+                          timeZone:
+                            description: A name from the IANA database, such as Europe/Berlin. The default is UTC.
+                            nullable: true
+                            type: string
+                        required:
+                          - end
+                          - start
+                        type: object
+                      maxItems: 64
+                      type: array
+                  type: object
+                startupTaint:
+                  description: A taint that is removed from each node once the driver is registered there. The node plugin tolerates it.
+                  nullable: true
+                  properties:
+                    key:
+                      description: The taint's key. It is removed whatever its value and effect.
+                      maxLength: 317
+                      minLength: 1
+                      type: string
+                  required:
+                    - key
                   type: object
                 storageClasses:
                   description: StorageClasses whose provisioner is this driver.
@@ -1242,6 +1341,11 @@ spec:
                   description: The node plugin, counted by node.
                   nullable: true
                   properties:
+                    awaitingStartup:
+                      description: With `startupTaint`, the nodes that still have that taint.
+                      format: int64
+                      nullable: true
+                      type: integer
                     desired:
                       description: Nodes that should run the plugin.
                       format: int64
@@ -1311,6 +1415,11 @@ spec:
                       description: The node on which the change is being tried first.
                       nullable: true
                       type: string
+                    closedNodes:
+                      description: With the strategy Evict, how many nodes are closed to new pods.
+                      format: int64
+                      nullable: true
+                      type: integer
                     currentRevision:
                       description: The last revision that rolled out everywhere.
                       nullable: true
@@ -1355,14 +1464,21 @@ spec:
                           - time
                         type: object
                       type: array
+                    nextWindow:
+                      description: While it waits for a window, when the next one opens.
+                      format: date-time
+                      nullable: true
+                      type: string
                     state:
-                      description: Progressing, Complete, `RolledBack`, Paused or `WaitingForIdleNodes`.
+                      description: How far the target revision has come, or what it waits for.
                       enum:
                         - Progressing
                         - Complete
                         - RolledBack
                         - Paused
                         - WaitingForIdleNodes
+                        - WaitingForWindow
+                        - EvictionBlocked
                       type: string
                     targetRevision:
                       description: The last revision that passed validation.
@@ -1789,6 +1905,11 @@ spec:
                   description: The node plugin, counted by node.
                   nullable: true
                   properties:
+                    awaitingStartup:
+                      description: With `startupTaint`, the nodes that still have that taint.
+                      format: int64
+                      nullable: true
+                      type: integer
                     desired:
                       description: Nodes that should run the plugin.
                       format: int64
@@ -1858,6 +1979,11 @@ spec:
                       description: The node on which the change is being tried first.
                       nullable: true
                       type: string
+                    closedNodes:
+                      description: With the strategy Evict, how many nodes are closed to new pods.
+                      format: int64
+                      nullable: true
+                      type: integer
                     currentRevision:
                       description: The last revision that rolled out everywhere.
                       nullable: true
@@ -1902,14 +2028,21 @@ spec:
                           - time
                         type: object
                       type: array
+                    nextWindow:
+                      description: While it waits for a window, when the next one opens.
+                      format: date-time
+                      nullable: true
+                      type: string
                     state:
-                      description: Progressing, Complete, `RolledBack`, Paused or `WaitingForIdleNodes`.
+                      description: How far the target revision has come, or what it waits for.
                       enum:
                         - Progressing
                         - Complete
                         - RolledBack
                         - Paused
                         - WaitingForIdleNodes
+                        - WaitingForWindow
+                        - EvictionBlocked
                       type: string
                     targetRevision:
                       description: The last revision that passed validation.

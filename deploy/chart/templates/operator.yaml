@@ -123,6 +123,18 @@ rules:
   - apiGroups:
       - ""
     resources:
+      - nodes
+    verbs:
+      - patch
+  - apiGroups:
+      - ""
+    resources:
+      - pods/eviction
+    verbs:
+      - create
+  - apiGroups:
+      - ""
+    resources:
       - pods/log
     verbs:
       - get

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use csikeeper_core::inspect::plan::{Action, Field, Pace, PlannedChange, ResourcePlan, Restart};
+use csikeeper_core::inspect::plan::{Action, Evictions, Field, Pace, PlannedChange, ResourcePlan, Restart};
 use csikeeper_core::manifest;
+use csikeeper_core::object::names::listing;
 use serde_json::Value;
 
 use super::{Planned, Report, Verdict};
@@ -12,6 +13,7 @@ use crate::output::{Text, Tone};
 
 /// How many changed fields of a CRD are shown, since its schema can change in hundreds of descriptions.
 const CRD_FIELDS: usize = 5;
+const BLOCKERS: usize = 20;
 /// An item of a list, such as a rule of a role, is shown on one line up to this length.
 const FLOW_WIDTH: usize = 140;
 const ACTIONS: [(Action, &str, &str, Tone); 5] = [
@@ -43,11 +45,14 @@ fn resource(text: &mut Text, Planned { planned, findings }: &Planned) {
     for each in &planned.changes {
         change(text, each);
     }
-    if !planned.restarts.is_empty() {
+    if !planned.restarts.is_empty() || planned.evictions.is_some() {
         text.line(Tone::Plain, "").line(Tone::Strong, "Pods");
     }
     for each in &planned.restarts {
         restart(text, each);
+    }
+    if let Some(found) = &planned.evictions {
+        evictions(text, found);
     }
     for (heading, tone, remarks) in
         [("Notes", Tone::Plain, &planned.notes), ("Would fail", Tone::Bad, &planned.problems)]
@@ -130,11 +135,27 @@ fn restart(text: &mut Text, restart: &Restart) {
         Pace::Staged if nodes.len() == 1 => "as a canary".to_owned(),
         Pace::Staged => format!("a canary first, then {} at a time", count(restart.batch_size.unwrap_or(1), "node")),
         Pace::WhenIdle => "each node once no pod there uses the driver".to_owned(),
+        Pace::Evict => {
+            let batch = count(restart.batch_size.unwrap_or(1), "node");
+            format!("a canary first, then {batch} at a time, each once its pods have been evicted")
+        }
         Pace::AtOnce => "all at once, as no revision has rolled out yet".to_owned(),
         Pace::OnDelete => "each only when you delete it, as its strategy is OnDelete".to_owned(),
         Pace::Native | Pace::Stop => return,
     };
     text.line(Tone::Faint, &format!("      {pace}"));
+}
+
+fn evictions(text: &mut Text, Evictions { pods, blockers }: &Evictions) {
+    let names = if pods.is_empty() { String::new() } else { format!(": {}", listing(pods)) };
+    text.push(Tone::Warning, "  evict ").line(Tone::Plain, &format!("{}{names}", count(pods.len(), "pod")));
+    for blocker in blockers.iter().take(BLOCKERS) {
+        let what = format!("{}, where pod {} {}", blocker.node, blocker.pod, blocker.cause);
+        text.push(Tone::Bad, "  blocked ").line(Tone::Plain, &what);
+    }
+    if blockers.len() > BLOCKERS {
+        text.line(Tone::Faint, &format!("      and {} more; -o yaml lists all", blockers.len() - BLOCKERS));
+    }
 }
 
 fn summary(text: &mut Text, report: &Report) {
@@ -152,17 +173,22 @@ fn summary(text: &mut Text, report: &Report) {
     };
 }
 
-fn disruption<'a>(resources: impl Iterator<Item = &'a ResourcePlan>) -> String {
-    let restarts: Vec<&Restart> = resources.flat_map(|planned| &planned.restarts).collect();
+fn disruption<'a>(resources: impl Iterator<Item = &'a ResourcePlan> + Clone) -> String {
+    let restarts: Vec<&Restart> = resources.clone().flat_map(|planned| &planned.restarts).collect();
     let pods: usize = restarts.iter().map(|restart| restart.pods.len()).sum();
     let nodes: BTreeSet<&String> = restarts.iter().flat_map(|restart| &restart.nodes).collect();
     let volumes: BTreeSet<&String> = restarts.iter().flat_map(|restart| &restart.volumes).collect();
     let verb = if restarts.iter().any(|restart| restart.pace == Pace::Stop) { "stops or restarts" } else { "restarts" };
-    if pods == 0 {
-        "No pod restarts.".to_owned()
-    } else {
-        format!("It {verb} {}.", reach(pods, nodes.len(), volumes.len()))
+    let mut sentences =
+        Vec::from_iter((pods > 0).then(|| format!("It {verb} {}.", reach(pods, nodes.len(), volumes.len()))));
+
+    let evictions: Vec<&Evictions> = resources.filter_map(|planned| planned.evictions.as_ref()).collect();
+    if !evictions.is_empty() {
+        let evicted = count(evictions.iter().map(|it| it.pods.len()).sum(), "pod");
+        let blockers: usize = evictions.iter().map(|it| it.blockers.len()).sum();
+        sentences.push(format!("It evicts {evicted}, and {blockers} would block."));
     }
+    if sentences.is_empty() { "No pod restarts.".to_owned() } else { sentences.join(" ") }
 }
 
 fn reach(pods: usize, nodes: usize, volumes: usize) -> String {

@@ -158,11 +158,14 @@ fn verdict(resource: &Overview) -> String {
 }
 
 fn stage(rollout: &Rollout) -> String {
-    match (&rollout.failed_node, &rollout.canary_node) {
+    let stage = match (&rollout.failed_node, &rollout.canary_node) {
         (Some(node), _) => format!("{:?}, failed on {node}", rollout.state),
         (None, Some(node)) if rollout.state != RolloutState::Complete => format!("{:?}, canary {node}", rollout.state),
         _ => format!("{:?}", rollout.state),
-    }
+    };
+    let closed = rollout.closed_nodes.map(|count| format!(", {count} closed for eviction"));
+    let window = rollout.next_window.as_ref().map(|opening| format!(", which opens at {}", opening.0));
+    [Some(stage), window, closed].into_iter().flatten().collect()
 }
 
 fn rollout(rollout: &Rollout) -> String {
@@ -174,7 +177,12 @@ fn rollout(rollout: &Rollout) -> String {
 
 fn nodes(nodes: &Nodes) -> String {
     let Nodes { desired, updated, ready, registered, .. } = nodes;
-    format!("{desired} desired, {updated} updated, {ready} ready, {registered} registered")
+    let waiting =
+        nodes.awaiting_startup.filter(|count| *count > 0).map(|count| format!(", {count} with the startup taint"));
+    format!(
+        "{desired} desired, {updated} updated, {ready} ready, {registered} registered{}",
+        waiting.unwrap_or_default()
+    )
 }
 
 fn volumes(volumes: &Volumes) -> String {

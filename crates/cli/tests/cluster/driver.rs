@@ -120,6 +120,31 @@ impl Driver {
         json!({"apiVersion": "v1", "kind": "List", "items": items})
     }
 
+    /// A StatefulSet whose pod, `NAME-0`, is on this node, keeps writing to a volume and logs each I/O error.
+    pub(crate) fn application(&self, name: &str, node: &str) -> Value {
+        let mut documents = manifest::read("application", sample::application(&self.options, name).as_bytes()).unwrap();
+        let mut set: Value = documents.remove(0).object.into();
+        set["spec"]["template"]["spec"]["nodeSelector"] = json!({HOSTNAME: node});
+        set
+    }
+
+    /// With pods that start and stop quickly on a busy machine.
+    pub(crate) fn quick(short: &str) -> Self {
+        let mut driver = Self::new(short);
+        let pod = driver.pod("DaemonSet");
+        pod["containers"].as_array_mut().unwrap().truncate(2);
+        pod["containers"][0].as_object_mut().unwrap().remove("livenessProbe");
+        pod["terminationGracePeriodSeconds"] = json!(5);
+        driver
+    }
+
+    /// With mounts that die with the node plugin, which tolerates no taint.
+    pub(crate) fn fragile(short: &str) -> Self {
+        let mut driver = Self::quick(short).with_flag(sample::FUSE_FLAG);
+        driver.pod("DaemonSet").as_object_mut().unwrap().remove("tolerations");
+        driver
+    }
+
     /// Its DaemonSet, for kubectl.
     pub(crate) fn node(&self) -> String {
         format!("daemonset {0}-node -n {0}", self.options.namespace)

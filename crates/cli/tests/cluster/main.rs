@@ -52,6 +52,7 @@ mod settings;
 mod settings_library;
 mod settings_openshift;
 mod snapshots;
+mod startup_taint;
 mod status;
 mod takeover;
 mod tls;

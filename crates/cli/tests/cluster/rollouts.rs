@@ -1,6 +1,8 @@
 //! Rollouts on three real nodes, with a pod writing to a volume throughout.
 
 mod budget;
+mod eviction;
+mod mounts;
 mod renames;
 mod volumes;
 

@@ -210,6 +210,29 @@ impl World {
         self.status(name, |status| reasons.iter().any(|reason| condition(status, "Ready")["reason"] == *reason))
     }
 
+    /// Applies these StatefulSets, and waits until the pod of each runs.
+    #[track_caller]
+    pub(crate) fn run_applications(&self, sets: &[Value]) {
+        for set in sets {
+            self.apply(set);
+        }
+        for name in sets.iter().map(|set| set["metadata"]["name"].as_str().unwrap()) {
+            self.wait(&format!("pod {name}-0"), |pod| condition(&pod["status"], "Ready")["status"] == "True");
+        }
+    }
+
+    /// The nodes that have the label or the taint of an eviction.
+    pub(crate) fn closed_nodes(&self) -> Vec<String> {
+        let nodes = self.get("nodes");
+        let is_closed =
+            |node: &&Value| json!([node["metadata"]["labels"], node["spec"]]).to_string().contains("/evicting");
+        list(&nodes["items"])
+            .iter()
+            .filter(is_closed)
+            .map(|node| node["metadata"]["name"].as_str().unwrap().into())
+            .collect()
+    }
+
     /// The live objects of a driver's inventory, without what differs between two installs of the same spec.
     #[track_caller]
     pub(crate) fn contents(&self, status: &Value) -> Vec<Value> {

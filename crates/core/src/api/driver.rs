@@ -112,6 +112,10 @@ pub struct StorageDriverSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollout: Option<RolloutSpec>,
 
+    /// A taint that is removed from each node once the driver is registered there. The node plugin tolerates it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub startup_taint: Option<super::StartupTaint>,
+
     /// The cluster's settings that this driver does not get: `KubeletDir`, `ImageMirrors`, `ImagePullSecrets`, `Proxy`,
     /// `TrustedCA` or `Topology`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

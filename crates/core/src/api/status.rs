@@ -80,6 +80,7 @@ pub struct Component {
 
 /// The node plugin, counted by node.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Nodes {
     /// Nodes that should run the plugin.
@@ -90,6 +91,9 @@ pub struct Nodes {
     pub ready: i64,
     /// Ready nodes whose kubelet has registered the driver.
     pub registered: i64,
+    /// With `startupTaint`, the nodes that still have that taint.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub awaiting_startup: Option<i64>,
     /// At most ten nodes with a problem.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub problems: Vec<NodeProblem>,
@@ -113,7 +117,7 @@ pub struct NodeProblem {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Rollout {
-    /// Progressing, Complete, `RolledBack`, Paused or `WaitingForIdleNodes`.
+    /// How far the target revision has come, or what it waits for.
     pub state: RolloutState,
     /// The last revision that rolled out everywhere.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -123,6 +127,12 @@ pub struct Rollout {
     /// The node on which the change is being tried first.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub canary_node: Option<String>,
+    /// With the strategy Evict, how many nodes are closed to new pods.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub closed_nodes: Option<i64>,
+    /// While it waits for a window, when the next one opens.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next_window: Option<Time>,
     /// The node on which the rollout failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failed_node: Option<String>,
@@ -167,6 +177,10 @@ pub enum RolloutState {
     Paused,
     /// Only nodes on which the driver is in use are left.
     WaitingForIdleNodes,
+    /// No window is open.
+    WaitingForWindow,
+    /// A pod that uses the driver cannot be evicted.
+    EvictionBlocked,
 }
 
 /// The version of one part.

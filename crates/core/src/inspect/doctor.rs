@@ -20,6 +20,7 @@ mod references;
 mod resources;
 mod rights;
 mod snapshots;
+mod startup_taints;
 #[cfg(test)]
 mod tests;
 mod webhooks;
@@ -101,6 +102,7 @@ impl Report {
             drivers::check(facts, &drivers),
             disruption::known_mounts(facts, &drivers),
             nodes::check(&input, &drivers, clock),
+            startup_taints::check(facts, clock),
             attachments::check(facts, clock, stuck_after),
             snapshots::controllers(&input, clock),
             certificates::check(&input, clock),

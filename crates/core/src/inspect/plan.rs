@@ -3,7 +3,7 @@
 mod conclude;
 mod defaults;
 mod diff;
-
+mod nodes;
 mod restart;
 mod submission;
 #[cfg(test)]
@@ -14,6 +14,7 @@ use serde_json::Value;
 
 pub use self::conclude::DryRunResult;
 pub use self::diff::Field;
+pub use self::nodes::Evictions;
 
 pub use self::restart::{Pace, Restart, RestartInput};
 pub use self::submission::Submission;
@@ -70,6 +71,9 @@ pub struct ResourcePlan {
     pub changed_fields: Vec<String>,
     pub changes: Vec<PlannedChange>,
     pub restarts: Vec<Restart>,
+    /// With the strategy Evict, while nodes are to be updated.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub evictions: Option<Evictions>,
     /// Why the operator would not carry the spec out.
     pub problems: Vec<Remark>,
     /// What it would wait for, or leave.
@@ -92,6 +96,7 @@ impl ResourcePlan {
             changed_fields: Vec::new(),
             changes: Vec::new(),
             restarts: Vec::new(),
+            evictions: None,
             problems: Vec::new(),
             notes: Vec::new(),
             wanted: Vec::new(),

@@ -56,6 +56,7 @@ well_known! {
     DEPLOYMENT: APPS, "Deployment", "deployments", true;
     STATEFUL_SET: APPS, "StatefulSet", "statefulsets", true;
     JOB: "batch/v1", "Job", "jobs", true;
+    POD_DISRUPTION_BUDGET: "policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", true;
 
     CSI_DRIVER: STORAGE, "CSIDriver", "csidrivers", false;
     CSI_NODE: STORAGE, "CSINode", "csinodes", false;

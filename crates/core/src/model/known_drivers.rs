@@ -49,6 +49,10 @@ pub(crate) fn find(driver: &str) -> Option<&'static KnownDriver> {
     ALL.iter().find(is_it)
 }
 
+pub(super) fn startup_taints() -> impl Iterator<Item = &'static str> {
+    ALL.iter().filter_map(|known| known.startup_taint.as_deref())
+}
+
 /// The driver that a node with this taint waits for. The usual form of the key counts for any driver.
 pub(crate) fn awaited_by(taint: &str) -> Option<&str> {
     let known = ALL.iter().find(|known| known.startup_taint.as_deref() == Some(taint)).map(|known| known.name.as_str());

@@ -5,12 +5,14 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::closure::Closure;
 use super::live_workload::WorkloadView;
 use crate::object::clock::seconds;
+use crate::object::keys::EVICTING;
 use crate::object::{Clock, items};
 
 /// How long a new node may take to run the plugin before it counts against Ready.
-const JOIN_SECONDS: i64 = 120;
+pub(crate) const JOIN_SECONDS: i64 = 120;
 /// Kubernetes makes every DaemonSet tolerate these taints, or else they only say that the node is down.
 const ALWAYS_TOLERATED: [&str; 6] = [
     "node.kubernetes.io/disk-pressure",
@@ -36,8 +38,9 @@ pub struct NodeView {
     pub(crate) is_virtual: bool,
     /// `key=value`, a line each. One string takes a fraction of the memory of a map.
     pub(crate) labels: Box<str>,
-    /// Key, value and effect of the taints that keep a DaemonSet's pod away.
+    /// Key, value and effect of its taints, but for those that every DaemonSet tolerates, and for that of a closure.
     pub(crate) taints: Vec<[String; 3]>,
+    pub(crate) closure: Option<Box<Closure>>,
     pub(crate) distribution: Distribution,
     pub(crate) created: i64,
 }
@@ -58,6 +61,10 @@ impl NodeView {
         self.labels.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('='))
     }
 
+    pub(crate) fn has_taint(&self, key: &str) -> bool {
+        self.taints.iter().any(|[found, ..]| found == key)
+    }
+
     /// Whether it has only just joined. A node that was there before the DaemonSet has had as long as any other.
     pub(crate) fn is_joining(&self, set: &WorkloadView, clock: &Clock) -> bool {
         self.created > set.created && clock.within(self.created, JOIN_SECONDS)
@@ -74,9 +81,8 @@ impl NodeView {
             cordoned: node["spec"]["unschedulable"] == true,
             is_virtual: node["metadata"]["labels"]["eks.amazonaws.com/compute-type"] == "fargate",
             labels: lines.join("\n").into(),
-            taints: taints
-                .filter(|[key, _, effect]| !ALWAYS_TOLERATED.contains(&key.as_str()) && effect != "PreferNoSchedule")
-                .collect(),
+            taints: taints.filter(|[key, ..]| !ALWAYS_TOLERATED.contains(&key.as_str()) && key != EVICTING).collect(),
+            closure: Closure::of(node).map(Box::new),
             distribution: Distribution::of(node),
             up: items(&node["status"]["conditions"]).iter().any(|c| c["type"] == "Ready" && c["status"] == "True"),
             created: seconds(&node["metadata"]["creationTimestamp"]).unwrap_or(0),

@@ -34,12 +34,8 @@ pub(crate) fn fit(pod: &Value, name: &str, node: &NodeView) -> Fit {
     let is_tolerated = |[key, value, effect]: &&[String; 3]| {
         // Kubernetes adds this toleration to a DaemonSet that is on the host's network.
         (key == "node.kubernetes.io/network-unavailable" && pod["hostNetwork"] == true)
-            || items(&pod["tolerations"]).iter().any(|toleration| {
-                let field = |name: &str| toleration[name].as_str().unwrap_or_default();
-                ["", effect].contains(&field("effect"))
-                    && ["", key].contains(&field("key"))
-                    && (field("operator") == "Exists" || field("value") == value)
-            })
+            || effect == "PreferNoSchedule"
+            || tolerates(pod, key, Some(value), effect)
     };
     let is_selected = !node.is_virtual
         && pod["nodeName"].as_str().is_none_or(|only| only.is_empty() || only == name)
@@ -48,6 +44,21 @@ pub(crate) fn fit(pod: &Value, name: &str, node: &NodeView) -> Fit {
     let obstacles = node.taints.iter().filter(|taint| !is_tolerated(taint));
     let fits = obstacles.map(|[_, _, effect]| if effect == "NoExecute" { Fit::None } else { Fit::Stays });
     if is_selected { fits.min().unwrap_or(Fit::Runs) } else { Fit::None }
+}
+
+/// Whether a pod's spec tolerates a taint. With no `value`, it must do so whatever the taint's value is.
+pub(crate) fn tolerates(pod: &Value, key: &str, value: Option<&str>, effect: &str) -> bool {
+    items(&pod["tolerations"]).iter().any(|toleration| {
+        let field = |name: &str| toleration[name].as_str().unwrap_or_default();
+        ["", effect].contains(&field("effect"))
+            && ["", key].contains(&field("key"))
+            && (field("operator") == "Exists" || Some(field("value")) == value)
+    })
+}
+
+/// Whether a pod's spec tolerates every taint with this key.
+pub(crate) fn ignores_taint(pod: &Value, key: &str) -> bool {
+    ["NoSchedule", "NoExecute"].into_iter().all(|effect| tolerates(pod, key, None, effect))
 }
 
 /// Whether a `NodeSelector`, which may be absent, admits the node.

@@ -152,6 +152,15 @@ impl<'a> Mounts<'a> {
         self.consumers.iter().map(AsRef::as_ref).filter(uses)
     }
 
+    pub(crate) fn has_driver(&self, driver: &str) -> bool {
+        self.drivers.iter().any(|own| own == driver)
+    }
+
+    /// The volumes that the pod's claims are bound to.
+    pub(crate) fn claimed_by<'b>(&'b self, pod: &'b Consumer) -> impl Iterator<Item = &'b Volume> {
+        pod.claims.iter().filter_map(|claim| self.bound_to(claim))
+    }
+
     /// The names of those pods, by node.
     pub fn pods_by_node(&self) -> BTreeMap<&'a str, Vec<&'a str>> {
         let mut nodes: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
@@ -180,8 +189,12 @@ impl<'a> Mounts<'a> {
     }
 
     fn volume_of<'b>(&'b self, claim: &str) -> Option<&'b str> {
+        Some(&self.bound_to(claim)?.name)
+    }
+
+    fn bound_to<'b>(&'b self, claim: &str) -> Option<&'b Volume> {
         let claims = self.volumes.iter().enumerate().filter_map(|(at, it)| Some((it.claim.as_deref()?.into(), at)));
-        Some(&self.volumes.get(*self.by_claim.get_or_init(|| claims.collect()).get(claim)?)?.name)
+        self.volumes.get(*self.by_claim.get_or_init(|| claims.collect()).get(claim)?).copied()
     }
 
     pub(crate) fn has_all_volumes_of(&self, pod: &Consumer) -> bool {

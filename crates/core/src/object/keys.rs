@@ -73,3 +73,9 @@ pub(crate) const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
 /// How Argo CD marks what it manages.
 pub(crate) const ARGO_TRACKING: &str = "argocd.argoproj.io/tracking-id";
 pub(crate) const ARGO_INSTANCE: &str = "argocd.argoproj.io/instance";
+
+/// As a node's label and taint: the resource that has closed the node to evict its pods.
+pub const EVICTING: &str = "csikeeper.io/evicting";
+
+/// On a node plugin's DaemonSet: `KEY=DRIVER`, for the taint that is removed once that driver has registered.
+pub(crate) const STARTUP_TAINT: &str = "csikeeper.io/startup-taint";

@@ -37,6 +37,12 @@ pub fn is_label(name: &str) -> bool {
     name.len() <= 63 && is_word(name)
 }
 
+/// Whether `key` can be the key of a label or a taint.
+pub fn is_qualified_name(key: &str) -> bool {
+    let (prefix, name) = key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
+    prefix.is_none_or(is_subdomain) && is_label(&name.to_ascii_lowercase().replace(['.', '_'], "-"))
+}
+
 /// The first `limit` of `names` with commas between them, and how many more there are.
 pub(crate) fn first_of(names: impl IntoIterator<Item = impl ToString>, limit: usize) -> String {
     let mut names = names.into_iter();

@@ -24,6 +24,8 @@ pub enum Reason {
     InvalidCertificate,
     /// A rollout failed, or an earlier revision is pinned, so the spec is not in effect.
     RolledBack,
+    /// Mounts have died with a node plugin that was replaced, and the rollout has stopped.
+    MountsBroken,
     /// A person or a failure has stopped a rollout.
     RolloutPaused,
     /// A removal would strand volumes, and is held.
@@ -54,17 +56,21 @@ pub enum Reason {
     NotRegistered,
     /// A trial with a real volume has failed, or cannot be made.
     ProbeFailed,
+    /// A pod that uses the driver cannot be evicted, so its node is not updated.
+    EvictionBlocked,
     /// A change is on its way.
     Deploying,
     /// Only nodes on which the driver is in use are left to update. This does not count against Ready.
     WaitingForIdleNodes,
+    /// A rollout waits for one of its windows to open. This does not count against Ready.
+    WaitingForWindow,
     /// The generated CA is being replaced. This does not count against Ready.
     RotatingCA,
     /// A user's certificate expires soon. This does not count against Ready.
     CertificateExpiring,
     /// Helm still lists adopted objects as a release's. This does not count against Ready.
     HelmRelease,
-    /// A taint would keep the node plugin from coming back to a node. This does not count against Ready.
+    /// A taint keeps the node plugin or the operator off a node. This does not count against Ready.
     NodeTainted,
     /// A chart is not applied quite as Helm would apply it. This does not count against Ready.
     ChartDiffers,

@@ -50,6 +50,7 @@ pub enum Screening {
 /// Acts on the `promote`, `retry` and `pin-revision` annotations.
 pub fn obey(request: &Request, state: &mut State, facts: &ReconcileFacts) -> Step<Decision<Orders>> {
     state.removing = false;
+    state.review_broken_mounts(&request.settings.rollout, &request.clock);
     let promoted = state.obey(&request.controls, &request.clock);
     let mut orders = Orders { promoted, pinned: Ok(None), is_edited: false, notice: None };
     let Some((id, is_edited)) = state.pinned(&request.controls) else { return Ok(Decision::new(orders)) };

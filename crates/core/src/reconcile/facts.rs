@@ -10,9 +10,11 @@ use serde_json::Value;
 
 use crate::model::content::{Content, HashKey, TlsSecret};
 use crate::model::event::{MountFailure, WarningView};
+use crate::model::eviction::{Budget, ConsumerPod};
 use crate::model::kind::Kind;
 use crate::model::live_workload::WorkloadView;
 use crate::model::managed::{ControlledObject, ManagedObject};
+use crate::model::mount_check::MountCheck;
 use crate::model::node::NodeSet;
 use crate::model::ownership::Owner;
 use crate::model::pod::PodView;
@@ -119,6 +121,15 @@ pub enum Query {
     ConsumersOn(Vec<String>),
     /// The same, from a watch for each node.
     WatchedConsumersOn(Vec<String>),
+    /// As `ConsumersOn`, with more of each pod. With no node, one request for those of the whole cluster.
+    ConsumerPodsOn(Vec<String>),
+    /// Every PodDisruptionBudget.
+    Budgets,
+    /// The pods in this namespace that check mounts for the resource with this label.
+    MountChecks {
+        namespace: String,
+        owner: String,
+    },
     /// The mounts that drivers have refused, in the whole cluster.
     MountFailures,
     /// A request for the end of a container's log, or of that of its previous run.
@@ -183,6 +194,9 @@ pub struct ReconcileFacts {
     pub warnings: BTreeMap<ObjectId, Vec<Arc<WarningView>>>,
     /// By the nodes that were asked about.
     pub consumers: BTreeMap<Vec<String>, Vec<Arc<Consumer>>>,
+    pub consumer_pods: BTreeMap<Vec<String>, Vec<ConsumerPod>>,
+    pub budgets: Option<Vec<Arc<Budget>>>,
+    pub mount_checks: Option<Vec<Arc<MountCheck>>>,
     /// In order of their volumes.
     pub mount_failures: Option<Vec<Arc<MountFailure>>>,
     pub logs: BTreeMap<ObjectId, String>,
@@ -319,6 +333,18 @@ impl ReconcileFacts {
 
     pub(crate) fn watched_consumers_on(&self, nodes: &[String]) -> Step<&[Arc<Consumer>]> {
         self.known(self.consumers.get(nodes), || Query::WatchedConsumersOn(nodes.to_vec())).map(Vec::as_slice)
+    }
+
+    pub(crate) fn consumer_pods_on(&self, nodes: &[String]) -> Step<&[ConsumerPod]> {
+        self.known(self.consumer_pods.get(nodes), || Query::ConsumerPodsOn(nodes.to_vec())).map(Vec::as_slice)
+    }
+
+    pub(crate) fn budgets(&self) -> Step<&[Arc<Budget>]> {
+        self.known(self.budgets.as_deref(), || Query::Budgets)
+    }
+
+    pub(crate) fn mount_checks(&self, namespace: &str, owner: String) -> Step<&[Arc<MountCheck>]> {
+        self.known(self.mount_checks.as_deref(), || Query::MountChecks { namespace: namespace.into(), owner })
     }
 
     pub(crate) fn mount_failures(&self, volume: &str) -> Step<&[Arc<MountFailure>]> {

@@ -32,6 +32,9 @@ pub enum RolloutPhase {
     Rolling,
     Paused,
     WaitingForIdle,
+    /// With the time at which the next one opens.
+    WaitingForWindow(Option<i64>),
+    EvictionBlocked,
 }
 
 impl<'a> ApplyProgress<'a> {

@@ -20,6 +20,8 @@ pub struct Request {
     pub is_driver: bool,
     /// Where the operator keeps its state, and the pull secrets that it copies.
     pub operator_namespace: String,
+    /// The name of the operator, and so of its Deployment.
+    pub operator_name: String,
     /// The image that probes run, if the operator knows its own.
     pub own_image: Option<String>,
     pub clock: Clock,

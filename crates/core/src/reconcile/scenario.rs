@@ -14,8 +14,10 @@ use super::guard::{self, Ruling};
 use super::{ApplyProgress, Controls, Decision, Mode, Need, Query, ReconcileFacts, Request, Step, Stop, Write};
 use crate::model::content::{Content, HashKey, TlsSecret};
 use crate::model::event::MountFailure;
+use crate::model::eviction::{Budget, ConsumerPod};
 use crate::model::live_workload::WorkloadView;
 use crate::model::managed::{ControlledObject, ManagedObject};
+use crate::model::mount_check::MountCheck;
 use crate::model::node::{NodeSet, NodeView, Registrations};
 use crate::model::ownership::Owner;
 use crate::model::pod::PodView;
@@ -69,6 +71,7 @@ impl Scenario {
             conventions: Conventions::default(),
             is_driver: true,
             operator_namespace: "operator".into(),
+            operator_name: "csikeeper".into(),
             own_image: None,
             clock: Clock::new(NOW),
             mode: Mode::Live,
@@ -329,6 +332,16 @@ impl Scenario {
                 let found = self.views("Pod", |it| Consumer::of(it).filter(is_there));
                 facts.consumers.insert(nodes, found);
             }
+            Query::ConsumerPodsOn(nodes) => {
+                let pods =
+                    self.objects.iter().filter(|it| it.kind() == "Pod").filter_map(|it| ConsumerPod::of(it.json()));
+                let is_there = |pod: &ConsumerPod| {
+                    nodes.is_empty() || nodes.iter().any(|it| pod.consumer.node.as_ref() == Some(it))
+                };
+                facts.consumer_pods.insert(nodes.clone(), pods.filter(is_there).collect());
+            }
+            Query::Budgets => facts.budgets = Some(self.views("PodDisruptionBudget", Budget::of)),
+            Query::MountChecks { .. } => facts.mount_checks = Some(self.views("Pod", MountCheck::of)),
             Query::MountFailures => {
                 let mut failures = self.views("Event", MountFailure::of);
                 failures.sort_by(|a, b| a.volume.cmp(&b.volume));
@@ -397,6 +410,8 @@ pub(crate) fn writes<T>(decision: &Decision<T>) -> Vec<String> {
         Write::Patch { .. } => "patch",
         Write::Delete(_) => "delete",
         Write::ReplacePod(_) => "replace",
+        Write::Evict(_) => "evict",
+        Write::Discard(_) => "discard",
         Write::Orphan(_) => "orphan",
     };
     decision.writes.iter().map(|write| format!("{} {}", verb(write), write.id().name)).collect()

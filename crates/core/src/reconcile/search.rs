@@ -17,8 +17,9 @@ use csikeeper_testkit::seed::DEPTH_VARIABLE;
 
 use self::operator::Sabotage;
 use self::spec::Spec;
-use self::world::Happening::{Apply, Delete, Lag, LoseState, Pause, Release, Stall, ToggleNode, Use};
+use self::world::Happening::{Apply, Delete, Lag, LoseState, Pause, Protect, Release, Stall, ToggleNode, Use};
 use self::world::{Happening, World};
+use crate::api::RolloutStrategy;
 use crate::object::Digest;
 
 /// A calm cluster converges in far fewer steps.
@@ -26,7 +27,7 @@ const CALM_STEPS: usize = 200;
 
 struct Search {
     max_unavailable: i32,
-    when_idle: bool,
+    strategy: Option<RolloutStrategy>,
     /// What is there at the start, besides the driver.
     start: &'static [Happening],
     happenings: Vec<Happening>,
@@ -40,7 +41,7 @@ struct Trail(String, Option<Rc<Trail>>);
 impl Search {
     fn new(depth: usize, start: &'static [Happening], happenings: impl IntoIterator<Item = Happening>) -> Self {
         let happenings = happenings.into_iter().collect();
-        Self { max_unavailable: 1, when_idle: false, start, happenings, depth, sabotage: None }
+        Self { max_unavailable: 1, strategy: None, start, happenings, depth, sabotage: None }
     }
 
     /// Tries every order of up to `depth` happenings and any number of steps of the operator, of Kubernetes and of
@@ -60,6 +61,9 @@ impl Search {
                 rules::check(&world).map_err(fail)?;
                 let steps = self.steps(&world);
                 let is_at_rest = steps.iter().all(|(_, after)| after.key() == world.key());
+                if is_at_rest && world.closures != [None; 3] {
+                    return Err(fail("a node stays closed".into()));
+                }
                 // Convergence takes a good spec, which is one more happening.
                 if self.sabotage.is_none() && (is_at_rest || happenings_left > 0) {
                     self.settle(world.calmed(), &mut converging).map_err(fail)?;
@@ -79,7 +83,7 @@ impl Search {
 
     /// What can happen by itself.
     fn steps(&self, world: &World) -> Vec<(String, World)> {
-        let mut steps = operator::reconcile(world, self.when_idle, self.sabotage);
+        let mut steps = operator::reconcile(world, self.strategy, self.sabotage);
         steps.extend([
             ("controllers act".into(), world.with_controllers_done()),
             ("pods start".into(), world.with_pods_started()),
@@ -100,7 +104,7 @@ impl Search {
             path.push(world.key());
             let prompt = World { is_up: [true; 3], ..world.with_controllers_done().with_pods_started() };
             let mut next =
-                operator::reconcile(&prompt, self.when_idle, self.sabotage).pop().map_or(prompt, |(_, after)| after);
+                operator::reconcile(&prompt, self.strategy, self.sabotage).pop().map_or(prompt, |(_, after)| after);
             if next.key() == world.key() {
                 next = world.later();
             }
@@ -212,7 +216,18 @@ fn watches_of_workloads_and_pods_that_lag_break_neither_rule() {
 #[test]
 fn no_plugin_is_replaced_under_a_mount_that_would_die() {
     let search = Search::new(1, &[Apply(Spec::Upgraded)], [Apply(Spec::Crashing), Use(0), Release(0)]);
-    Search { when_idle: true, ..search }.assert_safe();
+    Search { strategy: Some(RolloutStrategy::WhenIdle), ..search }.assert_safe();
+}
+
+/// An upgrade has begun while a pod has a volume mounted.
+fn evicting(happenings: impl IntoIterator<Item = Happening>) -> Search {
+    Search { strategy: Some(RolloutStrategy::Evict), ..Search::new(1, &[Use(0), Apply(Spec::Upgraded)], happenings) }
+}
+
+#[test]
+fn eviction_breaks_no_mount_and_no_budget_and_leaves_no_node_closed() {
+    let specs = [Spec::Base, Spec::Crashing].map(Apply);
+    evicting(specs.into_iter().chain([Use(0), Protect, Pause, Delete, LoseState, ToggleNode(2), Stall])).assert_safe();
 }
 
 #[test]
@@ -221,6 +236,7 @@ fn the_search_finds_each_safeguard_that_is_removed() {
     let racing = || Search::new(2, &[], [Apply(Spec::Narrowed), Use(0)]);
     racing().assert_finds(Sabotage::NoGuardAtTheWrite, "a volume is stranded");
     racing().assert_finds(Sabotage::TrustTheWatches, "a volume is stranded");
+    evicting([Pause]).assert_finds(Sabotage::NeverOpen, "too many nodes are closed");
     applying(&[Spec::Split]).assert_finds(Sabotage::NoHandover, "too many nodes");
     applying(&[Spec::Crashing, Spec::Silent]).assert_finds(Sabotage::BlameTheNode, "too many nodes");
     applying(&[Spec::KillsNodes]).assert_finds(Sabotage::OverlookDownNodes, "too many nodes");

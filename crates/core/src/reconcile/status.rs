@@ -52,6 +52,10 @@ pub struct Findings {
     pub nodes_in_use: Vec<NodeProblem>,
     /// The least number of nodes that need the node plugin, whatever its DaemonSets say.
     pub needed_nodes: i64,
+    /// With a startup taint, how many nodes still have it.
+    pub awaiting_startup: Option<i64>,
+    /// How many nodes are closed for an eviction.
+    pub closed_nodes: usize,
     /// The values that a chart has taken from Secrets, which nothing may show.
     pub secret: Known,
 }
@@ -134,7 +138,9 @@ impl Reporter<'_> {
             () if findings.removal_held => Phase::Removing,
             () if !degraded.is_empty() => Phase::Failed,
             () if !self.state.was_ready && !unready.is_empty() => Phase::Initializing,
-            () if findings.phase == RolloutPhase::WaitingForIdle => Phase::Updating,
+            () if matches!(findings.phase, RolloutPhase::WaitingForIdle | RolloutPhase::WaitingForWindow(_)) => {
+                Phase::Updating
+            }
             () if !unready.is_empty() && !progressing.is_empty() => Phase::Updating,
             () => Phase::Running,
         };
@@ -143,7 +149,8 @@ impl Reporter<'_> {
             (unready.is_empty() && findings.phase == RolloutPhase::Settled).then_some(operator_version),
         );
         let nodes = nodes(findings);
-        let rollout = self.rollout(findings.phase);
+        let closed_nodes = findings.closed_nodes.try_into().ok().filter(|count| *count > 0);
+        let rollout = self.rollout(findings.phase).map(|rollout| Rollout { closed_nodes, ..rollout });
         let mut status = Status { conditions, components, nodes, rollout, versions, ..self.base(phase) };
         super::masking::status(&mut status, &findings.secret);
         self.finish(status, findings.wrote)
@@ -236,7 +243,8 @@ impl Reporter<'_> {
             unready: findings.problems.iter().collect(),
             notes: &findings.notes,
         };
-        let counts = |problem: &&Problem| problem.reason() != Reason::WaitingForIdleNodes;
+        let counts =
+            |problem: &&Problem| ![Reason::WaitingForIdleNodes, Reason::WaitingForWindow].contains(&problem.reason());
         let workloads = findings.workloads.iter().map(|health| {
             // A pod that breaks long after its rollout is a fault, not progress.
             let rolling = health.fault.is_none() || !health.updated || self.state.good != self.state.target;
@@ -344,6 +352,11 @@ impl Reporter<'_> {
                 .or(state.target.as_ref())?
                 .clone(),
             canary_node: record.gate.canary.clone(),
+            closed_nodes: None,
+            next_window: match phase {
+                RolloutPhase::WaitingForWindow(opening) => opening.map(|opening| Clock::new(opening).time()),
+                _ => None,
+            },
             failed_node: failure.and_then(|failure| failure.fault.node.clone()),
             failed_log: first_failure.map(|failure| failure.fault.log.clone()).unwrap_or_default(),
             history: record.history.clone(),
@@ -392,6 +405,7 @@ fn nodes(findings: &Findings) -> Option<Nodes> {
     sum.problems.truncate(MAX_NODE_PROBLEMS);
     // A DaemonSet does not count a node that it could not give a pod, even if it has one there.
     sum.desired = sum.desired.max(findings.needed_nodes).max(sum.registered);
+    sum.awaiting_startup = findings.awaiting_startup;
     Some(sum)
 }
 

@@ -34,6 +34,10 @@ pub enum Write {
     /// Deletes a pod so that its workload makes a new one. The pod gets its own grace period, because the new one must
     /// not start while the old one may be running.
     ReplacePod(Target),
+    /// Asks the Eviction API to delete a pod that uses the driver.
+    Evict(Target),
+    /// Deletes a pod of the operator's own, which nothing depends on.
+    Discard(Target),
     /// Deletes a workload and leaves its pods running.
     Orphan(Target),
 }
@@ -69,6 +73,8 @@ pub enum PatchPurpose {
     StoreAgain,
     /// Removes the retired versions from a CRD's status.
     RetireVersions,
+    /// Changes a node's taints. The text says how, for the log.
+    Taint(&'static str),
 }
 
 /// Why a write did not happen.
@@ -96,9 +102,12 @@ impl Write {
     pub fn id(&self) -> ObjectId {
         match self {
             Self::Create { body, .. } | Self::Update { body, .. } | Self::Recreate { body, .. } => body.id(),
-            Self::Patch { target, .. } | Self::Delete(target) | Self::ReplacePod(target) | Self::Orphan(target) => {
-                target.id.clone()
-            }
+            Self::Patch { target, .. }
+            | Self::Delete(target)
+            | Self::ReplacePod(target)
+            | Self::Evict(target)
+            | Self::Discard(target)
+            | Self::Orphan(target) => target.id.clone(),
         }
     }
 
@@ -112,14 +121,14 @@ impl Write {
 
     /// Whether the writes after this one are sent even if it fails.
     pub fn stands_alone(&self) -> bool {
-        matches!(self, Self::ReplacePod(_))
+        matches!(self, Self::ReplacePod(_) | Self::Evict(_) | Self::Discard(_))
     }
 
     /// Whether it changes what the driver consists of, rather than preparing a change.
     fn changes_the_driver(&self) -> bool {
         match self {
             Self::Patch { purpose, .. } => *purpose == PatchPurpose::DropKeys,
-            Self::Orphan(_) => false,
+            Self::Evict(_) | Self::Discard(_) | Self::Orphan(_) => false,
             _ => true,
         }
     }

@@ -21,6 +21,7 @@ impl Operand for StorageDriver {
             restart_on_change: spec.restart_on_change.clone().unwrap_or_default(),
             tls: spec.tls.clone(),
             rollout: spec.rollout.clone().unwrap_or_default(),
+            startup_taint: spec.startup_taint.clone(),
             ignore_cluster_settings: spec.ignore_cluster_settings.clone(),
             cloud_config: spec.cloud_config.clone(),
             chart: spec.chart.clone(),

@@ -2,6 +2,8 @@
 
 mod rules;
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
@@ -28,6 +30,8 @@ pub struct Installation {
     pub args: Vec<String>,
     /// Rights beyond those for the kinds that drivers commonly ship.
     pub rules: Vec<PolicyRule>,
+    /// The keys of the startup taints that the operator tolerates, so that it can start where every node has one.
+    pub startup_taints: Vec<String>,
     definitions: Vec<Value>,
 }
 
@@ -44,6 +48,7 @@ impl Installation {
             image: None,
             args: Vec::new(),
             rules: Vec::new(),
+            startup_taints: Vec::new(),
             definitions: Vec::new(),
         }
     }
@@ -139,10 +144,7 @@ impl Installation {
                         "serviceAccountName": self.name,
                         "priorityClassName": CLUSTER_CRITICAL,
                         "nodeSelector": {"kubernetes.io/os": "linux"},
-                        "tolerations": [
-                            {"key": "CriticalAddonsOnly", "operator": "Exists"},
-                            {"key": "node-role.kubernetes.io/control-plane", "operator": "Exists", "effect": "NoSchedule"},
-                        ],
+                        "tolerations": self.tolerations(),
                         // The user comes from the image, so that OpenShift can assign its own.
                         "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
                         "containers": [container],
@@ -151,6 +153,16 @@ impl Installation {
                 },
             },
         })
+    }
+
+    fn tolerations(&self) -> Vec<Value> {
+        let mut tolerations = vec![
+            json!({"key": "CriticalAddonsOnly", "operator": "Exists"}),
+            json!({"key": "node-role.kubernetes.io/control-plane", "operator": "Exists", "effect": "NoSchedule"}),
+        ];
+        let keys: BTreeSet<&String> = self.startup_taints.iter().collect();
+        tolerations.extend(keys.into_iter().map(|key| json!({"key": key, "operator": "Exists"})));
+        tolerations
     }
 
     fn metadata(&self, namespaced: bool) -> Value {

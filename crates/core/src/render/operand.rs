@@ -74,6 +74,8 @@ pub struct Settings {
     pub tls: Option<TlsSpec>,
     /// How a change reaches the node plugin's pods.
     pub rollout: RolloutSpec,
+    /// A taint to remove from each node once the driver is registered there.
+    pub startup_taint: Option<crate::api::StartupTaint>,
     /// The cluster's settings that are not applied. The others are, before the resource's own hooks.
     pub ignore_cluster_settings: Vec<ClusterSetting>,
     /// Where to mount the cloud provider's configuration. `None`: nowhere.

@@ -1,6 +1,6 @@
 //! What is stored of rollouts: the gate, failures, the history, and a handover of pods.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -35,6 +35,9 @@ pub struct RolloutRecord {
     /// The value of the `pin-revision` annotation, and the generation that it holds for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) pin: Option<(String, i64)>,
+    /// Whether pods that check mounts may exist.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) checks_mounts: bool,
 }
 
 /// Where and why a rollout failed.
@@ -47,6 +50,9 @@ pub struct Fault {
     /// The last lines of the failed container's log, with secrets masked.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) log: Vec<String>,
+    /// Whether the new plugin works, and the mounts that its predecessor served do not.
+    #[serde(default, rename = "brokeMounts", skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) broke_mounts: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -82,18 +88,52 @@ pub struct Gate {
     /// Nodes that lost a working plugin to earlier templates and have none yet. They count against `maxUnavailable`.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub(crate) lost: BTreeSet<String>,
+    /// The nodes that could not be emptied in time.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) postponed: BTreeMap<String, Postponement>,
+    /// The last of those nodes, and what was in the way there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) last_obstacle: Option<(String, String)>,
+    /// Whether a mount has been seen to outlive the change to these templates.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) mounts_survive: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Postponement {
+    pub(crate) since: i64,
+    /// Whether pods were in the way, so that the node is worth another try as soon as they have gone.
+    pub(crate) for_pods: bool,
+}
+
+/// The part of a node's turn in which it is closed to new pods.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Eviction {
+    /// Since when the node has been closed and has had no mount.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) emptied: Option<i64>,
+    /// What keeps its pods from being evicted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) obstacle: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct BatchEntry {
     pub(crate) node: String,
-    /// When its pod was deleted.
+    /// When its pod was deleted, or until then, when its turn began.
     pub(crate) since: i64,
     /// Whether to delete the node's pod again, even though it has the current template.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) again: bool,
     #[serde(default, skip_serializing_if = "Turn::is_replacement")]
     pub(crate) turn: Turn,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) eviction: Option<Eviction>,
+    /// Whether its mounts have been checked under the new plugin.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) verified: bool,
 }
 
 /// Why a node is in the batch.
@@ -124,7 +164,7 @@ pub struct Handover {
 
 impl Fault {
     pub fn on(node: &str, cause: &str) -> Self {
-        Self { node: Some(node.to_owned()), cause: cause.to_owned(), log: Vec::new() }
+        Self { node: Some(node.to_owned()), cause: cause.to_owned(), log: Vec::new(), broke_mounts: false }
     }
 }
 

@@ -5,8 +5,12 @@ use std::time::Duration;
 
 use csikeeper_core::model::event::MountFailure;
 use csikeeper_core::model::event::WarningView;
-use csikeeper_core::model::kind::{CONTROLLER_REVISION, CRD, DAEMON_SET, DEPLOYMENT, POD, SECRET, STATEFUL_SET};
+use csikeeper_core::model::eviction::ConsumerPod;
+use csikeeper_core::model::kind::{
+    CONTROLLER_REVISION, CRD, DAEMON_SET, DEPLOYMENT, POD, POD_DISRUPTION_BUDGET, SECRET, STATEFUL_SET,
+};
 use csikeeper_core::model::live_workload::WorkloadView;
+use csikeeper_core::model::managed::{ControlledObject, ManagedObject};
 use csikeeper_core::model::node::NodeSet;
 use csikeeper_core::model::ownership::Owner;
 use csikeeper_core::model::pod::PodView;
@@ -19,6 +23,7 @@ use csikeeper_core::reconcile::rollout::plugins;
 use csikeeper_core::reconcile::{DryRun, Query, ReconcileFacts};
 use csikeeper_core::state::Release;
 use csikeeper_core::{Object, ObjectId};
+use serde_json::Value;
 
 use super::Cluster;
 use super::client::{self, Error, Expect, Kind};
@@ -53,11 +58,7 @@ impl Cluster {
                 facts.watched.insert(id.clone(), live.and_then(|live| live.object()));
             }
             Query::Managed { api_version, id } => {
-                let live = match self.connection.kind(api_version, &id.kind).await? {
-                    Some(kind) => reads.get(&views::children(&kind), id).await?,
-                    None => None,
-                };
-                facts.managed.insert(id.clone(), live);
+                facts.managed.insert(id.clone(), self.managed(api_version, id, reads).await?);
             }
             Query::WatchOwnership { api_version, id } => {
                 if self.by_name::<Foreign>(api_version, id, reads).await?.is_none() {
@@ -73,11 +74,7 @@ impl Cluster {
                 facts.watched_definitions.insert(id.clone());
             }
             Query::Controlled { api_version, kind } => {
-                let found = match self.connection.kind(api_version, kind).await? {
-                    Some(kind) => self.reads().values(&Source::all((*kind).clone())).await?,
-                    None => Vec::new(),
-                };
-                facts.controlled.insert((api_version, kind), found);
+                facts.controlled.insert((api_version, kind), self.controlled(api_version, kind).await?);
             }
             Query::Instances(kind) => {
                 let found = reads.all::<Foreign>(&Source::all(kind.clone())).await?;
@@ -109,15 +106,24 @@ impl Cluster {
             Query::Warnings { workload, subjects } => {
                 facts.warnings.insert(workload.clone(), warnings(workload, subjects, reads).await?);
             }
-            Query::ConsumersOn(nodes) => drop(facts.consumers.insert(nodes.clone(), self.consumers_on(nodes).await?)),
+            Query::ConsumersOn(nodes) => {
+                facts
+                    .consumers
+                    .insert(nodes.clone(), self.pods_on(nodes, |pod| Consumer::of(pod).map(Arc::new)).await?);
+            }
             Query::WatchedConsumersOn(nodes) => {
                 facts.consumers.insert(nodes.clone(), watched_consumers_on(nodes, reads).await?);
             }
+            Query::ConsumerPodsOn(nodes) => {
+                facts.consumer_pods.insert(nodes.clone(), self.pods_on(nodes, ConsumerPod::of).await?);
+            }
+            Query::Budgets => facts.budgets = Some(reads.values(&Source::all(POD_DISRUPTION_BUDGET)).await?),
+            Query::MountChecks { namespace, owner } => {
+                facts.mount_checks = Some(reads.topic(&views::mount_checks(namespace), owner).await?);
+            }
             Query::MountFailures => facts.mount_failures = Some(mount_failures(reads).await?),
             Query::Log { pod, container, previous } => {
-                // A node that does not answer must not hold up the rollback that its log is read for.
-                let log = tokio::time::timeout(LOG_TIMEOUT, self.connection.api.log(pod, container, *previous)).await;
-                facts.logs.insert(pod.clone(), log.ok().and_then(Result::ok).unwrap_or_default());
+                facts.logs.insert(pod.clone(), self.log(pod, container, *previous).await);
             }
             Query::Storage(part) => self.read_storage(part, &mut facts.storage, reads).await?,
             Query::Content(id) => drop(facts.contents.insert(id.clone(), reads.get(&views::content(id), id).await?)),
@@ -137,10 +143,38 @@ impl Cluster {
         self.connection.kind(api_version, name).await?.ok_or_else(|| Error::Refused(Refusal::not_served()))
     }
 
-    async fn consumers_on(&self, nodes: &[String]) -> Result<Vec<Arc<Consumer>>, Error> {
+    async fn managed(
+        &self,
+        api_version: &str,
+        id: &ObjectId,
+        reads: &mut Reads,
+    ) -> Result<Option<Arc<ManagedObject>>, Error> {
+        match self.connection.kind(api_version, &id.kind).await? {
+            Some(kind) => reads.get(&views::children(&kind), id).await,
+            None => Ok(None),
+        }
+    }
+
+    async fn controlled(&self, api_version: &str, kind: &str) -> Result<Vec<Arc<ControlledObject>>, Error> {
+        match self.connection.kind(api_version, kind).await? {
+            Some(kind) => self.reads().values(&Source::all((*kind).clone())).await,
+            None => Ok(Vec::new()),
+        }
+    }
+
+    /// A node that does not answer must not hold up the rollback that its log is read for.
+    async fn log(&self, pod: &ObjectId, container: &str, previous: bool) -> String {
+        let log = tokio::time::timeout(LOG_TIMEOUT, self.connection.api.log(pod, container, previous)).await;
+        log.ok().and_then(Result::ok).unwrap_or_default()
+    }
+
+    /// With no node, the pods of the whole cluster.
+    async fn pods_on<V: Send>(&self, nodes: &[String], view: fn(&Value) -> Option<V>) -> Result<Vec<V>, Error> {
+        let mut selectors: Vec<String> = nodes.iter().map(|node| format!("spec.nodeName={node}")).collect();
+        selectors.extend(nodes.is_empty().then(|| "spec.nodeName!=".to_owned()));
         let mut found = Vec::new();
-        for fields in nodes.iter().map(|node| format!("spec.nodeName={node}")) {
-            let keep = |pod: Object| found.extend(Consumer::of(pod.json()).map(Arc::new));
+        for fields in selectors {
+            let keep = |pod: Object| found.extend(view(pod.json()));
             self.connection.api.for_each(&POD, client::Query::fields(&fields), keep).await?;
         }
         Ok(found)

@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 
 use csikeeper_core::Object;
+use csikeeper_core::model::kind::POD;
+use csikeeper_core::model::node::NodeView;
 use csikeeper_core::model::pod::PodView;
 use csikeeper_core::model::refusal::Cause;
 use csikeeper_core::reconcile::default_class;
@@ -41,6 +43,8 @@ impl Cluster {
                 }
                 Ok(None)
             }
+            Write::Evict(Target { id, uid, .. }) => self.connection.api.evict(id, uid).await.map(|()| None),
+            Write::Discard(Target { id, uid, .. }) => self.connection.api.delete(&POD, id, uid).await.map(|_| None),
             Write::Orphan(Target { api_version, id, uid }) => self
                 .connection
                 .api
@@ -86,6 +90,10 @@ impl Cluster {
             PatchPurpose::HandOver(successor) => tracing::info!("updated {id}, handing it to {successor}"),
             PatchPurpose::DropOwner => tracing::info!("updated {id}, so that it outlasts its owner"),
             PatchPurpose::DropKeys => tracing::info!("updated {id}"),
+            PatchPurpose::Taint(what) => {
+                tracing::info!("{what} {id}");
+                self.connection.watches.offer::<NodeView>(&views::nodes(), &written);
+            }
             PatchPurpose::StoreAgain | PatchPurpose::RetireVersions => {}
         }
         if matches!(purpose, PatchPurpose::RestoreStrategy | PatchPurpose::DropKeys) {

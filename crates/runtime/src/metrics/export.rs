@@ -7,12 +7,14 @@ use csikeeper_core::api::{Phase, RolloutState};
 use super::text::Page;
 use super::{All, Metrics, Reported, Resource};
 
-const ROLLOUT_STATES: [RolloutState; 5] = [
+const ROLLOUT_STATES: [RolloutState; 7] = [
     RolloutState::Progressing,
     RolloutState::Complete,
     RolloutState::RolledBack,
     RolloutState::Paused,
     RolloutState::WaitingForIdleNodes,
+    RolloutState::WaitingForWindow,
+    RolloutState::EvictionBlocked,
 ];
 
 type Label<'a> = (&'a str, &'a str);
@@ -24,6 +26,7 @@ impl Metrics {
             .add(&[("operator", operator), ("version", version)], 1);
         page.gauge("csikeeper_leader", "1 if this process acts, and 0 on a standby.").add(&[], u8::from(all.leading));
         all.statuses(&mut page);
+        all.nodes(&mut page);
         all.work(&mut page);
         all.probes(&mut page);
         all.certificates(&mut page);
@@ -64,12 +67,29 @@ impl All {
         }
     }
 
+    fn nodes(&self, page: &mut Page) {
+        let mut gauge = |name, help, value: fn(&Reported) -> Option<i64>| {
+            let mut family = page.gauge(name, help);
+            self.managed()
+                .filter_map(|(of, _, it)| Some((of, value(it)?)))
+                .for_each(|(of, value)| family.add(&of, value));
+        };
+        gauge("csikeeper_rollout_closed_nodes", "Nodes that are closed while their pods are evicted.", |it| {
+            Some(it.closed_nodes)
+        });
+        gauge("csikeeper_rollout_next_window_timestamp_seconds", "When the awaited window opens.", |it| it.next_window);
+        gauge("csikeeper_startup_tainted_nodes", "Nodes that still have the startup taint.", |it| it.awaiting_startup);
+    }
+
     fn work(&self, page: &mut Page) {
         let mut count = |name, help, value: fn(&Resource) -> u64| {
             let mut family = page.counter(name, help);
             self.each().for_each(|(of, resource)| family.add(&of, value(resource)));
         };
         count("csikeeper_repairs_total", "Objects restored after someone deleted or changed them.", |it| it.repairs);
+        count("csikeeper_evictions_total", "Pods evicted so that their node plugin could be replaced.", |it| {
+            it.evictions
+        });
         count("csikeeper_reconciles_total", "Passes over a resource.", |it| it.reconciles);
         count("csikeeper_reconcile_errors_total", "Passes that a failed request left unfinished.", |it| it.errors);
         let mut family = page.histogram("csikeeper_reconcile_duration_seconds", "How long a pass takes.");

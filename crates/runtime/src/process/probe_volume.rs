@@ -10,6 +10,8 @@ use csikeeper_core::reconcile::probe::{Exercise, Task};
 use ring::rand::{SecureRandom, SystemRandom};
 use serde_json::json;
 
+use super::mount_check;
+
 const TERMINATION_LOG: &str = "/dev/termination-log";
 const BYTES: usize = 1 << 20;
 /// What is written under a canary's old plugin, and read under its new one.
@@ -19,16 +21,19 @@ const LEFT_TEXT: &[u8] = b"written before the node plugin was replaced";
 /// Writes a file in `folder`, syncs it and reads it back, and leaves the result as the container's termination message.
 ///
 /// A fault of the volume is part of that result. An error means that the result could not be left. In the pod that
-/// keeps a volume mounted while a canary's plugin is replaced, this never returns.
+/// keeps a volume mounted while a canary's plugin is replaced, this never returns. In the pod of `verifyMounts`, it
+/// checks the mounts of a node instead, and writes to none.
 pub fn exercise(folder: &Path) -> io::Result<()> {
     let task = Task::named(&std::env::var(Task::VARIABLE).unwrap_or_default());
-    if task == Task::Hold {
-        loop {
+    let message = match task {
+        Task::Hold => loop {
             std::thread::park();
-        }
-    }
-    let mut log = File::options().write(true).truncate(true).open(TERMINATION_LOG)?;
-    log.write_all(json!(try_volume(folder, task)?).to_string().as_bytes())
+        },
+        Task::CheckMounts => return mount_check::check(folder),
+        Task::ReportMounts => mount_check::answers()?,
+        Task::Exercise | Task::Leave | Task::Resume => json!(try_volume(folder, task)?).to_string().into_bytes(),
+    };
+    File::options().write(true).truncate(true).open(TERMINATION_LOG)?.write_all(&message)
 }
 
 fn try_volume(folder: &Path, task: Task) -> io::Result<Exercise> {

@@ -17,7 +17,7 @@ use super::certificates::{self, CertificateCache};
 use super::chart::ChartCache;
 use super::driver::Reconcile;
 use super::settings::Published;
-use super::{probe, prune, pull_secrets, rollout};
+use super::{nodes, probe, prune, pull_secrets, rollout};
 use crate::cluster::client::{Error, Failure};
 use crate::cluster::memo::Memos;
 
@@ -167,6 +167,7 @@ async fn converge(
             let as_wanted = caches.verdicts.as_wanted();
             let wait = rollout::replace_pods(run, &as_wanted, &mut progress).await?;
             rollout::settle(run, &mut progress, wait, promoted).await?;
+            nodes::remove_startup_taints(run, &progress).await?;
             audit::audit(run, &mut caches.proofs, &as_wanted, &progress).await
         }
         Mode::Plan => rollout::assume_success(run, progress).await,
@@ -174,6 +175,7 @@ async fn converge(
 }
 
 async fn remove(run: &mut Reconcile<'_>) -> Result<Outcome, Error> {
+    nodes::check_mounts(run, &[]).await?;
     // A probe's own volume needs the driver to be deleted, and must not hold it for longer than that.
     if !run.state().removing && probe::await_clearing(run).await? {
         return Ok(Outcome::Removing(vec![Problem::new(Reason::Removing, "a probe's volume is being deleted")]));
@@ -189,6 +191,7 @@ async fn remove(run: &mut Reconcile<'_>) -> Result<Outcome, Error> {
 /// Leaves the driver to run by itself. Returns the problems of DaemonSets that must keep our update strategy.
 async fn let_go(run: &mut Reconcile<'_>) -> Result<Vec<Problem>, Error> {
     probe::abandon(run).await?;
+    nodes::check_mounts(run, &[]).await?;
     let mut problems = Vec::new();
     for entry in reconcile::prune::in_waves(run.state(), &[Wave::Nodes]) {
         let decision = run.ask(|_, state, facts| strategy::restore(state, &entry.id(), facts)).await?;
@@ -200,6 +203,9 @@ async fn let_go(run: &mut Reconcile<'_>) -> Result<Vec<Problem>, Error> {
 
 /// Deletes what is stored for the resource, and then lets the resource go.
 async fn release(run: &mut Reconcile<'_>, keeps_inventory: bool) -> Result<Outcome, Error> {
+    if !nodes::keep_closed(run).await? {
+        return Ok(Outcome::Removing(vec![Problem::new(Reason::Removing, "a node has yet to be opened again")]));
+    }
     if keeps_inventory {
         run.journal.delete_unused().await?;
     } else {

@@ -12,7 +12,8 @@ use crate::cluster::time::now;
 /// Carries the running probe on, starts one if it is due, and reports the last.
 pub(super) async fn on_schedule(run: &mut Reconcile<'_>) -> Result<(), Error> {
     let findings = &run.report.findings;
-    let (is_steady, now) = (findings.phase != RolloutPhase::Rolling && !findings.removal_held, now());
+    let (is_steady, now) =
+        (findings.phase != RolloutPhase::Rolling && !findings.removal_held && run.report.closures.is_empty(), now());
     let part = match run.decide(|request, state, _| Ok(schedule::schedule(request, state, is_steady, now))).await?.0 {
         Schedule::Skip => None,
         Schedule::Advance => {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use csikeeper_core::object::Clock;
 use csikeeper_core::reconcile::apply::Contests;
 use csikeeper_core::reconcile::events::Event;
+use csikeeper_core::reconcile::rollout::closure::Closures;
 use csikeeper_core::reconcile::status::Findings;
 use csikeeper_core::{Problem, Reason};
 use jiff::Timestamp;
@@ -18,6 +19,8 @@ pub(super) struct Report {
     pub(super) events: Vec<Event>,
     /// Why workloads' pods could not start. A plan shows these, having no workload's health to show them in.
     pub(super) lacking: Vec<Problem>,
+    /// The nodes that the gate wants closed.
+    pub(super) closures: Closures,
     pub(super) metrics: Recorder,
     /// The edits that have been undone, in this reconcile and earlier ones.
     pub(super) contests: Contests,
@@ -37,7 +40,7 @@ pub(crate) struct Schedule {
 impl Report {
     pub(super) fn new(metrics: Recorder) -> Self {
         let (findings, events, lacking, contests) = Default::default();
-        Self { findings, events, lacking, metrics, contests, retry: None, failures: 0 }
+        Self { findings, events, lacking, closures: Closures::new(), metrics, contests, retry: None, failures: 0 }
     }
 
     pub(super) fn retry_later(&mut self) {
@@ -49,7 +52,7 @@ impl Report {
 
     /// Drops what a reconcile has gathered, so that the next starts afresh.
     pub(super) fn abandon(&mut self) {
-        (self.findings, self.events, self.lacking, self.retry) = Default::default();
+        (self.findings, self.events, self.lacking, self.closures, self.retry) = Default::default();
     }
 
     /// Ends a reconcile. `expiries` are when its remembered answers run out.

@@ -3,11 +3,11 @@
 use csikeeper_core::Problem;
 use csikeeper_core::object::Digest;
 use csikeeper_core::reconcile::rollout::plugins::{self, Observation, Wait};
-use csikeeper_core::reconcile::rollout::{self, controller};
+use csikeeper_core::reconcile::rollout::{self, controller, eviction};
 use csikeeper_core::reconcile::{ApplyProgress, ChangeSet};
 
 use super::driver::Reconcile;
-use super::{probe, prune};
+use super::{nodes, probe, prune};
 use crate::cluster::client::Error;
 
 pub(super) async fn await_controller(run: &mut Reconcile<'_>, progress: &mut ApplyProgress<'_>) -> Result<(), Error> {
@@ -34,17 +34,21 @@ pub(super) async fn replace_pods(
     let (observed, _) =
         run.decide(|request, state, facts| plugins::observe(request, state, progress, as_wanted, facts)).await?;
     let plugins = match observed {
-        Observation::Idle(wait) => return Ok(wait),
+        Observation::Idle(wait) => return nodes::check_mounts(run, &[]).await.map(|()| wait),
         Observation::Gated(plugins) => plugins,
     };
     let (step, changes) = run.decide(|request, state, facts| plugins::step(request, state, &plugins, facts)).await?;
     progress.failures.extend(pod_failures(run, &changes).await?);
 
-    let probe = match plugins::canary_to_probe(run.state(), &step) {
+    run.report.closures = step.closures;
+    nodes::check_mounts(run, &step.checks).await?;
+    evict(run, &step.emptying).await?;
+
+    let probe = match plugins::canary_to_probe(run.state(), &step.progress) {
         Some(canary) => probe::on_canary(run, canary).await?,
         None => None,
     };
-    let (desired, found) = ((&progress.desired, &plugins), (&step, probe.as_ref()));
+    let (desired, found) = ((&progress.desired, &plugins), (&step.progress, probe.as_ref()));
     Ok(run.decide(|request, state, facts| plugins::follow_up(request, state, desired, found, facts)).await?.0)
 }
 
@@ -76,6 +80,14 @@ pub(super) async fn assume_success(run: &mut Reconcile<'_>, mut progress: ApplyP
     }
     run.report.findings.waiting.extend(assumed.waits);
     run.report.findings.problems.extend(assumed.failures);
+    Ok(())
+}
+
+async fn evict(run: &mut Reconcile<'_>, emptying: &[String]) -> Result<(), Error> {
+    let decision = run.ask(|request, state, facts| eviction::evict(request, state, emptying, facts)).await?;
+    let (round, changes) = run.act(decision).await?;
+    let (evicted, _) = run.decide(|_, state, _| Ok(eviction::record(state, &round, &changes))).await?;
+    run.report.metrics.evictions(evicted);
     Ok(())
 }
 

@@ -54,8 +54,8 @@ impl StatusWriter {
         outcome: Result<Outcome, Failure>,
     ) -> Result<(), Error> {
         let outcome = match outcome {
-            // These last until a person acts, so they go into status. Any other failure only ends the reconcile.
-            Err(Failure::Request(error)) if matches!(error.code(), Some(403 | 413 | 422)) => {
+            // These go into status. Any other failure only ends the reconcile.
+            Err(Failure::Request(error)) if error.needs_person() => {
                 run.report.retry_later();
                 let reason = if error.code() == Some(403) { Reason::Forbidden } else { Reason::StoredState };
                 Err(Problem::new(reason, format!("the operator cannot go on: {error}")))

@@ -4,14 +4,17 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use csikeeper_core::model::closure;
 use csikeeper_core::model::ownership::Owner;
 use tokio::sync::{Notify, Semaphore, SemaphorePermit};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::Instant;
 use tracing::Instrument;
 
+use super::closures::open_nodes;
 use super::trigger::Trigger;
 use super::watch_loop::{Next, Task, watch_loop};
+use crate::cluster::client::Error;
 use crate::cluster::connection::Connection;
 use crate::cluster::time::backoff;
 use crate::cluster::watch::Reads;
@@ -40,6 +43,8 @@ struct Supervisor {
     by_name: HashMap<String, AbortHandle>,
     /// Whether the last worker to end has panicked, in a vendor's code.
     saw_panic: bool,
+    /// Whether a resource may have gone since the nodes were last searched for its marks.
+    may_have_lost_one: bool,
 }
 
 struct Worker {
@@ -64,8 +69,14 @@ impl Workers {
     /// Reconciles the resources of a kind, until it is dropped.
     pub(crate) async fn run(self: Arc<Self>, kind: Arc<ManagedKind>) {
         let watches = self.connection.watches.clone();
-        let supervisor =
-            Supervisor { workers: self, kind, tasks: JoinSet::new(), by_name: HashMap::new(), saw_panic: false };
+        let supervisor = Supervisor {
+            workers: self,
+            kind,
+            tasks: JoinSet::new(),
+            by_name: HashMap::new(),
+            saw_panic: false,
+            may_have_lost_one: true,
+        };
         watch_loop(watches, Arc::default(), supervisor).await;
     }
 
@@ -84,6 +95,21 @@ impl Workers {
     }
 }
 
+impl Supervisor {
+    /// `names` are the resources that exist.
+    async fn open_abandoned_nodes(&self, names: &[String]) -> Result<(), Error> {
+        let kind = &*self.kind.source.kind.name;
+        let owner = |name: &String| Owner { kind: kind.to_owned(), name: name.clone() };
+        let is_abandoned = |mark: &str| {
+            closure::is_of_kind(mark, kind) && names.iter().all(|name| closure::mark(&owner(name)) != mark)
+        };
+        for node in open_nodes(&self.workers.connection.api, is_abandoned).await? {
+            tracing::info!("opened Node {node}, which a {kind} that has gone had closed");
+        }
+        Ok(())
+    }
+}
+
 impl Task for Supervisor {
     async fn round(&mut self, reads: &mut Reads) -> Option<Next> {
         // A worker that has panicked gets another try, but not a hot loop.
@@ -96,20 +122,25 @@ impl Task for Supervisor {
             self.by_name.clear();
             return Some(Next::default());
         }
-        for name in self.kind.names(reads).await.unwrap_or_default() {
-            self.by_name.entry(name).or_insert_with_key(|name| {
+        let Ok(names) = self.kind.names(reads).await else { return Some(Next::default()) };
+        for name in &names {
+            self.by_name.entry(name.clone()).or_insert_with_key(|name| {
                 let owner = Owner { kind: self.kind.source.kind.name.to_string(), name: name.clone() };
                 // Filters of the log go by this name.
                 let span = tracing::info_span!("pass", of = %owner);
                 self.tasks.spawn(self.workers.clone().work(self.kind.clone(), owner).instrument(span))
             });
         }
-        Some(Next::default())
+        if self.kind.is_driver && self.may_have_lost_one {
+            self.may_have_lost_one = self.open_abandoned_nodes(&names).await.is_err_and(|error| !error.needs_person());
+        }
+        let deadline = (self.kind.is_driver && self.may_have_lost_one).then(|| Instant::now() + Duration::from_secs(5));
+        Some(Next { deadline, ..Next::default() })
     }
 
     async fn interruption(&mut self) {
         match self.tasks.join_next().await {
-            Some(ended) => self.saw_panic = ended.is_err(),
+            Some(ended) => (self.saw_panic, self.may_have_lost_one) = (ended.is_err(), true),
             None => std::future::pending().await,
         }
     }

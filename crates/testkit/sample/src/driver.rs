@@ -18,7 +18,7 @@ use crate::proto::controller_server::{Controller, ControllerServer};
 use crate::proto::identity_server::{Identity, IdentityServer};
 use crate::proto::node_server::{Node, NodeServer};
 use crate::proto::{self, Capabilities, Empty, volume_capability::AccessType};
-use crate::socket;
+use crate::{fuse, socket};
 
 /// A key of the plugin's manifest that tells the registrar to keep away from the kubelet. An error from the driver
 /// could not give this fault, because a registrar whose registration fails exits.
@@ -53,6 +53,9 @@ pub(crate) struct Args {
     /// Have the kubelet stage each volume before it mounts it.
     #[arg(long)]
     stages: bool,
+    /// Serve each volume through FUSE, so that its mounts die with this process.
+    #[arg(long)]
+    fuse: bool,
     /// A fault to show.
     #[arg(long)]
     misbehave: Option<Fault>,
@@ -65,6 +68,7 @@ enum Fault {
     FailMounts,
     ForgetVolumes,
     LoseData,
+    HangMounts,
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
@@ -72,6 +76,12 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let path = socket::path(&args.endpoint);
     let folder = if args.misbehave == Some(Fault::LoseData) { "other-volumes" } else { "volumes" };
     let driver = Arc::new(Driver { volumes: path.with_file_name(folder), args, own: Mutex::default() });
+    if driver.args.misbehave == Some(Fault::HangMounts) {
+        for (source, target) in fuse::mounts_of(&driver.volumes)? {
+            unmount(&target)?;
+            fuse::mount(&source, &target, true)?;
+        }
+    }
     let services = Server::builder()
         .add_service(IdentityServer::from_arc(driver.clone()))
         .add_service(ControllerServer::from_arc(driver.clone()))
@@ -192,7 +202,7 @@ impl Node for Driver {
         }
         let proto::PublishRequest { volume_id, target_path, readonly } = request.into_inner();
         self.recall(&volume_id)?;
-        mount(&self.folder(&volume_id)?, Path::new(&target_path), readonly)
+        mount(&self.folder(&volume_id)?, Path::new(&target_path), readonly, self.args.fuse)
             .map_err(|error| Status::internal(format!("cannot mount {volume_id} at {target_path}: {error}")))?;
         eprintln!("mounted volume {volume_id} at {target_path}");
         Ok(Response::new(Empty {}))
@@ -252,12 +262,15 @@ fn capabilities(numbers: &[i32]) -> Response<Capabilities> {
     Response::new(Capabilities { capabilities: numbers.iter().map(capability).collect() })
 }
 
-fn mount(source: &Path, target: &Path, read_only: bool) -> io::Result<()> {
+fn mount(source: &Path, target: &Path, read_only: bool, through_fuse: bool) -> io::Result<()> {
     fs::create_dir_all(source)?;
     // Not its parents: if they are missing, the pod does not have the kubelet's folder, and no pod would see the mount.
     fs::create_dir(target).or_else(|error| if target.is_dir() { Ok(()) } else { Err(error) })?;
     // The kubelet may repeat a call, which must not stack a second mount.
     unmount(target)?;
+    if through_fuse {
+        return fuse::mount(source, target, false);
+    }
     rustix::mount::mount_bind(source, target)?;
     if read_only {
         rustix::mount::mount_remount(target, MountFlags::BIND | MountFlags::RDONLY, "")?;
@@ -266,7 +279,8 @@ fn mount(source: &Path, target: &Path, read_only: bool) -> io::Result<()> {
 }
 
 fn unmount(target: &Path) -> io::Result<()> {
-    match rustix::mount::unmount(target, UnmountFlags::empty()) {
+    // A process that waits for a hung mount keeps it busy.
+    match rustix::mount::unmount(target, UnmountFlags::DETACH) {
         // Nothing is mounted there.
         Err(Errno::INVAL | Errno::NOENT) => Ok(()),
         result => Ok(result?),

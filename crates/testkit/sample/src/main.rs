@@ -5,6 +5,7 @@ mod attacher;
 mod authority;
 mod driver;
 mod flags;
+mod fuse;
 mod health;
 mod peer;
 mod provisioner;

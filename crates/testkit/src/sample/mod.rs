@@ -29,6 +29,8 @@ pub const SNAPSHOT_CONTROLLER_IMAGE: &str = "sample/snapshot-controller:v1";
 const LIVENESS_PROBE_IMAGE: &str = "sample/livenessprobe:v1";
 /// A shell and the usual commands, with no entrypoint.
 pub const BUSYBOX_IMAGE: &str = "sample/busybox:v1";
+/// The driver's argument with which it serves volumes through FUSE, so that their mounts die with its pod.
+pub const FUSE_FLAG: &str = "--fuse";
 
 /// One installation of the sample driver.
 #[derive(Clone, Debug)]
@@ -74,6 +76,8 @@ pub enum Misbehave {
     ForgetVolumes,
     /// Every volume mounts, but those of an earlier plugin are empty.
     LoseData,
+    /// The FUSE mounts of an earlier plugin are made anew, and never answer `statfs`.
+    HangMounts,
 }
 
 impl Misbehave {
@@ -85,6 +89,7 @@ impl Misbehave {
             Self::FailMounts => "--misbehave=fail-mounts",
             Self::ForgetVolumes => "--misbehave=forget-volumes",
             Self::LoseData => "--misbehave=lose-data",
+            Self::HangMounts => "--misbehave=hang-mounts",
         }
     }
 }
@@ -147,6 +152,17 @@ pub fn writer_pod(driver: &Options, name: &str, text: &str) -> String {
         .replace("${IMAGE}", BUSYBOX_IMAGE)
         // Kubernetes expands `$(...)` in a variable's value, and a JSON string is also a YAML string.
         .replace("${TEXT}", &serde_json::Value::from(text.replace('$', "$$")).to_string())
+}
+
+/// A StatefulSet called `name` of one pod with a volume of `driver`, as YAML.
+///
+/// The pod writes once a second, and logs each I/O error. The last one is also its termination message, which a watch
+/// sees even though the pod and its log then go.
+pub fn application(driver: &Options, name: &str) -> String {
+    include_str!("application.yaml")
+        .replace("${NAME}", name)
+        .replace("${CLASS}", driver.short_name())
+        .replace("${IMAGE}", BUSYBOX_IMAGE)
 }
 
 fn build() -> Result<PathBuf> {

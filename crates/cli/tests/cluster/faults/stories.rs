@@ -1,4 +1,4 @@
-//! Shorter stories under faults: an adoption with renames, the SnapshotStack and PMEM-CSI. After each step the cluster
+//! Shorter stories under faults: an adoption with renames, an eviction, the SnapshotStack and PMEM-CSI. After each step the cluster
 //! must equal that of an undisturbed telling.
 
 use std::time::{Duration, Instant};
@@ -47,6 +47,7 @@ struct Story {
 }
 
 const ADOPTION: Story = Story { kinds: &[], prepare: |_| (), tell: adopt_rename_and_split };
+const EVICTION: Story = Story { kinds: &[], prepare: |_| (), tell: evict_and_upgrade };
 const SNAPSHOT_STACK: Story = Story {
     kinds: &[
         ("apiextensions.k8s.io", "v1", "CustomResourceDefinition"),
@@ -67,6 +68,12 @@ const PMEM: Story = Story {
 #[ignore = "long: cargo xtask faults"]
 fn an_adoption_a_rename_and_a_split_survive_a_kill_after_every_write() {
     ADOPTION.tell_under(world!(Nodes), [Trouble::KillAlways]);
+}
+
+#[test]
+#[ignore = "long: cargo xtask faults"]
+fn an_eviction_survives_a_kill_after_every_write_and_errors() {
+    EVICTION.tell_under(world!(Nodes), [Trouble::KillAlways].into_iter().chain(rounds().map(Trouble::Noise)));
 }
 
 #[test]
@@ -111,6 +118,25 @@ fn adopt_rename_and_split(telling: &mut Telling<'_>) {
     world.pipe("delete --wait=false -f -", &writer);
     telling.until_gone(resource);
     witness.assert_rules_kept(1);
+    world.kubectl("delete namespace story --timeout=2m");
+}
+
+fn evict_and_upgrade(telling: &mut Telling<'_>) {
+    let (world, mut driver, resource) = (telling.world, Driver::fragile("story"), "sd story.example.com");
+    driver.spec()["rollout"] = json!({"strategy": "Evict", "settleSeconds": 1, "maxUnavailable": 1});
+    world.apply(&driver.resource);
+    telling.until(resource, "AsExpected");
+    world.run_applications(&[driver.application("a", "node1"), driver.application("b", "node2")]);
+    let witness = Witness::start(world, &driver);
+
+    world.apply(&driver.with_flag("--v=3").resource);
+    telling.until(resource, "AsExpected");
+    assert_eq!(world.closed_nodes(), [""; 0]);
+    world.kubectl("delete statefulsets a b --cascade=foreground");
+    world.kubectl(&format!("delete {resource} --wait=false"));
+    telling.until_gone(resource);
+    witness.assert_rules_kept(1);
+    assert_eq!(witness.io_errors(), [].into());
     world.kubectl("delete namespace story --timeout=2m");
 }
 

@@ -82,7 +82,7 @@ fn a_random_walk_keeps_both_rules_and_every_volume_can_be_deleted() {
 #[test]
 fn the_witness_names_each_kind_of_breach() {
     let mut world = world!(Nodes, 3);
-    let driver = quick_driver();
+    let driver = Driver::quick("walk");
     driver.expect(&world, "AsExpected");
     let (witness, writer) = (Witness::start(&world, &driver), driver.writer("writer", "node2").to_string());
     world.pipe("create -f -", &writer);
@@ -115,29 +115,34 @@ fn the_witness_names_each_kind_of_breach() {
     world.kubectl("delete volumeattachments --all");
 }
 
-/// The sample driver, with pods that start and stop quickly on a busy machine.
-fn quick_driver() -> Driver {
-    let mut driver = Driver::new("walk");
-    let pod = driver.pod("DaemonSet");
-    pod["containers"].as_array_mut().unwrap().truncate(2);
-    pod["containers"][0].as_object_mut().unwrap().remove("livenessProbe");
-    pod["terminationGracePeriodSeconds"] = json!(5);
-    driver
-}
-
 impl<'a> Walk<'a> {
     fn start(world: &'a World, seed: u64) -> Self {
-        let base = quick_driver();
+        let base = Driver::quick("walk");
         let (crew, witness) = (Crew::new(world.cluster()), Witness::start(world, &base));
         let mut walk = Self { world, crew, witness, random: Random::new(seed), seed, base, steps: Vec::new() };
         let rollout = json!({"settleSeconds": 1, "timeoutSeconds": 20, "maxUnavailable": walk.max_unavailable()});
         walk.base.spec()["rollout"] = rollout;
+        if walk.evicts() {
+            walk.base.pod("DaemonSet").as_object_mut().unwrap().remove("tolerations");
+            walk.base.spec()["rollout"]["strategy"] = json!("Evict");
+            walk.base.spec()["rollout"]["eviction"] = json!({"timeoutSeconds": 15});
+        }
         walk.take(Step::KillOperator);
         walk
     }
 
     fn max_unavailable(&self) -> usize {
         if self.seed.is_multiple_of(3) { 2 } else { 1 }
+    }
+
+    fn evicts(&self) -> bool {
+        self.seed % 4 >= 2
+    }
+
+    /// What mounts a volume on the node. Where the walk evicts, only the first node's pod has no controller, and blocks.
+    fn user(&self, node: usize) -> Value {
+        let name = NODES[node];
+        if self.evicts() && node > 0 { self.base.application(name, name) } else { self.base.writer(name, name) }
     }
 
     fn choose(&mut self) -> Step {
@@ -165,8 +170,8 @@ impl<'a> Walk<'a> {
         let attempt = |line: &str, input: &Value| drop(world.try_kubectl(line, &input.to_string()));
         match step {
             Step::Apply(release, shape) => world.apply(&self.spec(release, shape).resource),
-            Step::Mount(node) => attempt("create -f -", &self.base.writer(NODES[node], NODES[node])),
-            Step::Unmount(node) => attempt("delete --wait=false -f -", &self.base.writer(NODES[node], NODES[node])),
+            Step::Mount(node) => attempt("create -f -", &self.user(node)),
+            Step::Unmount(node) => attempt("delete --wait=false -f -", &self.user(node)),
             Step::Delete => attempt(&format!("delete sd {NAME} --wait=false"), &Value::Null),
             // Only the state knows the pods of a handover, and the DaemonSets that it has yet to prune.
             Step::Orphan | Step::LoseState if !self.is_at_rest() => {}
@@ -260,6 +265,7 @@ impl<'a> Walk<'a> {
             std::thread::sleep(Duration::from_millis(300));
         }
         until(unfinished, Option::is_none);
+        until(|| world.closed_nodes(), Vec::is_empty);
         world.kubectl(&format!("delete {resource} --timeout=2m"));
         world.wait("pods,daemonsets,deployments -n walk", |left| list(&left["items"]).is_empty());
     }

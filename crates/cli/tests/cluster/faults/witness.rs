@@ -9,7 +9,8 @@ use super::record::{Change, Objects, Recorder, key, of_kind};
 use crate::driver::{Driver, containers};
 use crate::world::{World, condition, list};
 
-const KINDS: [(&str, &str, &str); 2] = [("", "v1", "PersistentVolume"), ("", "v1", "PersistentVolumeClaim")];
+const KINDS: [(&str, &str, &str); 3] =
+    [("", "v1", "Node"), ("", "v1", "PersistentVolume"), ("", "v1", "PersistentVolumeClaim")];
 /// No operator can see what appears between its last look and its write, so a need counts once it is this old.
 const LAST_LOOK: Duration = Duration::from_secs(1);
 
@@ -40,6 +41,15 @@ impl Witness {
         assert!(breaches.is_empty(), "{}", breaches.join("\n"));
     }
 
+    /// The pods that have met an I/O error, among those that have ended.
+    pub(crate) fn io_errors(&self) -> BTreeSet<String> {
+        let changes = self.recorder.since(self.start.1).into_iter();
+        changes
+            .filter(|change| change.object["status"].to_string().contains("I/O error"))
+            .map(|change| change.key)
+            .collect()
+    }
+
     pub(super) fn breaches(&self, max_unavailable: usize) -> Vec<String> {
         let (mut objects, mut breaches) = (self.start.0.clone(), Vec::new());
         // When each need was first seen, and the nodes that have lost a working plugin and are to have one.
@@ -67,6 +77,11 @@ impl Witness {
             taken.retain(|node| !after.works_on(node) && (after.covers(node) || is_end_of_orphaning(&change)));
             if taken.len() > max_unavailable {
                 breaches.push(format!("{taken:?} have all lost their working plugin"));
+            }
+            let closed =
+                of_kind(&objects, "Node").filter(|node| node["spec"]["taints"].to_string().contains(&self.driver));
+            if closed.count() > max_unavailable {
+                breaches.push("too many nodes are closed".into());
             }
             if taken.iter().filter(|node| after.plugins_on(node).any(is_bad)).count() > 1 {
                 breaches.push(format!("a bad template has replaced the working plugin on several of {taken:?}"));

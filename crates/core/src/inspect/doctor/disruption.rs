@@ -14,9 +14,9 @@ use crate::model::workload;
 use crate::object::items;
 use crate::object::keys::OWNER_KEY;
 
-const CHOOSE_WHEN_IDLE: &str = "set spec.rollout.strategy to WhenIdle";
+const CHOOSE_WHEN_IDLE: &str = "set spec.rollout.strategy to WhenIdle or Evict";
 const WHEN_IDLE: &str =
-    "if it is meant, set spec.rollout.strategy to WhenIdle and drain the nodes one by one, so that none has a mount";
+    "if it is meant, set spec.rollout.strategy to WhenIdle or Evict, so that no node has a mount when it is updated";
 
 pub(super) fn check(change: &ProposedChange) -> Vec<Finding> {
     let mut findings = Vec::new();

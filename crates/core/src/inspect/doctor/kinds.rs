@@ -19,7 +19,7 @@ pub const SNAPSHOT_APIS: [&str; 4] = [
 pub const SNAPSHOT_LEASE: &str = "snapshot-controller-leader";
 
 const NEEDED_BY: &[(&[Kind], &str)] = &[
-    (&[kind::NODE], "not-registered, host-port-clash and stuck-attachment"),
+    (&[kind::NODE], "not-registered, startup-taint, host-port-clash and stuck-attachment"),
     (&[kind::NAMESPACE], "pod-security"),
     (&[kind::SERVICE_ACCOUNT], "missing-service-account"),
     (&[kind::SECRET], "missing-secret and certificate-expiry"),

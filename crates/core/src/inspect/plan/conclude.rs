@@ -1,6 +1,6 @@
 //! A resource's plan, from what its reconcile wrote and found in a dry run.
 
-use super::{PlannedWrite, ResourcePlan, RestartInput};
+use super::{PlannedWrite, ResourcePlan, RestartInput, nodes};
 use crate::api::Status;
 use crate::model::live_workload::WorkloadView;
 use crate::model::ownership::Retention;
@@ -56,6 +56,9 @@ impl ResourcePlan {
 
         let mut notes = leftovers(result.previous, state, facts)?;
         notes.extend(result.writes.iter().filter_map(migration));
+        let due = nodes::due(request, state, &plan, facts)?;
+        plan.evictions = nodes::evictions(request, state, &due, facts)?;
+        notes.extend(nodes::notes(request, state, &due, facts)?);
         if request.controls.paused && plan.restarts.iter().any(|restart| restart.batch_size.is_some()) {
             let resume = format!("csikeeper rollout resume {}", request.owner.name);
             notes.push(Problem::new(Reason::RolloutPaused, format!("the node plugin restarts only after `{resume}`")));

@@ -20,7 +20,7 @@ pub struct Restart {
     pub workload: ObjectId,
     pub cause: String,
     pub pace: Pace,
-    /// With `Staged`, how many nodes go at once after the canary.
+    /// With `Staged` and `Evict`, how many nodes go at once after the canary.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub batch_size: Option<usize>,
     pub pods: Vec<String>,
@@ -34,6 +34,7 @@ pub struct Restart {
 pub enum Pace {
     Staged,
     WhenIdle,
+    Evict,
     /// All together, as no revision has rolled out that could be protected.
     AtOnce,
     Native,
@@ -77,9 +78,14 @@ impl RestartInput<'_> {
             workload: before.id(),
             cause,
             pace,
-            batch_size: (pace == Pace::Staged).then(|| self.rollout.batch_size(nodes.len()).unwrap_or(1)),
+            batch_size: matches!(pace, Pace::Staged | Pace::Evict)
+                .then(|| self.rollout.batch_size(nodes.len()).unwrap_or(1)),
             pods: pods.iter().map(|pod| pod.name.clone()).collect(),
-            volumes: if live.is_node_plugin() { self.mounts.mounted_on(&nodes) } else { Vec::new() },
+            volumes: if live.is_node_plugin() && pace != Pace::Evict {
+                self.mounts.mounted_on(&nodes)
+            } else {
+                Vec::new()
+            },
             nodes: nodes.into_iter().map(Into::into).collect(),
         })
     }
@@ -99,6 +105,7 @@ impl RestartInput<'_> {
             _ if !is_gated(workload) && on_delete => Pace::OnDelete,
             _ if !is_gated(workload) => Pace::Native,
             Some(RolloutStrategy::WhenIdle) => Pace::WhenIdle,
+            Some(RolloutStrategy::Evict) => Pace::Evict,
             None if on_delete => Pace::WhenIdle,
             _ if self.protects || works => Pace::Staged,
             _ => Pace::AtOnce,

@@ -62,8 +62,8 @@ pub(super) fn explain(walk: &mut Walk<'_>, object: &Object) -> Step {
         "VolumeSnapshotContent" => snapshots::content(walk, object),
         "StatefulSet" => quota::stateful_set(walk, object),
         "Node" => {
-            let is_up = walk.facts.node(object.name())?.is_some_and(|node| node.up);
-            if is_up {
+            if let Some(node) = walk.facts.node(object.name())?.filter(|node| node.up) {
+                node::has_started(walk, object.name(), node)?;
                 walk.good(object.id(), "Ready");
                 return Ok(());
             }

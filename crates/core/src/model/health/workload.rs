@@ -78,11 +78,12 @@ impl Health {
         self.fault = Some(problem);
     }
 
-    /// Says what a node plugin's rollout waits for. A pause is about the pods that are left, and idle nodes matter only
-    /// while all pods work. `is_behind` says that the DaemonSet itself has not been updated.
+    /// Says what a node plugin's rollout waits for. A pause is about the pods that are left, and idle nodes and windows
+    /// matter only while all pods work. `is_behind` says that the DaemonSet itself has not been updated.
     pub fn hold(&mut self, why: &Problem, is_behind: bool) {
         let applies = match why.reason() {
             Reason::WaitingForIdleNodes => self.working && !self.updated,
+            Reason::WaitingForWindow => self.working && (is_behind || !self.updated),
             Reason::RolloutPaused => is_behind || !self.updated,
             _ => true,
         };
@@ -169,6 +170,7 @@ pub fn assess(
         updated: if workload.observed { workload.updated.min(workload.desired - tally.on_virtual_nodes) } else { 0 },
         ready: tally.ready,
         registered: tally.working,
+        awaiting_startup: None,
         problems: tally.nodes,
     };
     Health {

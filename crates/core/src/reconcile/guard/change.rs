@@ -32,7 +32,7 @@ pub(super) enum Scope<'a> {
 impl<'a> Change<'a> {
     /// `None` for a write that cannot take anything away.
     ///
-    /// The pods of an orphaned workload run on, and the gate answers for a pod that is replaced.
+    /// The pods of an orphaned workload run on, and the gate answers for a pod that is replaced or evicted.
     pub(super) fn of_write(write: &'a Write) -> Option<Self> {
         match write {
             Write::Update { body, live, .. } | Write::Recreate { body, live } => may_narrow(live, body).then(|| Self {
@@ -41,7 +41,12 @@ impl<'a> Change<'a> {
                 gone: Vec::new(),
             }),
             Write::Delete(target) => may_be_needed(&target.id).then(|| Self::deleting(&target.id)),
-            Write::Create { .. } | Write::Patch { .. } | Write::ReplacePod(_) | Write::Orphan(_) => None,
+            Write::Create { .. }
+            | Write::Patch { .. }
+            | Write::ReplacePod(_)
+            | Write::Evict(_)
+            | Write::Discard(_)
+            | Write::Orphan(_) => None,
         }
     }
 

@@ -29,6 +29,10 @@ pub enum Task {
     Hold,
     /// As `Exercise`, and also read the file that was left.
     Resume,
+    /// Not a probe's: ask the mounts of a node whether they answer. The folder is the kubelet's `pods`.
+    CheckMounts,
+    /// Wait for those answers, and leave them as the termination message.
+    ReportMounts,
 }
 
 impl Task {
@@ -36,18 +40,20 @@ impl Task {
     pub const VARIABLE: &str = "CSIKEEPER_PROBE_TASK";
 
     pub fn named(name: &str) -> Self {
-        [Self::Leave, Self::Hold, Self::Resume]
+        [Self::Leave, Self::Hold, Self::Resume, Self::CheckMounts, Self::ReportMounts]
             .into_iter()
             .find(|task| task.name() == Some(name))
             .unwrap_or(Self::Exercise)
     }
 
-    fn name(self) -> Option<&'static str> {
+    pub(crate) fn name(self) -> Option<&'static str> {
         match self {
             Self::Exercise => None,
             Self::Leave => Some("leave"),
             Self::Hold => Some("hold"),
             Self::Resume => Some("resume"),
+            Self::CheckMounts => Some("check-mounts"),
+            Self::ReportMounts => Some("report-mounts"),
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::failure::fail;
+use super::window;
 use crate::api::RolloutStrategy;
 use crate::model::live_workload::WorkloadView;
 use crate::model::placement::runs_on;
@@ -56,8 +57,10 @@ pub fn await_controller(
         .find_map(|health| health.pending.as_ref().map(|pending| health.fault.as_ref().unwrap_or(pending)));
     // Volumes may have appeared since the revision was admitted.
     let unsafe_change = guard::hold_unsafe_change(request, state, &desired.target.objects, facts)?;
-    let keeps_templates =
-        desired.holds_nodes() && (request.controls.paused || is_batch_in_flight(request, state, progress, facts)?);
+    let keeps_templates = desired.holds_nodes()
+        && (request.controls.paused
+            || is_batch_in_flight(request, state, progress, facts)?
+            || window::holds_templates(request, state, progress, facts)?);
     if pending.is_none() && progress.failures.is_empty() && unsafe_change.is_none() && !keeps_templates {
         state.release_nodes();
         // The release is saved before any node plugin is applied, so that a crash cannot send updated nodes back.

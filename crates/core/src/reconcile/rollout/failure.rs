@@ -1,10 +1,10 @@
-//! What follows when a rollout fails, or a pod cannot be deleted.
+//! What follows when a rollout fails, or a pod or a node cannot be written.
 
 use super::evidence;
-use crate::Problem;
 use crate::reconcile::desired::Desired;
-use crate::reconcile::{ChangeSet, Decision, ReconcileFacts, Request, Step, guard};
+use crate::reconcile::{ChangeSet, Decision, ReconcileFacts, Rejection, Request, Step, guard};
 use crate::state::{Fault, Revision, State};
+use crate::{Problem, Reason};
 
 /// Rolls back to the good revision if that is safe and may help, and otherwise stops the rollout where it is.
 pub(super) fn fail(
@@ -50,4 +50,17 @@ pub fn pod_failures(changes: &ChangeSet) -> Decision<Vec<Problem>> {
     let failed = rejected.filter(|(_, rejection)| !rejection.is_conflict());
     let problems = failed.map(|(write, rejection)| rejection.explain(&write.id(), "pods")).collect();
     Decision::new(problems).retried_if(changes.result().is_err())
+}
+
+/// The problem of a node whose taints could not be changed. A conflict is none, since nodes change all the time.
+pub fn node_failure(changes: &ChangeSet) -> Decision<Option<Problem>> {
+    let problem = changes.0.iter().find_map(|(write, result)| match result {
+        Err(Rejection::Refused(refusal)) if !matches!(refusal.code, 404 | 409) => {
+            let reason = if refusal.lacks_rights() { Reason::Forbidden } else { Reason::RequestFailed };
+            let message = format!("cannot change the taints of {}: {refusal}; the operator keeps trying", write.id());
+            Some(Problem::new(reason, message))
+        }
+        _ => None,
+    });
+    Decision::new(problem).retried_if(changes.result().is_err())
 }

@@ -6,6 +6,8 @@
 //! The DaemonSet's strategy is `OnDelete`, so a pod is replaced only when it is deleted, and only after it has gone.
 
 mod batch;
+mod choice;
+mod preparation;
 
 use std::collections::HashMap;
 
@@ -13,7 +15,7 @@ use self::batch::Outcome;
 use super::{NodeRollout, Plugin};
 use crate::api::RolloutSpec;
 use crate::object::Clock;
-use crate::object::names::listing;
+
 use crate::state::rollout::{BatchEntry, Turn};
 use crate::state::{Fault, Gate};
 
@@ -30,6 +32,11 @@ pub(crate) struct Policy {
     pub(crate) is_rollback: bool,
     /// Whether the canary keeps its pod until the probe has made a volume under it.
     pub(crate) awaits_probe: bool,
+    /// With the strategy Evict, how long a node may take to become empty.
+    pub(crate) eviction_timeout: Option<i64>,
+    pub(crate) verifies_mounts: bool,
+    /// Whether the rollout has windows, and must wait for one.
+    pub(crate) is_shut: bool,
 }
 
 #[derive(Debug)]
@@ -49,6 +56,9 @@ pub enum Progress {
     Proving(String),
     /// With the pods that it waits for.
     WaitingForIdle(Vec<String>),
+    WaitingForWindow,
+    /// Only nodes that could not be emptied are left, and it is too early to try them again.
+    Postponed,
     Paused,
     Failed(Fault),
 }
@@ -64,6 +74,9 @@ impl Policy {
             protects,
             is_rollback: false,
             awaits_probe: false,
+            eviction_timeout: spec.evicts().then(|| spec.eviction_timeout()),
+            verifies_mounts: spec.verifies(),
+            is_shut: false,
         }
     }
 }
@@ -105,6 +118,8 @@ impl Gate {
             *self = Self { key: key.to_owned(), batch, excused, lost, ..Self::default() };
         }
         self.lost.retain(|node| nodes.get(&**node).is_some_and(|it| !it.is_serving()));
+        self.postponed.retain(|node, _| nodes.get(&**node).is_some_and(|it| !it.is_down && it.is_outdated()));
+        self.last_obstacle.take_if(|(node, _)| !self.postponed.contains_key(node));
     }
 
     /// Whether any pod is being replaced or is yet to be.
@@ -113,6 +128,10 @@ impl Gate {
     }
 
     pub(crate) fn step(&mut self, rollouts: &[NodeRollout], policy: Policy, clock: &Clock) -> GateDecision {
+        if policy.eviction_timeout.is_none() {
+            (self.postponed, self.last_obstacle) = Default::default();
+            self.batch.iter_mut().for_each(|entry| entry.eviction = None);
+        }
         let mut delete = Vec::new();
         let progress = if policy.protects {
             self.advance(rollouts, policy, clock, &mut delete)
@@ -149,8 +168,9 @@ impl Gate {
         self.excused.extend(self.batch.drain(..).map(|entry| entry.node).chain(failed.cloned()));
     }
 
-    /// Gives the batch its time again, and the failed node a new pod.
+    /// Gives the batch its time again, the failed node a new pod, and the postponed nodes another try.
     pub(super) fn retry(&mut self, failed: Option<&String>, clock: &Clock) {
+        (self.postponed, self.last_obstacle) = Default::default();
         self.batch.retain(|entry| Some(&entry.node) != failed);
         self.batch.iter_mut().for_each(|entry| entry.since = clock.now());
         self.batch
@@ -210,7 +230,7 @@ impl Gate {
         if policy.paused {
             return Progress::Paused;
         }
-        let chosen = match self.choose(outdated, rollouts, policy) {
+        let chosen = match self.choose(outdated, rollouts, policy, clock) {
             Ok(chosen) => chosen,
             Err(wait) => return wait,
         };
@@ -248,58 +268,10 @@ impl Gate {
             delete.extend(doomed);
         }
     }
-
-    /// The nodes that go next, or what they wait for.
-    fn choose<'a>(
-        &self,
-        outdated: Vec<&'a NodeRollout>,
-        all: &[NodeRollout],
-        policy: Policy,
-    ) -> Result<Vec<&'a NodeRollout>, Progress> {
-        let (busy, mut free): (Vec<&NodeRollout>, Vec<&NodeRollout>) =
-            outdated.into_iter().partition(|node| node.is_busy());
-        if free.is_empty() {
-            return Err(waiting_for_idle(&busy));
-        }
-        let is_unavailable = |node: &&NodeRollout| {
-            // A rollback does not wait for a node that is down while others run what may have brought it down.
-            let is_urgent = policy.is_rollback && node.is_down && node.old_plugins().any(|it| it.works_elsewhere);
-            (self.lost.contains(&node.node) && !is_urgent) || (node.is_suspect() && !self.excused.contains(&node.node))
-        };
-        let unavailable: Vec<&String> = all.iter().filter(is_unavailable).map(|node| &node.node).collect();
-
-        let is_trial = free.iter().any(|node| self.needs_canary(node));
-        free.retain(|node| !is_trial || self.needs_canary(node));
-        // A node that we may have broken costs nothing more. One with a fault of its own would fail any trial.
-        free.sort_by_key(|node| {
-            let health = if self.is_suspect(node) {
-                0
-            } else if node.is_serving() == is_trial {
-                1
-            } else {
-                2
-            };
-            (health, !node.preferred, !node.representative, !node.long_lived, node.consumers.len())
-        });
-        let mut room = policy.batch_size.saturating_sub(unavailable.len());
-        free.retain(|node| {
-            unavailable.contains(&&node.node) || room.checked_sub(1).inspect(|left| room = *left).is_some()
-        });
-        free.truncate(if is_trial { 1 } else { policy.batch_size });
-        if free.is_empty() {
-            return Err(Progress::Rolling(format!(
-                "no other node is touched while {} has no working plugin; if that has nothing to do with the driver, \
-                 run `csikeeper rollout promote`",
-                listing(&unavailable)
-            )));
-        }
-        Ok(free)
-    }
 }
 
 fn waiting_for_idle(busy: &[&NodeRollout]) -> Progress {
-    let consumers = busy.iter().flat_map(|node| node.consumers.iter().map(|pod| format!("{pod} on {}", node.node)));
-    Progress::WaitingForIdle(consumers.collect())
+    Progress::WaitingForIdle(busy.iter().flat_map(|node| node.named_consumers()).collect())
 }
 
 fn by_node(rollouts: &[NodeRollout]) -> HashMap<&str, &NodeRollout> {

@@ -60,6 +60,9 @@ impl World {
             protects: true,
             is_rollback: false,
             awaits_probe: false,
+            eviction_timeout: None,
+            verifies_mounts: false,
+            is_shut: false,
         };
         Self { nodes: vec![node; nodes], version, when_idle, gate: Gate::default(), policy, now: 0 }
     }

@@ -3,14 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::{Object, Reason, Settings};
-
+use crate::model::closure::{self, Effect};
 use crate::model::health::Subject;
 use crate::model::live_workload::WorkloadView;
 use crate::model::node::NodeSet;
-use crate::model::placement::runs_on;
+use crate::model::placement::{runs_on, tolerates};
 use crate::model::pod::{PodState, PodView, Verdict};
+use crate::object::keys::EVICTING;
 use crate::object::{Clock, Digest};
+use crate::reconcile::Request;
+use crate::{Object, Reason};
 
 /// Labels that mark a node which its cloud may take away at any time.
 const SPOT_LABELS: &[(&str, &str)] = &[
@@ -42,6 +44,7 @@ pub struct NodePlugin<'a> {
 pub(crate) struct NodeRollout {
     pub node: String,
     pub is_down: bool,
+    pub is_windows: bool,
     /// When it joined the cluster.
     pub created: i64,
     /// Whether it has the labels that the canary should have.
@@ -59,6 +62,37 @@ pub(crate) struct NodeRollout {
     pub plugins: Vec<Plugin>,
     /// Whether a plugin's pod is lacking, or an old one has yet to go.
     pub incomplete: bool,
+    /// Whether a plugin that does not tolerate the taint of a closure needs a new pod on it.
+    pub needs_way_in: bool,
+    /// Whether the API server refuses the token of a plugin's pod.
+    pub has_dead_token: bool,
+    pub access: Access,
+    /// Whether the kubelet has yet to release one of the driver's volumes. That is known only of a closed node.
+    pub holds_volumes: bool,
+    /// Whether the state of its mounts has been recorded under the old plugin.
+    pub has_baseline: bool,
+    /// What has become of those mounts under the new one, once that is known.
+    pub mounts: Option<MountVerdict>,
+}
+
+/// Whether new pods can come to a node, as far as evictions decide that.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Access {
+    #[default]
+    Open,
+    Closed,
+    /// Another resource is evicting its own pods there.
+    Taken,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum MountVerdict {
+    /// `proven` if a mount has answered under both plugins. `unknown` are the pods whose mounts could not be judged.
+    Intact {
+        proven: bool,
+        unknown: Vec<String>,
+    },
+    Broken(String),
 }
 
 /// A node plugin's pod that has not been deleted.
@@ -145,14 +179,12 @@ impl NodePlugin<'_> {
 }
 
 /// Each node that should run one of the plugins, in order of name. Their consumers are not filled in.
-pub(super) fn of(
-    plugins: &[NodePlugin<'_>],
-    settings: &Settings,
-    node_set: &NodeSet,
-    clock: &Clock,
-) -> Vec<NodeRollout> {
+pub(super) fn of(plugins: &[NodePlugin<'_>], request: &Request, node_set: &NodeSet) -> Vec<NodeRollout> {
+    let (settings, clock, mark) = (&request.settings, &request.clock, closure::mark(&request.owner));
     let mut rollouts: BTreeMap<&str, NodeRollout> = BTreeMap::new();
     for plugin in plugins {
+        let template = plugin.object.pod_template();
+        let is_shut_out = !template.is_some_and(|it| tolerates(&it["spec"], EVICTING, None, "NoSchedule"));
         let mut pods: BTreeMap<&str, Vec<&PodView>> = BTreeMap::new();
         for pod in plugin.own_pods() {
             pods.entry(pod.node.as_deref().unwrap_or_default()).or_default().push(pod);
@@ -168,27 +200,41 @@ pub(super) fn of(
             let mut probed = settings.probe.iter().flat_map(|probe| &probe.node_selector);
             let mut selector = settings.rollout.canary.iter().flat_map(|canary| &canary.node_selector);
             let spot = SPOT_LABELS.iter().any(|(key, value)| node.label(key) == Some(value));
+            let is_windows = node.label("kubernetes.io/os") == Some("windows");
             let rollout = rollouts.entry(name).or_insert_with(|| NodeRollout {
                 node: name.clone(),
                 is_down: !node.up,
+                is_windows,
                 created: node.created,
                 preferred: selector.all(|(key, value)| node.label(key) == Some(value)),
-                representative: node.label("kubernetes.io/os") != Some("windows")
-                    && probed.all(|(key, value)| node.label(key) == Some(value)),
+                representative: !is_windows && probed.all(|(key, value)| node.label(key) == Some(value)),
                 long_lived: !spot && !node.cordoned && clock.now() - node.created > LONG_LIVED_SECONDS,
                 joining: node.is_joining(plugin.live, clock),
+                access: match node.closure.as_deref() {
+                    Some(closure) if closure.by != mark => Access::Taken,
+                    Some(closure) if closure.effect == Some(Effect::NoSchedule) => Access::Closed,
+                    _ => Access::Open,
+                },
                 ..NodeRollout::default()
             });
             let here = pods.get(name.as_str()).map_or(&[][..], Vec::as_slice);
             rollout.incomplete |= here.is_empty() || here.iter().any(|pod| pod.deadline.is_some());
-            let remaining = here.iter().filter(|pod| pod.deadline.is_none());
+            rollout.has_dead_token |= here.iter().any(|pod| pod.created < plugin.tokens_since);
+            let (remaining, first) = (here.iter().filter(|pod| pod.deadline.is_none()), rollout.plugins.len());
             rollout.plugins.extend(remaining.map(|pod| Plugin {
                 works_elsewhere: working.contains(&pod.template_hash),
                 ..plugin.plugin(pod, node_set, clock)
             }));
+            let coming = rollout.plugins[first..].iter().filter(|it| it.current && !it.is_working());
+            rollout.needs_way_in |= is_shut_out && coming.count() == here.len();
         }
     }
     rollouts.into_values().collect()
+}
+
+/// `nodes` are in order of name.
+pub(super) fn find<'a>(nodes: &'a [NodeRollout], name: &str) -> Option<&'a NodeRollout> {
+    nodes.get(nodes.binary_search_by(|node| node.node.as_str().cmp(name)).ok()?)
 }
 
 impl NodeRollout {
@@ -200,6 +246,21 @@ impl NodeRollout {
     pub(super) fn is_busy(&self) -> bool {
         !self.consumers.is_empty()
             && self.plugins.iter().any(|plugin| !plugin.current && plugin.when_idle && !plugin.is_broken())
+    }
+
+    /// Whether its old plugin does not do its work, so that its update should wait for no window.
+    pub(super) fn is_urgent(&self) -> bool {
+        !self.is_busy() && (self.has_dead_token || self.old_plugins().any(Plugin::is_broken))
+    }
+
+    /// Each pod that uses the driver, with the node's name.
+    pub(super) fn named_consumers(&self) -> impl Iterator<Item = String> {
+        self.consumers.iter().map(|pod| format!("{pod} on {}", self.node))
+    }
+
+    /// The pod that checks mounts runs only on Linux.
+    pub(super) fn has_mounts_to_check(&self) -> bool {
+        !self.consumers.is_empty() && !self.is_windows
     }
 
     pub(super) fn is_serving(&self) -> bool {

@@ -1,12 +1,17 @@
 //! The second wait of a rollout: the node plugin's pods are replaced through the gate, a few nodes at a time.
 //!
-//! A reconcile calls [`observe`], [`step`] and [`follow_up`] in turn, and probes the canary between the last two.
+//! A reconcile calls [`observe`], [`step`] and [`follow_up`] in turn. Between the last two it evicts pods, and probes
+//! the canary.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use super::closure::{self, Closures};
 use super::failure::{fail, is_safe_return};
-use super::{NodePlugin, NodeRollout, Plugin, Policy, Progress, nodes, volumes};
+use super::mount_check::{self, Check};
+use super::{
+    Access, MountVerdict, NodePlugin, NodeRollout, Plugin, Policy, Progress, eviction, nodes, volumes, window,
+};
 use crate::api::RolloutStrategy;
 use crate::model::health;
 use crate::object::Digest;
@@ -47,6 +52,16 @@ pub struct GatedPlugins {
     min_ready: i64,
 }
 
+/// How far the gate has come, and what it needs done on the nodes.
+#[derive(Debug)]
+pub struct GateStep {
+    pub progress: Progress,
+    /// The closed nodes whose pods are to be evicted.
+    pub emptying: Vec<String>,
+    pub closures: Closures,
+    pub checks: Vec<Check>,
+}
+
 /// `as_wanted` holds the fingerprints of the live objects that this reconcile has found to be as wanted.
 pub fn observe(
     request: &Request,
@@ -64,9 +79,12 @@ pub fn observe(
         return idle(None);
     }
     if progress.desired.nodes_held_at.is_some() {
+        let awaits_window =
+            state.rollout.controller_since.is_none() && window::holds_templates(request, state, progress, facts)?;
         return idle(match () {
             () if state.is_halted(None) => halted(),
             () if request.controls.paused => Some(Wait::paused(request)),
+            () if awaits_window => Some(Wait::for_window(request)),
             () => Some(Wait::rolling("is updated once the controller has rolled out")),
         });
     }
@@ -80,7 +98,7 @@ pub fn observe(
     if plugins.is_empty() {
         return idle(None);
     }
-    let nodes = nodes::of(&plugins, &request.settings, &progress.nodes, &request.clock);
+    let nodes = nodes::of(&plugins, request, &progress.nodes);
     let can_start =
         progress.failures.is_empty() && plugins.iter().all(|plugin| progress.lack_of(&plugin.subject.id).is_none());
     let min_ready = plugins.iter().map(|plugin| plugin.live.min_ready).max().unwrap_or(0);
@@ -94,13 +112,17 @@ pub fn step(
     state: &mut State,
     plugins: &GatedPlugins,
     facts: &ReconcileFacts,
-) -> Step<Decision<Progress>> {
+) -> Step<Decision<GateStep>> {
     let (gate, clock) = (&mut state.rollout.gate, &request.clock);
     gate.follow(&plugins.key, &plugins.nodes, clock);
     let mut nodes = Cow::Borrowed(&plugins.nodes[..]);
     if gate.is_under_way(&nodes) {
-        let trial = (&state.rollout.gate, !state.is_rolled_back());
-        volumes::fill_in(nodes.to_mut(), &guard::mounts(request, state, facts)?, trial, clock, facts)?;
+        let (gate, mounts) = (&state.rollout.gate, guard::mounts(request, state, facts)?);
+        volumes::fill_in(nodes.to_mut(), &mounts, (gate, !state.is_rolled_back()), clock, facts)?;
+        volumes::fill_in_unreleased(nodes.to_mut(), &mounts, state, facts)?;
+        if request.settings.rollout.verifies() && !state.is_rolled_back() {
+            mount_check::fill_in(request, gate, (nodes.to_mut(), &mounts), facts)?;
+        }
     }
 
     let up = || nodes.iter().filter(|node| !node.is_down);
@@ -110,6 +132,8 @@ pub fn step(
     policy.settle = policy.settle.max(plugins.min_ready);
     policy.is_rollback = state.is_rolled_back();
     policy.awaits_probe = !policy.is_rollback && !schedule::is_prepared(request, state);
+    policy.verifies_mounts &= !policy.is_rollback;
+    policy.is_shut = window::is_shut(request, state);
     let decision = loop {
         let mut gate = state.rollout.gate.clone();
         let decision = gate.step(&nodes, policy, clock);
@@ -129,7 +153,34 @@ pub fn step(
         }
     };
     let pods = decision.delete.iter().map(|pod| Target::pod(Some(&pod.namespace), &pod.name, &pod.uid));
-    Ok(Decision::new(decision.progress).saved().writing(pods.map(Write::ReplacePod)))
+    let gate = &state.rollout.gate;
+    let is_emptying = |node: &&NodeRollout| {
+        !matches!(decision.progress, Progress::Failed(_))
+            && node.access == Access::Closed
+            && !node.consumers.is_empty()
+            && gate
+                .batch
+                .iter()
+                .any(|it| it.node == node.node && it.eviction.is_some() && (it.again || node.is_outdated()))
+    };
+    let step = GateStep {
+        emptying: nodes.iter().filter(is_emptying).map(|node| node.node.clone()).collect(),
+        progress: decision.progress,
+        closures: closure::wanted(gate, &nodes),
+        checks: mount_check::awaited(request, gate, &nodes, policy),
+    };
+    Ok(Decision::new(step).saved().announcing(nodes.iter().filter_map(unverified)).writing(pods.map(Write::ReplacePod)))
+}
+
+/// The warning about a node whose check could not judge every mount.
+fn unverified(node: &NodeRollout) -> Option<Event> {
+    let Some(MountVerdict::Intact { unknown, .. }) = &node.mounts else { return None };
+    let message = format!(
+        "the mounts of {} on {} could not be verified: they are raw block volumes, or FUSE mounts that are closed to root",
+        listing(unknown),
+        node.node
+    );
+    (!unknown.is_empty()).then(|| Event::new("rollout", true, "MountsUnverified", &message))
 }
 
 /// The canary's node, if the probe has something to do there now. A return to the good revision is not put to the
@@ -152,9 +203,13 @@ pub fn follow_up(
     facts: &ReconcileFacts,
 ) -> Step<Decision<Option<Wait>>> {
     let mut decision = Decision::new(());
+    let blockage = eviction::blockage(request, &state.rollout.gate);
+    let or_blocked = |wait| blockage.map_or(wait, |problem| Wait { phase: RolloutPhase::EvictionBlocked, problem });
     let wait = match progress {
         Progress::Done => return Ok(Decision::new(None)),
-        Progress::Rolling(what) => Wait::rolling(&format!("is rolling out: {what}")),
+        Progress::Rolling(what) => or_blocked(Wait::rolling(&format!("is rolling out: {what}"))),
+        Progress::Postponed => or_blocked(Wait::rolling("waits for nodes that could not be emptied")),
+        Progress::WaitingForWindow => Wait::for_window(request),
         Progress::Preparing(node) => {
             decision = decision.again_at_once_if(schedule::is_prepared(request, state));
             Wait::rolling(&format!("is rolling out: the probe is making a volume on the canary, {node}"))
@@ -211,6 +266,11 @@ impl Wait {
         Self::new(RolloutPhase::Paused, Reason::RolloutPaused, &what)
     }
 
+    fn for_window(request: &Request) -> Self {
+        let (opening, problem) = window::wait(request);
+        Self { phase: RolloutPhase::WaitingForWindow(opening), problem }
+    }
+
     fn rolling(what: &str) -> Self {
         Self::new(RolloutPhase::Rolling, Reason::Deploying, what)
     }
@@ -253,7 +313,7 @@ fn node_plugins<'a>(
         };
         let when_idle = match strategy::of(object, &request.settings.rollout) {
             RolloutStrategy::Native => continue,
-            strategy => strategy == RolloutStrategy::WhenIdle,
+            strategy => strategy != RolloutStrategy::Staged,
         };
         let is_as_wanted = facts.managed("apps/v1", id)?.is_some_and(|live| as_wanted.contains(&live.fingerprint));
         let Some(live) = facts.workload(state, id)?.filter(|live| is_as_wanted && live.observed && live.gated) else {

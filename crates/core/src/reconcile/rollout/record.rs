@@ -27,11 +27,20 @@ impl State {
             record.gate.promote(failed);
             self.release_nodes();
         } else if retry {
-            record.gate.retry(failed, clock);
+            // Another pod would break the mounts of the pods that have been restarted. The check alone is repeated.
+            record.gate.retry(failed.filter(|_| !halt.as_ref().is_some_and(|halt| halt.fault.broke_mounts)), clock);
             self.probe.forget_canary();
             (record.rejected, record.controller_since) = (None, None);
         }
         promote
+    }
+
+    /// Ends a stop for broken mounts once the spec no longer has them verified. The strategy Evict then begins with the
+    /// failed node, whose pods still need their restart.
+    pub(crate) fn review_broken_mounts(&mut self, spec: &RolloutSpec, clock: &Clock) {
+        if let Some(halt) = self.rollout.halt.take_if(|halt| halt.fault.broke_mounts && !spec.verifies()) {
+            self.rollout.gate.retry(halt.fault.node.as_ref().filter(|_| spec.evicts()), clock);
+        }
     }
 
     /// The revision that stands in for the spec's, and whether the spec has been edited since that was last confirmed.
@@ -80,11 +89,13 @@ impl State {
 
     /// Rolls back if the spec allows and going back is `reversible`: safe, and a possible cure. Otherwise it stops.
     pub(crate) fn fail(&mut self, fault: Fault, spec: &RolloutSpec, reversible: bool) {
+        // A rollback would heal no mount, and would break those of the pods that have been restarted.
+        let rolls_back = spec.on_failure != Some(OnFailure::Pause) && !fault.broke_mounts;
         let failure = Failure { revision: self.target.clone().unwrap_or_default(), fault };
 
         self.rollout.controller_since = None;
         // A rollback that fails in its turn must not hide why there was one.
-        if reversible && !self.is_rolled_back() && spec.on_failure != Some(OnFailure::Pause) {
+        if reversible && !self.is_rolled_back() && rolls_back {
             (self.rollout.rejected, self.nodes_held_at) = (Some(failure), None);
             self.target.clone_from(&self.good);
         } else {
@@ -112,7 +123,7 @@ impl State {
             None if clock.within(since, spec.timeout()) => return None,
             None => format!("after {} seconds, {pending}", spec.timeout()),
         };
-        Some(Fault { node: None, cause, log: Vec::new() })
+        Some(Fault { node: None, cause, log: Vec::new(), broke_mounts: false })
     }
 
     /// Ends the wait for the controller.
@@ -149,6 +160,14 @@ impl State {
             Problem::new(Reason::RolledBack, format!("{}; {remedy}", explain(failure)))
         });
         let halted = self.rollout.halt.iter().map(|failure| {
+            if failure.fault.broke_mounts {
+                let remedy = format!(
+                    "the rollout has stopped. Restart those pods, and set spec.rollout.strategy to Evict, which moves \
+                     the pods off each node before its plugin is replaced; or to check again, run `csikeeper rollout \
+                     retry {name}`"
+                );
+                return Problem::new(Reason::MountsBroken, format!("{}; {remedy}", explain(failure)));
+            }
             let remedy = format!(
                 "the rollout is paused; correct the cause, and if it stays paused, run `csikeeper rollout retry {name}`"
             );
@@ -163,6 +182,8 @@ impl State {
             _ if self.is_rolled_back() => RolloutState::RolledBack,
             RolloutPhase::Paused => RolloutState::Paused,
             RolloutPhase::WaitingForIdle => RolloutState::WaitingForIdleNodes,
+            RolloutPhase::WaitingForWindow(_) => RolloutState::WaitingForWindow,
+            RolloutPhase::EvictionBlocked => RolloutState::EvictionBlocked,
             RolloutPhase::Settled if self.good == self.target && !self.rollout.provisional => RolloutState::Complete,
             RolloutPhase::Settled | RolloutPhase::Rolling => RolloutState::Progressing,
         }

@@ -39,7 +39,8 @@ pub fn settle(
     let mut workloads = health::assess(request, state, &progress.applied, progress, facts)?;
     if let Some(wait) = wait {
         for health in &mut workloads {
-            health.hold(&wait.problem, wait.phase == RolloutPhase::Paused && state.nodes_held_at.is_some());
+            let holds = matches!(wait.phase, RolloutPhase::Paused | RolloutPhase::WaitingForWindow(_));
+            health.hold(&wait.problem, holds && state.nodes_held_at.is_some());
         }
     }
     let no_nodes = no_nodes(&request.owner.name, &workloads, &progress.nodes).filter(|_| request.is_driver);

@@ -1,2 +1,6 @@
+mod eviction;
+mod mounts;
 mod renames;
+mod rig;
 mod stages;
+mod windows;

@@ -4,12 +4,12 @@
 use std::collections::BTreeMap;
 
 use super::nodes::Trouble;
-use super::{Condition, NodeRollout};
+use super::{Access, Condition, NodeRollout};
 use crate::model::event::MountFailure;
 use crate::model::storage::{Consumer, MountStage, Mounts};
 use crate::object::Clock;
 use crate::reconcile::{ReconcileFacts, Step};
-use crate::state::Gate;
+use crate::state::{Gate, State};
 
 /// A mount that the driver has refused for this long has been tried about five times.
 const MOUNT_SECONDS: i64 = 10;
@@ -59,6 +59,22 @@ pub(super) fn fill_in(
             };
             node.trouble = node.trouble.take().max(trouble);
         }
+    }
+    Ok(())
+}
+
+/// Fills in on which closed nodes the kubelet has yet to release a volume of the driver. A canary's probe keeps one
+/// there on purpose.
+pub(super) fn fill_in_unreleased(
+    nodes: &mut [NodeRollout],
+    mounts: &Mounts<'_>,
+    state: &State,
+    facts: &ReconcileFacts,
+) -> Step<()> {
+    let probed = state.probe.run.as_ref().and_then(|run| run.canary.as_ref());
+    for node in nodes.iter_mut().filter(|node| node.access == Access::Closed && Some(&node.node) != probed) {
+        let closure = facts.nodes()?.nodes.get(&node.node).and_then(|node| node.closure.as_deref());
+        node.holds_volumes = closure.is_some_and(|it| it.drivers_in_use.iter().any(|driver| mounts.has_driver(driver)));
     }
     Ok(())
 }

@@ -130,6 +130,21 @@ pub(crate) fn consumer(claim: &str, node: &str) -> Object {
     with(&namespaced("v1", "Pod", "app"), &json!({"spec": spec}))
 }
 
+/// A ready pod of a StatefulSet, which uses the claim of its own name on a node.
+pub(crate) fn controlled(name: &str, node: &str) -> Object {
+    let owners = json!([{"kind": "StatefulSet", "name": "app", "controller": true}]);
+    let metadata =
+        json!({"name": name, "uid": format!("uid-{name}"), "labels": {"app": name}, "ownerReferences": owners});
+    let status = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
+    with(&consumer(name, node), &json!({"metadata": metadata, "status": status}))
+}
+
+/// A PodDisruptionBudget of every pod in the namespace.
+pub(crate) fn budget(name: &str, allowed: i64) -> Object {
+    let fields = json!({"spec": {"selector": {"matchExpressions": []}}, "status": {"disruptionsAllowed": allowed}});
+    with(&namespaced("policy/v1", "PodDisruptionBudget", name), &fields)
+}
+
 fn workload(kind: &str, name: &str, pod: &Value) -> Object {
     let labels = json!({"app": name});
     let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}});

@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 use super::spec::{Part, Plugin, Release};
 use super::world::{BUSY_NODE, Live, Phase, Pod, World};
 use crate::Object;
+use crate::model::closure;
 use crate::model::ownership::Owner;
-use crate::object::set;
+use crate::object::{Clock, set};
 use crate::reconcile::apply::strategy;
 use crate::reconcile::scenario::*;
 
@@ -46,9 +47,10 @@ pub(super) fn all(world: &World, owner: &Owner) -> Vec<Object> {
     for (index, name) in NODES.into_iter().enumerate() {
         let ready = json!([{"type": "Ready", "status": if world.is_up[index] { "True" } else { "Unknown" }}]);
         let metadata = json!({"name": name, "labels": {"name": name}});
-        objects.push(object(
-            json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "status": {"conditions": ready}}),
-        ));
+        let node =
+            object(json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "status": {"conditions": ready}}));
+        let closing = |effect| closure::closing(&node, &closure::mark(owner), effect, &Clock::new(NOW));
+        objects.push(with(&node, &world.closures[index].map_or(json!({}), closing)));
         let registered = (0..2).filter(|driver| world.has_working_pod(*driver, index));
         let spec = json!({"drivers": registered.map(|driver| json!({"name": DRIVERS[driver]})).collect::<Value>()});
         objects.push(object(
@@ -66,8 +68,9 @@ pub(super) fn all(world: &World, owner: &Owner) -> Vec<Object> {
         let name = format!("data{driver}");
         objects.push(with(&volume(&name), &json!({"spec": {"csi": {"driver": DRIVERS[driver]}}})));
         let status = json!({"phase": "Running", "containerStatuses": [{"state": {"running": {}}}]});
-        objects.push(with(&consumer(&name, NODES[BUSY_NODE]), &json!({"metadata": {"name": name}, "status": status})));
+        objects.push(with(&controlled(&name, NODES[BUSY_NODE]), &json!({"status": status})));
     }
+    objects.extend(world.is_protected.then(|| budget("all", 0)));
     objects
 }
 

@@ -3,9 +3,10 @@
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::json;
 
-use super::objects::{self, manifest, part_of, pod_name};
+use super::objects::{self, NODES, manifest, part_of, pod_name};
 use super::world::{BUSY_NODE, Live, Phase, Volume, World};
 use crate::api::RolloutStrategy;
+use crate::model::closure::Effect;
 use crate::model::managed::fingerprint;
 use crate::model::wave::Wave;
 use crate::reconcile::admit::{self, Candidate, Screening, Validation};
@@ -13,10 +14,13 @@ use crate::reconcile::desired::Revisions;
 use crate::reconcile::guard::{self, Ruling};
 use crate::reconcile::lifecycle::{self, Course};
 use crate::reconcile::prune::{self, Obstacle};
+use crate::reconcile::rollout::closure::{self, Closures};
 use crate::reconcile::rollout::plugins::{self, Observation, Wait};
-use crate::reconcile::rollout::{self, controller, handover, replacement};
+use crate::reconcile::rollout::{self, controller, eviction, handover, replacement};
 use crate::reconcile::scenario::Scenario;
-use crate::reconcile::{ApplyProgress, Decision, Precondition, ReconcileFacts, Rejection, Request, Step, Write};
+use crate::reconcile::{
+    ApplyProgress, ChangeSet, Decision, PatchPurpose, Precondition, ReconcileFacts, Rejection, Request, Step, Write,
+};
 use crate::state::{Entry, Fault, Handover, Revision, State};
 use crate::{Object, Problem};
 
@@ -31,6 +35,8 @@ pub(super) enum Sabotage {
     BlameTheNode,
     OverlookDownNodes,
     NoCanary,
+    /// A node that has been closed is not opened again.
+    NeverOpen,
 }
 
 struct Operator {
@@ -39,10 +45,16 @@ struct Operator {
     sabotage: Option<Sabotage>,
     /// The world after each write and each save, where a crash would leave it.
     steps: Vec<(String, World)>,
+    /// The nodes that the gate wants closed.
+    closures: Closures,
 }
 
 /// Each world that a reconcile passes through, and what it has done up to there.
-pub(super) fn reconcile(world: &World, when_idle: bool, sabotage: Option<Sabotage>) -> Vec<(String, World)> {
+pub(super) fn reconcile(
+    world: &World,
+    strategy: Option<RolloutStrategy>,
+    sabotage: Option<Sabotage>,
+) -> Vec<(String, World)> {
     if world.is_released {
         return Vec::new();
     }
@@ -53,14 +65,15 @@ pub(super) fn reconcile(world: &World, when_idle: bool, sabotage: Option<Sabotag
     );
     let rollout = &mut scenario.request.settings.rollout;
     rollout.max_unavailable = Some(IntOrString::Int(world.max_unavailable));
-    rollout.strategy = when_idle.then_some(RolloutStrategy::WhenIdle);
+    rollout.strategy = strategy;
     // The history decides nothing, and would only tell equal worlds apart.
     rollout.revision_history_limit = Some(0);
     (scenario.state, scenario.revisions) = (world.state.clone(), world.revisions.clone());
     scenario.unseen =
         (0..2).filter(|it| world.volumes[*it] == Some(Volume::Unseen)).map(|it| format!("data{it}")).collect();
 
-    let mut operator = Operator { world: world.clone(), scenario, sabotage, steps: Vec::new() };
+    let mut operator =
+        Operator { world: world.clone(), scenario, sabotage, steps: Vec::new(), closures: Closures::new() };
     operator.look();
     let mut course = operator.scenario.ask(lifecycle::course).outcome;
     if lifecycle::must_confirm(&course, &world.state) && sabotage != Some(Sabotage::TrustTheWatches) {
@@ -73,6 +86,7 @@ pub(super) fn reconcile(world: &World, when_idle: bool, sabotage: Option<Sabotag
         Course::Remove => operator.remove(),
         other => panic!("{other:?}"),
     }
+    operator.keep_closed();
     operator.steps
 }
 
@@ -199,8 +213,20 @@ impl Operator {
             _ => {}
         }
         let step = self.decide(|request, state, facts| plugins::step(request, state, &gated, facts)).0;
-        let (rollout, found) = ((&progress.desired, &gated), (&step, Some(&Ok(()))));
+        self.closures = step.closures;
+        let (round, _) = self.decide(|request, state, facts| eviction::evict(request, state, &step.emptying, facts));
+        self.decide(|_, state, _| Ok(eviction::record(state, &round, &ChangeSet::default()))).1.unwrap();
+        let (rollout, found) = ((&progress.desired, &gated), (&step.progress, Some(&Ok(()))));
         self.decide(|request, state, facts| plugins::follow_up(request, state, rollout, found, facts)).0
+    }
+
+    fn keep_closed(&mut self) {
+        let wanted = std::mem::take(&mut self.closures);
+        for node in self.scenario.ask(|request, _, facts| closure::amiss(request, &wanted, facts)) {
+            if wanted.contains_key(&node) || self.sabotage != Some(Sabotage::NeverOpen) {
+                self.decide(|request, _, facts| closure::correct(request, &node, &wanted, facts)).1.unwrap();
+            }
+        }
     }
 
     fn remove(&mut self) {
@@ -213,6 +239,7 @@ impl Operator {
         }
         self.save();
         if obstacles.is_empty() {
+            self.keep_closed();
             self.world.is_released = true;
             self.record("release the resource");
         }
@@ -286,6 +313,17 @@ impl Operator {
             (Write::Update { body, .. }, _) => {
                 world.live.get_mut(&name).unwrap().part = part_of(body);
                 "update"
+            }
+            (Write::Patch { patch, purpose: PatchPurpose::Taint(what), .. }, _) => {
+                let effects = [Effect::NoSchedule, Effect::PreferNoSchedule];
+                let effect = effects.into_iter().find(|effect| patch["spec"]["taints"][0]["effect"] == json!(effect));
+                world.closures[NODES.iter().position(|node| *node == name).unwrap()] = effect;
+                what
+            }
+            (Write::Evict(_), _) => {
+                world.volumes[usize::from(name == "data1")] = None;
+                world.has_broken_budget |= world.is_protected;
+                "evict"
             }
             (Write::Patch { patch, .. }, Some(pod)) => {
                 world.pods[pod].label = patch["metadata"]["labels"]["app"].as_str().unwrap().parse().unwrap();

@@ -13,6 +13,13 @@ pub(super) fn check(world: &World) -> Result<(), String> {
         return Err("a volume is stranded, since its plugin was replaced under its mount".into());
     }
 
+    if world.has_broken_budget {
+        return Err("a pod was evicted against its budget".into());
+    }
+    if world.closures.iter().flatten().count() > usize::try_from(world.max_unavailable).unwrap() {
+        return Err("too many nodes are closed".into());
+    }
+
     // A node that the spec no longer gives a plugin does not count.
     let taken = (0..3).filter(|node| (0..2).any(|it| world.is_taken[it][*node] && world.covers(it, *node)));
     if taken.count() > usize::try_from(world.max_unavailable).unwrap() {
@@ -38,5 +45,9 @@ pub(super) fn check_converged(world: &World) -> Result<(), String> {
     wanted_pods.sort();
     let pods: Vec<_> = world.pods.iter().map(|pod| (pod.node, pod.template, pod.works())).collect();
     let has_ended = if world.is_deleted { world.is_released } else { world.state.good == world.state.latest };
-    if live == wanted && pods == wanted_pods && has_ended { Ok(()) } else { Err("it has not converged".into()) }
+    if live == wanted && pods == wanted_pods && has_ended && world.closures == [None; 3] {
+        Ok(())
+    } else {
+        Err("it has not converged".into())
+    }
 }

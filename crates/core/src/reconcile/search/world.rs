@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::spec::{Part, Plugin, Release, Spec};
+use crate::model::closure::Effect;
 use crate::object::Digest;
 use crate::reconcile::scenario::NOW;
 use crate::state::{Revision, State};
@@ -31,6 +32,8 @@ pub(super) enum Happening {
     Lag,
     LoseState,
     Pause,
+    /// A budget that allows no disruption comes or goes.
+    Protect,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -56,6 +59,10 @@ pub(super) struct World {
     pub(super) is_taken: [[bool; 3]; 2],
     /// Whether a working plugin has been replaced under a mount, where the spec forbids that.
     pub(super) has_broken_mount: bool,
+    /// The effect of the taint with which each node is closed. No node plugin tolerates it.
+    pub(super) closures: [Option<Effect>; 3],
+    pub(super) is_protected: bool,
+    pub(super) has_broken_budget: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -107,6 +114,9 @@ impl World {
             volumes: [None; 2],
             is_taken: [[false; 3]; 2],
             has_broken_mount: false,
+            closures: [None; 3],
+            is_protected: false,
+            has_broken_budget: false,
         }
     }
 
@@ -133,6 +143,7 @@ impl World {
             Happening::Stall if !self.is_idle() && self.cached.is_none() => world = self.later(),
             Happening::Lag if self.cached.is_none() => world.cached = Some((self.live.clone(), self.pods.clone())),
             Happening::Pause => world.is_paused ^= true,
+            Happening::Protect => world.is_protected ^= true,
             _ => return None,
         }
         Some(world)
@@ -164,7 +175,7 @@ impl World {
             for node in 0..3 {
                 let own = |pod: &Pod| pod.node == node && pod.owner.as_ref() == Some(uid);
                 let mut here: Vec<usize> = (0..world.pods.len()).filter(|index| own(&world.pods[*index])).collect();
-                if here.is_empty() && plugin.covers(node) && self.is_up[node] {
+                if here.is_empty() && plugin.covers(node) && self.is_up[node] && self.is_open(node) {
                     let (label, owner) = (plugin.name, Some(uid.clone()));
                     world.pods.push(Pod { node, template: plugin, label, owner, phase: Phase::Starting, created: NOW });
                 }
@@ -214,7 +225,11 @@ impl World {
         }
         record.gate.since = record.gate.since.map(|_| EARLIER);
         record.controller_since = record.controller_since.map(|_| EARLIER);
-        record.gate.batch.iter_mut().for_each(|entry| entry.since = EARLIER);
+        for entry in &mut record.gate.batch {
+            entry.since = EARLIER;
+            entry.eviction.iter_mut().for_each(|eviction| eviction.emptied = eviction.emptied.map(|_| EARLIER));
+        }
+        record.gate.postponed.values_mut().for_each(|postponed| postponed.since = EARLIER);
         world.pods.sort();
         world
     }
@@ -288,15 +303,19 @@ impl World {
     }
 
     fn can_mount(&self, driver: usize) -> bool {
-        self.has_working_pod(driver, BUSY_NODE) && self.lack(driver).is_none()
+        self.has_working_pod(driver, BUSY_NODE) && self.lack(driver).is_none() && self.is_open(BUSY_NODE)
+    }
+
+    fn is_open(&self, node: usize) -> bool {
+        self.closures[node] != Some(Effect::NoSchedule)
     }
 }
 
 /// For the report of a search that has failed.
 impl fmt::Display for World {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { spec, is_up, volumes, is_taken, state, .. } = self;
-        writeln!(f, "{spec:?}; nodes up {is_up:?}; volumes {volumes:?}; taken {is_taken:?}")?;
+        let Self { spec, is_up, volumes, is_taken, state, closures, .. } = self;
+        writeln!(f, "{spec:?}; nodes up {is_up:?}; volumes {volumes:?}; taken {is_taken:?}; closed {closures:?}")?;
         for live in self.live.values() {
             writeln!(f, "  {} {:?}{}", live.uid, live.part, if live.is_orphaning { " orphaning" } else { "" })?;
         }

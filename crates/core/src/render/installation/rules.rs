@@ -26,6 +26,9 @@ const CLUSTER: &[Rule] = &[
     // Rollouts replace pods one by one, and hand them to a renamed DaemonSet.
     ("", &["pods"], &["patch", "delete"]),
     ("apps", &["controllerrevisions"], &["list"]),
+    // The strategy Evict taints a node and evicts its pods, and a startup taint is removed.
+    ("", &["nodes"], &["patch"]),
+    ("", &["pods/eviction"], &["create"]),
     // The end of a failed container's log is kept in status.
     ("", &["pods/log"], &["get"]),
     // What the cluster's settings are observed from.
@@ -64,7 +67,7 @@ const CLUSTER: &[Rule] = &[
 
 const OWN_NAMESPACE: &[Rule] = &[
     (COORDINATION_GROUP, &["leases"], &["get", "create", "update"]),
-    // What a probe is made of.
+    // What a probe and a check of mounts are made of.
     ("", &["persistentvolumeclaims", "pods"], &["list", "watch", "create", "delete"]),
 ];
 

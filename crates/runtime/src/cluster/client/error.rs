@@ -30,6 +30,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether the same request would be refused until a person acts.
+    pub(crate) fn needs_person(&self) -> bool {
+        matches!(self.code(), Some(403 | 413 | 422))
+    }
+
     /// The HTTP status code, if the server has refused the request.
     pub fn code(&self) -> Option<u16> {
         match self {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use csikeeper_core::model::kind::escape;
+use csikeeper_core::model::kind::{POD, escape};
 use csikeeper_core::object::keys::MANAGER;
 use csikeeper_core::{Object, ObjectId};
 use http::Method;
@@ -159,6 +159,21 @@ impl Api {
     /// Deletes the object with this UID, and returns it if it lingers. One that is gone already is no error.
     pub(crate) async fn delete(&self, kind: &Kind, id: &ObjectId, uid: &str) -> Result<Option<Object>, Error> {
         self.send_delete(kind, id, uid, Propagation::Background).await
+    }
+
+    /// Evicts the pod with this UID. One that is gone already is no error.
+    pub(crate) async fn evict(&self, pod: &ObjectId, uid: &str) -> Result<(), Error> {
+        let eviction = json!({
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": pod.name, "namespace": pod.namespace},
+            "deleteOptions": {"preconditions": {"uid": uid}},
+        });
+        let path = format!("{}/eviction", POD.path(pod));
+        match self.send::<IgnoredAny>(Method::POST, &path, JSON, encode(&eviction)).await {
+            Err(error) if error.code() == Some(404) => Ok(()),
+            result => result.map(|_| tracing::info!("evicted {pod}")),
+        }
     }
 
     /// Deletes a workload and leaves its pods running.

@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use csikeeper_core::model::content::{Content, HashKey, TlsSecret};
 use csikeeper_core::model::event::{MountFailure, WarningView};
+use csikeeper_core::model::eviction::Budget;
 use csikeeper_core::model::kind::{CLUSTER_ROLE_BINDING, ROLE_BINDING};
 use csikeeper_core::model::kind::{CONFIG_MAP, CRD, CSI_NODE, EVENT, NODE, PERSISTENT_VOLUME, POD, SECRET};
 use csikeeper_core::model::live_workload::WorkloadView;
 use csikeeper_core::model::managed::{ControlledObject, ManagedObject};
+use csikeeper_core::model::mount_check::{self, MountCheck};
 use csikeeper_core::model::node::{NodeView, Registrations};
 use csikeeper_core::model::pod::PodView;
 use csikeeper_core::model::rbac::Binding;
@@ -91,6 +93,10 @@ pub(crate) fn warnings(namespace: Option<&str>) -> Source {
 
 pub(crate) fn bindings(namespace: Option<&str>) -> Source {
     Source::within(if namespace.is_some() { ROLE_BINDING } else { CLUSTER_ROLE_BINDING }, namespace)
+}
+
+pub(crate) fn mount_checks(namespace: &str) -> Source {
+    Source { labels: Some(mount_check::LABEL.into()), ..pods(Some(namespace)) }
 }
 
 pub(crate) fn mount_failures() -> Source {
@@ -201,6 +207,26 @@ impl View for Consumer {
 
     fn of(object: &Value) -> Option<Self> {
         Self::of(object)
+    }
+}
+
+impl View for Budget {
+    const ONLY_PROGRESS: bool = true;
+
+    fn of(object: &Value) -> Option<Self> {
+        Self::of(object)
+    }
+}
+
+impl View for MountCheck {
+    const ONLY_PROGRESS: bool = true;
+
+    fn of(object: &Value) -> Option<Self> {
+        Self::of(object)
+    }
+
+    fn topic(&self) -> &str {
+        &self.owner
     }
 }
 

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::super::rules::has_volumes;
 use crate::Object;
-use crate::object::keys::OWNER_KEY;
+use crate::object::keys::{OWNER_KEY, STARTUP_TAINT};
 use crate::object::{items, items_mut, remove, set};
 
 /// What the kernel says of a mount that has lost its process or its server.
@@ -70,7 +70,9 @@ pub(super) fn trimmed(mut object: Object, is_storage_workload: bool) -> Object {
     retain(&mut json["metadata"], &paths(&[METADATA, metadata]));
     if let Some(annotations) = json.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) {
         let areas = ["volume.", "pv.", "storageclass.", "snapshot.storage."];
-        annotations.retain(|key, _| key == OWNER_KEY || areas.iter().any(|area| key.starts_with(area)));
+        annotations.retain(|key, _| {
+            [OWNER_KEY, STARTUP_TAINT].contains(&key.as_str()) || areas.iter().any(|area| key.starts_with(area))
+        });
     }
     if let Some(parameters) = json.get_mut("parameters").and_then(Value::as_object_mut) {
         parameters.retain(|key, _| key.starts_with("csi.storage.k8s.io/") && key.contains("secret-name"));

@@ -10,11 +10,11 @@ use super::{Cause, Problem, condition, driver, refusal};
 use crate::Object;
 use crate::model::container::containers;
 use crate::model::kind::NODE;
-use crate::model::known_drivers;
 use crate::model::node::NodeView;
 use crate::model::placement::{Fit, fit, runs_on};
 use crate::model::pod::{PodState, PodView, Verdict};
 use crate::model::sidecars::{self, Role};
+use crate::model::startup_taint::Awaited;
 use crate::object::clock::{seconds, span};
 
 /// A ready plugin registers within seconds, so after this many it will not.
@@ -90,22 +90,40 @@ pub(super) fn plugin_pod<'a>(
 /// It is a problem if one of `nodes` would suit the pod, but for the taint that a driver removes once it is there.
 pub(super) fn startup_taint(walk: &mut Walk<'_>, pod: &Object, nodes: &Nodes<'_>) -> Step {
     for (name, node) in nodes.iter().filter(|(_, node)| node.up && !node.cordoned) {
+        let awaited = awaited(walk, node)?;
         let mut without = NodeView::clone(node);
-        let mut taints = without.taints.extract_if(.., |[key, ..]| known_drivers::awaited_by(key).is_some());
-        let (Some([key, ..]), _) = (taints.next(), taints.count()) else { continue };
-        let driver = known_drivers::awaited_by(&key).unwrap_or_default();
-        if fit(&pod.json()["spec"], name, &without) == Fit::Runs {
-            has_plugin(walk, driver, name)?;
-            let id = NODE.id(None, name);
-            let message = format!("Node {name} still has the taint {key}, although {driver} has registered there.");
-            let remedy = format!(
-                "Run {}. The node plugin's log says why it has not.",
-                kubectl("taint", &id, &format!("{key}-"))
-            );
-            return Problem::new(Cause::StartupTaint, id, message, remedy).found();
+        without.taints.retain(|[key, ..]| awaited.iter().all(|(own, ..)| own != key));
+        if !awaited.is_empty() && fit(&pod.json()["spec"], name, &without) == Fit::Runs {
+            return has_started(walk, name, node);
         }
     }
     Ok(())
+}
+
+/// `Ok` if the node has no startup taint.
+pub(super) fn has_started(walk: &mut Walk<'_>, name: &str, node: &NodeView) -> Step {
+    let Some((key, driver, by_operator)) = awaited(walk, node)?.into_iter().next() else { return Ok(()) };
+    let id = NODE.id(None, name);
+    walk.good(id.clone(), format!("tainted {key} until {driver} is there"));
+    has_plugin(walk, &driver, name)?;
+    let message = format!("Node {name} still has the taint {key}, although {driver} has registered there.");
+    let cause = if by_operator {
+        "The operator removes it, so see with `csikeeper status` that the operator runs and manages the driver."
+    } else {
+        "The node plugin's log says why it has not."
+    };
+    let remedy = format!("Run {}. {cause}", kubectl("taint", &id, &format!("{key}-")));
+    Problem::new(Cause::StartupTaint, id, message, remedy).found()
+}
+
+/// The key of each startup taint on the node, with its driver and whether an operator removes it.
+fn awaited(walk: &Walk<'_>, node: &NodeView) -> Step<Vec<(String, String, bool)>> {
+    let mut all = Vec::new();
+    for [key, ..] in &node.taints {
+        let found = Awaited::of_key(key, if_seen(walk.facts.storage_workloads())?.into_iter().flatten());
+        all.extend(found.map(|it| (key.clone(), it.driver.to_owned(), it.by_operator)));
+    }
+    Ok(all)
 }
 
 fn without_pod(walk: &mut Walk<'_>, driver: &str, name: &str) -> Step {

@@ -5,6 +5,7 @@ use super::super::walk::{Step, Stop, Walk, if_seen};
 use super::placing::{self, Nodes};
 use super::{Cause, Problem, attaching, binding, claims, driver, node, pods};
 use crate::Object;
+use crate::model::closure::Effect;
 use crate::model::kind::NODE;
 use crate::model::node::NodeView;
 use crate::model::placement::{Fit, fit, selects};
@@ -48,7 +49,9 @@ fn narrow(walk: &mut Walk<'_>, pod: &Object, volumes: &[Object], waiting: &[Obje
     };
     let within_reach: Nodes<'_> =
         all.iter().copied().filter(|node| volumes.iter().all(|it| reaches(node, it))).collect();
-    let is_usable = |(name, node): &(&str, &NodeView)| node.up && !node.cordoned && fit(spec, name, node) == Fit::Runs;
+    let is_usable = |(name, node): &(&str, &NodeView)| {
+        node.up && !node.cordoned && !is_closed(node) && fit(spec, name, node) == Fit::Runs
+    };
     let mut nodes: Nodes<'_> = within_reach.iter().copied().filter(is_usable).collect();
     if nodes.is_empty() {
         node::startup_taint(walk, pod, &within_reach)?;
@@ -78,6 +81,10 @@ fn out_of_reach(walk: &mut Walk<'_>, pod: &Object, volume: &Object, within_reach
     let suits = |(name, node): &&(&str, &NodeView)| fit(&pod.json()["spec"], name, node) == Fit::Runs;
     let (id, names) = (volume.id(), first_of(within_reach.iter().map(|(name, _)| name), 3));
     let (obstacle, remedy) = match within_reach.iter().filter(suits).max_by_key(|(_, node)| node.up) {
+        Some((name, node)) if node.up && !node.cordoned => (
+            format!("can be reached from {name}, which is closed while csikeeper replaces a node plugin there"),
+            "Wait until the node is open again. `csikeeper status` shows how far that rollout has come.".to_owned(),
+        ),
         Some((name, node)) if node.up => {
             let uncordon = kubectl("uncordon", &NODE.id(None, name), "");
             (
@@ -102,4 +109,8 @@ fn out_of_reach(walk: &mut Walk<'_>, pod: &Object, volume: &Object, within_reach
     let message = format!("{id} {obstacle}.");
     let evidence = affinity.map(|words| format!("Its nodeAffinity is {words}"));
     Problem::new(Cause::VolumeNodeAffinity, id, message, remedy).with_evidence(evidence).found()
+}
+
+fn is_closed(node: &NodeView) -> bool {
+    node.closure.as_ref().is_some_and(|closure| closure.effect == Some(Effect::NoSchedule))
 }

@@ -16,7 +16,7 @@ use crate::state::Fault;
 use crate::{Object, Problem, Reason};
 
 /// A driver at v1 with all its pods, whose target has become `objects`.
-fn upgrading(objects: &[Object]) -> Scenario {
+pub(super) fn upgrading(objects: &[Object]) -> Scenario {
     let mut scenario = Scenario::installed(&driver("v1"));
     for node in ["a", "b"] {
         scenario.put(pod_of(&controller("v1"), node));
@@ -27,7 +27,7 @@ fn upgrading(objects: &[Object]) -> Scenario {
 }
 
 /// As [`upgrading`], once the node plugin's new template has been applied behind the gate.
-fn at_the_gate() -> Scenario {
+pub(super) fn at_the_gate() -> Scenario {
     let mut scenario = upgrading(&driver("v2"));
     scenario.state.release_nodes();
     let mut plugin = with(
@@ -39,14 +39,14 @@ fn at_the_gate() -> Scenario {
     scenario
 }
 
-fn controller_wait(scenario: &mut Scenario) -> Decision<ControllerWait> {
+pub(super) fn controller_wait(scenario: &mut Scenario) -> Decision<ControllerWait> {
     let revisions = scenario.revisions.clone();
     let mut progress = scenario.progress(&revisions);
     progress.applied.retain(|object| object.kind() != "DaemonSet");
     scenario.decide(|request, state, facts| await_controller(request, state, &progress, facts))
 }
 
-fn observation(scenario: &mut Scenario, is_as_wanted: bool) -> Observation {
+pub(super) fn observation(scenario: &mut Scenario, is_as_wanted: bool) -> Observation {
     let revisions = scenario.revisions.clone();
     let progress = scenario.progress(&revisions);
     let as_wanted: Vec<_> =
@@ -56,10 +56,10 @@ fn observation(scenario: &mut Scenario, is_as_wanted: bool) -> Observation {
 
 fn step(scenario: &mut Scenario) -> Decision<Progress> {
     let Observation::Gated(gated) = observation(scenario, true) else { panic!("the gate is idle") };
-    scenario.decide(|request, state, facts| plugins::step(request, state, &gated, facts))
+    scenario.decide(|request, state, facts| plugins::step(request, state, &gated, facts)).map(|step| step.progress)
 }
 
-fn follow_up(
+pub(super) fn follow_up(
     scenario: &mut Scenario,
     progress: &Progress,
     probe: Option<&Result<(), Problem>>,
