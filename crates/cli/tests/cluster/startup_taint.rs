@@ -32,7 +32,8 @@ fn the_operator_starts_on_tainted_nodes_and_lets_pods_onto_each_once_the_driver_
     let says = |arguments: &[&str]| String::from_utf8(world.csikeeper(arguments).stdout).unwrap();
     assert_says(&says(&["doctor"]), &["startup-taint", &format!("the taint {KEY} keeps pods off node1, node2")]);
     for object in ["node/node1", "pod/waits-0"] {
-        assert_says(&says(&["why", object]), &["plugin-not-registered", &format!("tainted {KEY} until startup.")]);
+        let report = says(&["why", object, "--stuck-after=0"]);
+        assert_says(&report, &["plugin-not-registered", &format!("tainted {KEY} until startup.")]);
     }
 
     driver.expect(&world, "AsExpected");

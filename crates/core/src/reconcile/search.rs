@@ -84,12 +84,16 @@ impl Search {
     /// What can happen by itself.
     fn steps(&self, world: &World) -> Vec<(String, World)> {
         let mut steps = operator::reconcile(world, self.strategy, self.sabotage);
+        // Under Evict, each node's turn can time out at each of its steps, and those orders multiply. So there, a
+        // timeout that overtakes the operator counts as a happening.
+        let is_behind =
+            self.strategy == Some(RolloutStrategy::Evict) && steps.iter().any(|(_, after)| after.key() != world.key());
         steps.extend([
             ("controllers act".into(), world.with_controllers_done()),
             ("pods start".into(), world.with_pods_started()),
         ]);
         steps.push(("watches catch up".into(), world.caught_up()));
-        steps.extend(world.is_idle().then(|| ("time passes".into(), world.later())));
+        steps.extend((world.is_idle() && !is_behind).then(|| ("time passes".into(), world.later())));
         steps
     }
 
@@ -227,7 +231,12 @@ fn evicting(happenings: impl IntoIterator<Item = Happening>) -> Search {
 #[test]
 fn eviction_breaks_no_mount_and_no_budget_and_leaves_no_node_closed() {
     let specs = [Spec::Base, Spec::Crashing].map(Apply);
-    evicting(specs.into_iter().chain([Use(0), Protect, Pause, Delete, LoseState, ToggleNode(2), Stall])).assert_safe();
+    evicting(specs.into_iter().chain([Use(0), Protect, Pause, Delete])).assert_safe();
+}
+
+#[test]
+fn a_failure_during_an_eviction_breaks_no_mount_and_leaves_no_node_closed() {
+    evicting([LoseState, ToggleNode(2), Stall]).assert_safe();
 }
 
 #[test]

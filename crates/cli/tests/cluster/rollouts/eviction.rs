@@ -45,7 +45,7 @@ fn every_node_is_updated_with_no_io_error_once_its_window_and_its_budget_allow()
     });
     let file = world.cluster().dir().join("evict.json");
     std::fs::write(&file, driver.resource.to_string()).unwrap();
-    let plan = String::from_utf8(world.csikeeper(&["plan", "-f", file.to_str().unwrap()]).stdout).unwrap();
+    let plan = String::from_utf8(world.csikeeper(&["plan", file.to_str().unwrap()]).stdout).unwrap();
     let blocked = "pod default/db-0 is protected by PodDisruptionBudget default/db";
     assert_says(
         &plan,

@@ -140,7 +140,7 @@ impl World {
                 let listed: Vec<_> = self.state.inventory.iter().map(|entry| entry.item.clone()).collect();
                 world.state = State::new(&listed);
             }
-            Happening::Stall if !self.is_idle() && self.cached.is_none() => world = self.later(),
+            Happening::Stall if self.cached.is_none() => world = self.later(),
             Happening::Lag if self.cached.is_none() => world.cached = Some((self.live.clone(), self.pods.clone())),
             Happening::Pause => world.is_paused ^= true,
             Happening::Protect => world.is_protected ^= true,
