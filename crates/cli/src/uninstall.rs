@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use csikeeper_core::Object;
 use csikeeper_core::inspect::doctor;
 use csikeeper_core::model::kind::{DAEMON_SET, Kind, LEASE, POD};
+use csikeeper_core::model::startup_taint::Awaited;
 use csikeeper_core::model::{closure, mount_check};
 use csikeeper_core::object::keys::{MANAGER, OWNER_KEY};
 use csikeeper_core::reconcile::apply::strategy;
@@ -90,7 +91,7 @@ async fn warn_of_drivers(api: &Api, namespace: &str) -> Result<()> {
 }
 
 /// Gives gated DaemonSets their own update strategy back. With no operator to delete their pods, they would never be
-/// updated again.
+/// updated again. It also warns of each startup taint, which nothing removes from now on.
 async fn restore_strategy(api: &Api) -> Result<()> {
     let kinds = install::served()?;
     for live in api.list_matching(&DAEMON_SET, Query::labels(OWNER_KEY)).await.map_err(explain)?.objects {
@@ -98,6 +99,12 @@ async fn restore_strategy(api: &Api) -> Result<()> {
         let owner = live.annotation(OWNER_KEY).and_then(|owner| owner.split('/').next());
         if !kinds.iter().any(|crd| crd.text("/spec/names/kind") == owner) {
             continue;
+        }
+        if let Some(Awaited { key, .. }) = Awaited::of_plugin(&live) {
+            note(&format!(
+                "Nothing removes the startup taint {key} any more, so a node that joins with it will take no pods. \
+                 Stop giving it to new nodes."
+            ));
         }
         match strategy::restore_strategy(&live) {
             Ok(Some(patch)) => {

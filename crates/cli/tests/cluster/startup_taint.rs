@@ -44,6 +44,8 @@ fn the_operator_starts_on_tainted_nodes_and_lets_pods_onto_each_once_the_driver_
     assert_says(&world.succeed(&["install", "--image=csikeeper:test"]), &["Deployment csikeeper/csikeeper unchanged"]);
 
     world.kubectl("delete statefulset waits --cascade=foreground");
-    world.succeed(&["uninstall"]);
+    let output = world.csikeeper(&["uninstall"]);
+    assert!(output.status.success());
+    assert_says(&String::from_utf8(output.stderr).unwrap(), &[&format!("Nothing removes the startup taint {KEY}")]);
     world.succeed(&["install"]);
 }

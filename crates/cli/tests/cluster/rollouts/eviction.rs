@@ -65,8 +65,10 @@ fn every_node_is_updated_with_no_io_error_once_its_window_and_its_budget_allow()
     assert_eq!(world.closed_nodes(), ["node1"]);
     world.succeed(&["rollout", "pause", &driver.name]);
     until(|| world.closed_nodes(), Vec::is_empty);
+    world.status(&driver.name, |status| !status.to_string().contains(blocked));
     world.succeed(&["rollout", "resume", &driver.name]);
     until(|| world.closed_nodes(), |closed| *closed == ["node1"]);
+    world.status(&driver.name, |status| status.to_string().contains(blocked));
 
     // A new operator carries on, and finds that the time is up.
     world.operator = None;

@@ -15,9 +15,11 @@ use crate::state::Gate;
 /// The nodes that are to be closed.
 pub type Closures = BTreeMap<String, Effect>;
 
-pub(super) fn wanted(gate: &Gate, nodes: &[NodeRollout]) -> Closures {
+/// In a pause, a node stays closed only while it is between two pods, so that nothing is mounted under the one that goes.
+pub(super) fn wanted(gate: &Gate, nodes: &[NodeRollout], is_paused: bool) -> Closures {
     let closed = gate.batch.iter().filter(|entry| entry.eviction.is_some());
-    let nodes = closed.filter_map(|entry| super::nodes::find(nodes, &entry.node)).filter(|node| !node.is_down);
+    let nodes = closed.filter_map(|entry| super::nodes::find(nodes, &entry.node));
+    let nodes = nodes.filter(|node| !node.is_down && (!is_paused || node.incomplete));
     let effect = |node: &NodeRollout| if node.needs_way_in { Effect::PreferNoSchedule } else { Effect::NoSchedule };
     nodes.map(|node| (node.node.clone(), effect(node))).collect()
 }

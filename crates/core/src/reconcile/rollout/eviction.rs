@@ -110,7 +110,9 @@ pub fn record(state: &mut State, round: &Round, changes: &ChangeSet) -> Decision
 pub(super) fn blockage(request: &Request, gate: &Gate) -> Option<Problem> {
     let mut blocked =
         gate.batch.iter().filter_map(|entry| Some((&entry.node, entry.eviction.as_ref()?.obstacle.as_ref()?)));
-    let is_waiting = |node: &&String| gate.batch.iter().all(|entry| entry.node != **node);
+    let is_waiting = |node: &&String| {
+        gate.batch.iter().all(|entry| entry.node != **node || (entry.again && entry.eviction.is_none()))
+    };
     let postponed: Vec<&String> = gate.postponed.keys().filter(is_waiting).collect();
     let (name, timeout) = (&request.owner.name, request.settings.rollout.eviction_timeout());
     let message = if let Some((node, obstacle)) = blocked.next() {
@@ -169,8 +171,8 @@ impl<'a> Evictor<'a> {
             }
             [budget] => pinned.get(&*budget.name).filter(|count| **count > budget.allowed).map(|count| {
                 format!(
-                    "is protected by PodDisruptionBudget {}, which does not let {count} pods go together, as their \
-                     volumes on this node require",
+                    "is protected by PodDisruptionBudget {}, which does not let {count} pods go together, and no \
+                     other node can take them",
                     budget.name
                 )
             }),
@@ -223,12 +225,12 @@ impl<'a> Evictor<'a> {
         pod.budgets(self.budgets.iter().copied()).pop()
     }
 
-    /// Whether one of the pod's volumes can be reached from no other node.
+    /// Whether no other node is up, takes new pods, and can reach the pod's volumes.
     fn is_pinned(&self, pod: &ConsumerPod, node: &str) -> bool {
         let affinities: BTreeSet<&str> =
             self.mounts.claimed_by(&pod.consumer).filter_map(|volume| volume.affinity.as_deref()).collect();
-        affinities.into_iter().filter_map(|text| serde_json::from_str::<Value>(text).ok()).any(|required| {
-            !self.nodes.nodes.iter().any(|(name, other)| name != node && selects(&required, name, other))
-        })
+        let required: Vec<Value> = affinities.into_iter().filter_map(|text| serde_json::from_str(text).ok()).collect();
+        let mut others = self.nodes.nodes.iter().filter(|(name, other)| *name != node && other.up && !other.cordoned);
+        !others.any(|(name, other)| required.iter().all(|required| selects(required, name, other)))
     }
 }

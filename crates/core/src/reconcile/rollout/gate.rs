@@ -118,7 +118,9 @@ impl Gate {
             *self = Self { key: key.to_owned(), batch, excused, lost, ..Self::default() };
         }
         self.lost.retain(|node| nodes.get(&**node).is_some_and(|it| !it.is_serving()));
-        self.postponed.retain(|node, _| nodes.get(&**node).is_some_and(|it| !it.is_down && it.is_outdated()));
+        let is_due =
+            |node: &NodeRollout| node.is_outdated() || self.batch.iter().any(|it| it.again && it.node == node.node);
+        self.postponed.retain(|node, _| nodes.get(&**node).is_some_and(|it| !it.is_down && is_due(it)));
         self.last_obstacle.take_if(|(node, _)| !self.postponed.contains_key(node));
     }
 

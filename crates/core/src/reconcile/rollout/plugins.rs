@@ -127,7 +127,7 @@ pub fn step(
 
     let up = || nodes.iter().filter(|node| !node.is_down);
     let protects = state.good.is_some() || up().flat_map(|node| &node.plugins).any(Plugin::is_working);
-    let is_paused = request.controls.paused || !plugins.can_start;
+    let is_paused = request.controls.paused || !plugins.can_start || request.settings.rollout.check().is_err();
     let mut policy = Policy::new(&request.settings.rollout, up().count(), is_paused, protects);
     policy.settle = policy.settle.max(plugins.min_ready);
     policy.is_rollback = state.is_rolled_back();
@@ -166,7 +166,7 @@ pub fn step(
     let step = GateStep {
         emptying: nodes.iter().filter(is_emptying).map(|node| node.node.clone()).collect(),
         progress: decision.progress,
-        closures: closure::wanted(gate, &nodes),
+        closures: closure::wanted(gate, &nodes, is_paused),
         checks: mount_check::awaited(request, gate, &nodes, policy),
     };
     Ok(Decision::new(step).saved().announcing(nodes.iter().filter_map(unverified)).writing(pods.map(Write::ReplacePod)))
@@ -240,6 +240,9 @@ pub fn follow_up(
                 decision = decision.saved().again_at_once_if(true);
             }
             Wait::paused(request)
+        }
+        Progress::Paused if request.settings.rollout.check().is_err() => {
+            Wait::rolling("is updated once spec.rollout is valid")
         }
         Progress::Paused => Wait::rolling("is updated once its pods could start"),
         Progress::Failed(fault) => {

@@ -82,6 +82,12 @@ impl Gate {
             if is_canary && policy.awaits_probe && node.is_outdated() && node.is_serving() {
                 return Outcome::Open(Progress::Preparing(entry.node.clone()));
             }
+            let is_postponed = || self.postponed.get(&entry.node).is_some_and(|it| it.holds(node, policy, clock));
+            let rests = || policy.paused || (entry.eviction.is_none() && is_postponed());
+            if entry.again && policy.eviction_timeout.is_some() && rests() {
+                (entry.eviction, is_pending) = (None, true);
+                continue;
+            }
             // While there is a canary, no other node is given a template.
             if entry.turn == Turn::Replacement && !node.is_down && (is_canary || self.canary.is_none()) {
                 let mut due = entry.due(node, policy);
@@ -98,7 +104,10 @@ impl Gate {
                     self.since.get_or_insert(clock.now() - 1);
                 }
                 match preparation {
-                    Some(Preparation::Overdue) => overdue.push(node),
+                    Some(Preparation::Overdue) => {
+                        overdue.push(node);
+                        is_pending |= entry.again;
+                    }
                     Some(_) => is_pending = true,
                     None => {}
                 }

@@ -73,11 +73,8 @@ impl Gate {
         };
         rule_out(&|node| policy.is_shut && !node.is_urgent(), |_| Progress::WaitingForWindow)?;
         rule_out(&|node| policy.eviction_timeout.is_none() && node.is_busy(), waiting_for_idle)?;
-        let is_postponed = |node: &NodeRollout| {
-            self.postponed.get(&node.node).zip(policy.eviction_timeout).is_some_and(|(postponed, timeout)| {
-                (node.is_busy() || !postponed.for_pods) && clock.within(postponed.since, timeout)
-            })
-        };
+        let is_postponed =
+            |node: &NodeRollout| self.postponed.get(&node.node).is_some_and(|it| it.holds(node, policy, clock));
         rule_out(&is_postponed, |_| Progress::Postponed)?;
         rule_out(&|node| node.access == Access::Taken, |taken| {
             let names: Vec<&String> = taken.iter().map(|node| &node.node).collect();

@@ -46,17 +46,29 @@ impl BatchEntry {
     }
 }
 
+impl Postponement {
+    /// Whether it is too early to try the node again.
+    pub(super) fn holds(&self, node: &NodeRollout, policy: Policy, clock: &Clock) -> bool {
+        (node.is_busy() || !self.for_pods) && policy.eviction_timeout.is_some_and(|it| clock.within(self.since, it))
+    }
+}
+
 impl Gate {
-    /// Takes a node that could not be emptied out of the batch, which opens it.
+    /// Opens a node that could not be emptied. It leaves the batch, unless its plugin is due a second time, which
+    /// only the batch remembers.
     pub(super) fn postpone(&mut self, node: &NodeRollout, clock: &Clock) {
-        let entry = self.batch.extract_if(.., |entry| entry.node == node.node).next();
-        let obstacle = entry.and_then(|entry| entry.eviction?.obstacle).unwrap_or_else(|| match () {
+        let entry = self.batch.iter_mut().find(|entry| entry.node == node.node);
+        let stays = entry.as_ref().is_some_and(|entry| entry.again);
+        let obstacle = entry.and_then(|entry| entry.eviction.take()?.obstacle).unwrap_or_else(|| match () {
             () if !node.consumers.is_empty() => format!("{} had not gone", listing(&node.consumers)),
             () if node.access == Access::Closed => "its kubelet still had a volume of the driver in use".into(),
             () => "it could not be kept closed to new pods".into(),
         });
         self.postponed.insert(node.node.clone(), Postponement { since: clock.now(), for_pods: node.is_busy() });
         self.last_obstacle = Some((node.node.clone(), obstacle));
-        self.canary.take_if(|canary| *canary == node.node);
+        if !stays {
+            self.batch.retain(|entry| entry.node != node.node);
+            self.canary.take_if(|canary| *canary == node.node);
+        }
     }
 }

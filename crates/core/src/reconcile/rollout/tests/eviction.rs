@@ -158,6 +158,36 @@ fn whatever_stops_the_gate_opens_the_node() {
 }
 
 #[test]
+fn a_pause_opens_a_node_whose_plugin_has_been_replaced() {
+    let mut rig = evicting(&[]);
+    rig.run();
+    assert_eq!(rig.after(4)[0], "replace node-a");
+    rig.start_plugin("a");
+    assert_eq!(rig.run(), ["closed a"]);
+    rig.scenario.edit_resource(&json!({"annotations": {"csikeeper.io/paused": "true"}}));
+    assert_eq!(rig.run(), ["opened a"]);
+}
+
+#[test]
+fn a_selector_that_is_not_valid_does_not_give_up_the_pods_that_it_spared() {
+    let mut rig = evicting(&[("db", "a")]);
+    rig.edit("Pod", "db", &json!({"metadata": {"labels": {"spared": "yes"}}}));
+    assert_eq!(rig.run(), ["closed a"]);
+    let eviction = json!({"skipPodSelector": {"matchExpressions": [{"key": "spared", "operator": "In"}]}});
+    rig.scenario.request.settings.rollout.eviction = serde_json::from_value(eviction).unwrap();
+    assert_eq!(rig.run(), ["opened a"]);
+}
+
+#[test]
+fn no_pod_is_evicted_for_nothing_where_no_other_node_can_take_it() {
+    let mut rig = evicting(&[("one", "a"), ("two", "a")]);
+    rig.edit("Node", "b", &json!({"spec": {"unschedulable": true}}));
+    rig.scenario.put(budget("quorum", 1));
+    assert_eq!(rig.run(), ["closed a"]);
+    rig.assert_waits("EvictionBlocked", "no other node can take them");
+}
+
+#[test]
 fn a_node_that_another_driver_has_closed_is_left_alone_and_its_time_does_not_run() {
     let other = closure::mark(&Owner { kind: "StorageDriver".into(), name: "other".into() });
     let closing = closure::closing(&node("a"), &other, Effect::NoSchedule, &Clock::new(NOW));

@@ -78,6 +78,26 @@ fn a_retry_checks_again_and_evict_restarts_the_pods() {
 }
 
 #[test]
+fn a_node_with_dead_mounts_is_opened_by_a_pause_or_a_timeout_and_is_not_forgotten() {
+    let mut rig = replaced("a5");
+    report(&mut rig, "after", "d107");
+    rig.run();
+    rig.scenario.put(budget("quorum", 0));
+    rig.scenario.request.settings.rollout.strategy = Some(RolloutStrategy::Evict);
+    rig.scenario.state.release_nodes();
+    assert_eq!(rig.run(), ["discard before", "closed b"]);
+    for (paused, write) in [(json!("true"), "opened b"), (json!(null), "closed b")] {
+        rig.scenario.edit_resource(&json!({"annotations": {"csikeeper.io/paused": paused}}));
+        assert_eq!(rig.run(), [write]);
+    }
+    let timeout = rig.scenario.request.settings.rollout.eviction_timeout();
+    assert_eq!(rig.after(timeout), ["opened b"]);
+    rig.assert_waits("EvictionBlocked", "on b could not be replaced");
+    rig.scenario.put(budget("quorum", 1));
+    assert_eq!(rig.after(timeout), ["closed b", "evict db"]);
+}
+
+#[test]
 fn until_a_mount_has_survived_a_batch_has_one_node_with_mounts() {
     let mut rig = Rig::new(&json!({"verifyMounts": true, "maxUnavailable": 2}), &[("db", "a"), ("web", "b")]);
     rig.run();
