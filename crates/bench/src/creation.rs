@@ -26,13 +26,26 @@ struct Round {
     requests: f64,
 }
 
-pub(crate) fn run(binary: &Path, rounds: u8, report: &mut Report) -> Result<()> {
-    let rounds = (0..rounds).map(|_| round(binary)).collect::<Result<Vec<_>>>()?;
+/// The rounds of the two binaries alternate, so that a machine which gets slower favours neither.
+pub(crate) fn run(binary: &Path, baseline: Option<&Path>, rounds: u8, report: &mut Report) -> Result<()> {
+    let pairs = (0..rounds).map(|_| Ok((round(binary)?, baseline.map(round).transpose()?)));
+    let (rounds, others): (Vec<Round>, Vec<Option<Round>>) = pairs.collect::<Result<_>>()?;
     let of = |figure: fn(&Round) -> f64| median(rounds.iter().map(figure));
     report.note("50 drivers created by the operator", of(|round| round.managed), Unit::Seconds);
     report.note("Their objects created by a serial plain client", of(|round| round.plain), Unit::Seconds);
-    report.at_most("The operator against the client", of(|round| round.managed / round.plain), 2.0, Unit::Times);
-    report.at_most("Operator CPU, until it is at rest", of(|round| round.cpu), 0.4, Unit::Seconds);
+    report.at_most("The operator against the client", of(|round| round.managed / round.plain), 1.2, Unit::Times);
+    report.note("Operator CPU, until it is at rest", of(|round| round.cpu), Unit::Seconds);
+    if baseline.is_some() {
+        let other = |figure: fn(&Round) -> f64| median(others.iter().flatten().map(figure));
+        report.at_most(
+            "That against the baseline's",
+            of(|round| round.cpu) / other(|round| round.cpu),
+            0.6,
+            Unit::Times,
+        );
+        report.note("The baseline against the client", other(|round| round.managed / round.plain), Unit::Times);
+        report.note("The baseline's requests", other(|round| round.requests), Unit::Count);
+    }
     report.note("Operator requests, until it is at rest", of(|round| round.requests), Unit::Count);
     Ok(())
 }

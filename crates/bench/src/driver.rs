@@ -24,6 +24,10 @@ impl Driver {
         Self { short: short.into(), namespace: namespace.into(), version: 1 }
     }
 
+    pub(crate) fn image(version: u32) -> String {
+        format!("example.com/driver:v{version}")
+    }
+
     pub(crate) fn name(&self) -> String {
         format!("{}.example.com", self.short)
     }
@@ -100,7 +104,7 @@ impl Driver {
         let from = |name: &str, path: &str| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}});
         json!({
             "name": "driver",
-            "image": format!("example.com/driver:v{version}"),
+            "image": Self::image(version),
             "args": [role, format!("--drivername={}", self.name()), "--endpoint=unix:///csi/csi.sock", "--nodeid=$(NODE)"],
             "env": [from("NODE", "spec.nodeName"), from("POD_NAMESPACE", "metadata.namespace")],
             "volumeMounts": [{"name": "socket", "mountPath": "/csi"}],

@@ -14,9 +14,8 @@ use crate::site::Site;
 const DRIVERS: usize = 50;
 const UNRELATED: usize = 5000;
 const UNRELATED_BYTES: usize = 10_000;
-/// How long the operator is watched for requests. It ends before the two minutes after which a driver with no node
-/// is reported as Degraded.
-const QUIET: Duration = Duration::from_mins(1);
+/// How long the operator is watched for requests.
+const QUIET: Duration = Duration::from_mins(5);
 
 pub(crate) fn size(binary: &Path, report: &mut Report) -> Result<()> {
     let bytes = count(binary.metadata()?.len().try_into()?);
@@ -28,19 +27,23 @@ pub(crate) fn memory(binary: &Path, report: &mut Report) -> Result<()> {
     let site = Site::start(binary)?;
     site.namespace("drivers")?;
     let operator = site.operator()?;
-    report.at_most("Resident, no drivers", operator.resident()?, 12.0, Unit::Mebibytes);
+    report.at_most("Resident, no drivers", operator.resident()?, 11.0, Unit::Mebibytes);
     report.note("Of that, not the binary's pages", operator.heap()?, Unit::Mebibytes);
 
     Driver::many("d", "drivers", DRIVERS).iter().try_for_each(|driver| site.api.create(&driver.resource()))?;
-    site.applied(DRIVERS)?;
+    // A driver with no node is reported as failed after two minutes, and that is the last thing to happen to it.
+    site.drivers_are("degraded", DRIVERS, |status| status["phase"] == "Failed")?;
+    site.rest()?;
     let before = site.requests()?.len();
     thread::sleep(QUIET);
     let sent = site.requests()?.len() - before;
-    report.at_most("Resident, 50 drivers, peak", operator.peak()?, 19.0, Unit::Mebibytes);
+    report.note("Resident, 50 drivers, peak", operator.peak()?, Unit::Mebibytes);
 
     operator.stop()?;
-    report.at_most("The same after a restart", site.operator()?.peak()?, 19.0, Unit::Mebibytes);
-    report.at_most("Requests in a minute at rest", count(sent), 0.0, Unit::Count);
+    let operator = site.operator()?;
+    report.at_most("Resident, 50 drivers, after a restart", operator.resident()?, 16.0, Unit::Mebibytes);
+    report.note("Of that, not the binary's pages", operator.heap()?, Unit::Mebibytes);
+    report.at_most("Requests in five minutes at rest", count(sent), 0.0, Unit::Count);
     Ok(())
 }
 

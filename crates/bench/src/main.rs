@@ -10,7 +10,6 @@ mod repair;
 mod report;
 mod scale;
 mod site;
-mod why;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -36,8 +35,11 @@ struct Args {
     /// How many clusters `create` takes its medians from
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u8).range(1..))]
     rounds: u8,
-    /// The sizes of cluster for `scale`; growth is judged between the first and the last. `why` takes the last
-    #[arg(long, value_name = "N,...", value_delimiter = ',', default_value = "100,1000")]
+    /// Another csikeeper binary, with whose CPU time `create` compares this one's
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
+    /// The sizes of cluster for `scale`; growth is judged between the first and the last
+    #[arg(long, value_name = "N,...", value_delimiter = ',', default_value = "500,5000")]
     #[arg(value_parser = clap::value_parser!(u16).range(1..))]
     nodes: Vec<u16>,
 }
@@ -50,14 +52,12 @@ enum Part {
     Memory,
     /// Memory beside 5,000 Secrets and ConfigMaps that no driver uses
     Unrelated,
-    /// The time to bring back a deleted DaemonSet
+    /// The time to bring back a deleted DaemonSet, also beside drivers that hang
     Repair,
     /// The time, CPU and requests to create 50 drivers
     Create,
-    /// Memory, heartbeats and a rollout, on simulated nodes
+    /// Memory, a rollout and the commands, on simulated nodes
     Scale,
-    /// The time, memory and requests of `why`, on simulated nodes
-    Why,
     /// The growth of `import` and `render` with their input
     Offline,
 }
@@ -88,9 +88,9 @@ fn run(args: &Args, report: &mut Report) -> Result<()> {
             Part::Memory => footprint::memory(&binary, report),
             Part::Unrelated => footprint::unrelated(&binary, report),
             Part::Repair => repair::run(&binary, report),
-            Part::Create => creation::run(&binary, args.rounds, report),
+            Part::Create => creation::run(&binary, args.baseline.as_deref(), args.rounds, report),
             Part::Scale => scale::run(&binary, &args.nodes, report),
-            Part::Why => why::run(&binary, args.nodes.last().copied().unwrap_or(1).into(), report),
+
             Part::Offline => offline::run(&binary, report),
         }?;
     }

@@ -8,7 +8,7 @@ use std::process::{Child, Command};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use csikeeper_testkit::wait;
+use csikeeper_testkit::{tools, wait};
 use tempfile::NamedTempFile;
 
 /// The metric that counts reconciles.
@@ -27,6 +27,7 @@ impl Operator {
         let log = NamedTempFile::new()?;
         let mut command = Command::new(binary);
         command.args(["run", "--listen=127.0.0.1:0"]).args(flags).env_clear().env("KUBECONFIG", kubeconfig);
+        command.env("CSIKEEPER_HELM", tools::helm_program()?);
         let operator = Self { child: command.stderr(log.reopen()?).spawn()?, log };
         operator.says(" ready\n")?;
         Ok(operator)

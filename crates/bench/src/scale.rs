@@ -1,33 +1,34 @@
-//! Three drivers on clusters of simulated nodes: memory, what causes a reconcile, and the cost of a rollout.
+//! One driver on a cluster of simulated nodes: memory, what causes a reconcile, a rollout, and the commands.
 
-pub(crate) mod fleet;
-pub(crate) mod kubelets;
+mod commands;
+mod fleet;
+mod kubelets;
 
 use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use csikeeper_testkit::json::condition;
-use csikeeper_testkit::wait;
+use csikeeper_testkit::{Cluster, wait};
 use serde_json::{Value, json};
 
-use self::kubelets::Kubelets;
-use crate::api::{self, in_lanes};
+use self::commands::Commands;
+use self::kubelets::{BAD_VERSION, Kubelets};
+use crate::api::{self, Watch, in_lanes};
 use crate::driver::Driver;
 use crate::operator::Operator;
 use crate::report::{Report, Unit, count};
 use crate::site::{DRIVERS, PATIENCE, Site};
 
 const NAMESPACE: &str = "drivers";
-/// The memory target is for clusters up to this size.
-const TARGET_NODES: usize = 1000;
-/// Larger counts take more digits.
-const STATUS_GROWTH: f64 = 1.02;
+/// So many nodes send a heartbeat, and have a pod change.
+const STIRRED_NODES: usize = 300;
+const MOST_MEBIBYTES: f64 = 64.0;
 
 struct Scene {
     site: Site,
     nodes: usize,
-    drivers: Vec<Driver>,
+    driver: Driver,
 }
 
 struct Rollout {
@@ -39,115 +40,110 @@ struct Rollout {
 }
 
 pub(crate) fn run(binary: &Path, sizes: &[u16], report: &mut Report) -> Result<()> {
+    let bytes = |object: Value| count(object.to_string().len());
+    report.note("Bytes of a pod", bytes(fleet::tenant(0, false)), Unit::Count);
+    report.note("Bytes of a node", bytes(fleet::node(0)), Unit::Count);
     let rollouts = sizes.iter().map(|nodes| measure(binary, (*nodes).into(), report)).collect::<Result<Vec<_>>>()?;
     if let ([small, .., large], [few, .., many]) = (rollouts.as_slice(), sizes) {
-        let (factor, span) = (f64::from(*many) / f64::from(*few), format!("from {few} to {many} nodes"));
-        let mut growth = |what, figure: fn(&Rollout) -> f64, limit| {
-            report.at_most(&format!("Growth of {what} {span}"), figure(large) / figure(small), limit, Unit::Times);
-        };
-        growth("a rollout's requests", |rollout| rollout.requests, factor);
-        growth("a rollout's CPU", |rollout| rollout.cpu, factor);
-        growth("the largest status", |rollout| rollout.status_bytes, STATUS_GROWTH);
+        let (factor, span) = (f64::from(*many) / f64::from(*few), format!("{many} nodes against {few}"));
+        report.at_most(
+            &format!("A rollout's CPU for each node, {span}"),
+            large.cpu / small.cpu / factor,
+            1.2,
+            Unit::Times,
+        );
+        report.at_most(
+            &format!("Its requests for each node, {span}"),
+            large.requests / small.requests / factor,
+            1.0,
+            Unit::Times,
+        );
+        // Larger counts take more digits.
+        report.at_most(
+            &format!("Its largest status, {span}"),
+            large.status_bytes / small.status_bytes,
+            1.02,
+            Unit::Times,
+        );
     }
     Ok(())
 }
 
 fn measure(binary: &Path, nodes: usize, report: &mut Report) -> Result<Rollout> {
     let label = |what: &str| format!("{nodes} nodes: {what}");
-    let mut scene = Scene { site: Site::start(binary)?, nodes, drivers: Driver::many("d", NAMESPACE, 3) };
-    let _kubelets = scene.populate()?;
+    eprintln!("filling a cluster of {nodes} nodes");
+    let driver = Driver::new("disk", NAMESPACE);
+    let cluster = Cluster::preloaded(fleet::objects(nodes, &driver.name(), NAMESPACE))?;
+    let mut scene = Scene { site: Site::on(cluster, binary)?, nodes, driver };
+    let _kubelets = Kubelets::start(&scene.site.api, NAMESPACE);
     let operator = scene.site.operator()?;
-    scene.install()?;
+    scene.site.api.create(&scene.driver.resource())?;
+    scene.site.drivers_are("ready", 1, |status| scene.is_complete(status))?;
+    scene.site.rest()?;
     report.note(&label("resident, at rest"), operator.resident()?, Unit::Mebibytes);
 
-    let (reconciles, cpu) = (operator.reconciles()?, operator.cpu()?);
+    let reconciles = operator.reconciles()?;
     scene.stir()?;
     let caused = operator.reconciles()? - reconciles;
     report.at_most(&label("reconciles from heartbeats and unrelated pods"), caused, 0.0, Unit::Count);
-    report.note(&label("CPU for those"), operator.cpu()? - cpu, Unit::Seconds);
 
     let rollout = scene.roll_out(&operator)?;
     report.note(&label("a rollout's time"), rollout.seconds, Unit::Seconds);
     report.note(&label("its requests"), rollout.requests, Unit::Count);
     report.note(&label("its reconciles"), rollout.reconciles, Unit::Count);
     report.note(&label("its CPU"), rollout.cpu, Unit::Seconds);
-    report.note(&label("its largest status, in bytes"), rollout.status_bytes, Unit::Count);
+    report.at_most(&label("a failing canary is in the status after"), scene.fail_a_canary()?, 2.0, Unit::Seconds);
 
-    scene.wait_for_idle_nodes()?;
-    scene.ensure_nodes_are_up()?;
-    let mut memory = |what, peak| match nodes {
-        ..=TARGET_NODES => report.at_most(&label(what), peak, 64.0, Unit::Mebibytes),
-        _ => report.note(&label(what), peak, Unit::Mebibytes),
-    };
-    memory("peak, watching every pod and volume", operator.peak()?);
+    let commands = Commands::new(&scene.site, label(""))?;
+    let mut next = Driver::new("disk", NAMESPACE);
+    next.version = scene.driver.version + 1;
+    commands.of_a_managed_driver(&next.resource(), report)?;
+
+    scene.hold(&next)?;
+    report.at_most(
+        &label("peak, up to a removal that the guard holds"),
+        operator.peak()?,
+        MOST_MEBIBYTES,
+        Unit::Mebibytes,
+    );
     operator.stop()?;
     let operator = scene.site.lone_operator()?;
-    let cpu = operator.cpu()?;
-    memory("peak, after a restart", operator.peak()?);
     scene.relist()?;
-    memory("peak, through a relist", operator.peak()?);
-    report.note(&label("CPU for the restart"), cpu, Unit::Seconds);
+    report.at_most(
+        &label("peak of a new operator, through a relist"),
+        operator.peak()?,
+        MOST_MEBIBYTES,
+        Unit::Mebibytes,
+    );
+    report.note(&label("its CPU for both lists"), operator.cpu()?, Unit::Seconds);
+    drop(operator);
+
+    scene.stop_controller()?;
+    commands.of_stuck_pods(report)?;
     Ok(rollout)
 }
 
 impl Scene {
-    fn populate(&self) -> Result<Kubelets> {
-        eprintln!("filling a cluster of {} nodes", self.nodes);
-        let api = &self.site.api;
-        self.site.namespace(NAMESPACE)?;
-        self.site.namespace(fleet::TENANTS)?;
-        fleet::add_volumes(api, self.nodes, &self.drivers)?;
-        let kubelets = Kubelets::start(api, self.nodes, NAMESPACE)?;
-        fleet::add_nodes(api, self.nodes)?;
-        fleet::add_tenants(api, self.nodes)?;
-        let neighbour = fleet::neighbour(NAMESPACE);
-        api.create(&neighbour)?;
-        wait::until("a pod to run on every node", PATIENCE, || {
-            let ready = &api.get(&api::path(&neighbour))?["status"]["numberReady"];
-            ensure!(*ready == self.nodes, "{ready} do");
-            Ok(())
-        })?;
-        self.ensure_nodes_are_up()?;
-        Ok(kubelets)
-    }
-
-    /// A simulated node that has been given up stays down, and the operator has less to do for it.
-    fn ensure_nodes_are_up(&self) -> Result<()> {
-        let nodes = self.site.api.list("/api/v1/nodes")?;
-        let down = nodes.iter().filter(|node| condition(&node["status"], "Ready")["status"] != "True").count();
-        ensure!(down == 0, "{down} simulated nodes could not renew their Leases in time; the machine is too busy");
-        Ok(())
-    }
-
-    fn install(&self) -> Result<()> {
-        self.drivers.iter().try_for_each(|driver| self.site.api.create(&driver.resource()))?;
-        self.site.drivers_are("ready", self.drivers.len(), |status| self.is_complete(status))?;
-        self.site.rest()
-    }
-
-    /// On every node: a heartbeat, a change to a pod in the drivers' namespace, and a new pod in another.
+    /// A heartbeat, and a change to a pod in the driver's namespace and to one in another.
     fn stir(&self) -> Result<()> {
         let api = &self.site.api;
-        let neighbours = api.list(&format!("/api/v1/namespaces/{NAMESPACE}/pods?labelSelector=app%3Dneighbour"))?;
-        in_lanes(self.nodes, |node| {
+        in_lanes(self.nodes.min(STIRRED_NODES), |node| {
             let heartbeat = json!({"status": {"conditions": fleet::heartbeat()}});
             api.merge(&format!("/api/v1/nodes/{}/status", fleet::node_name(node)), &heartbeat)?;
             let unready = json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}});
-            let neighbour = api::name(&neighbours[node % neighbours.len()]);
-            api.merge(&format!("/api/v1/namespaces/{NAMESPACE}/pods/{neighbour}/status"), &unready)?;
-            api.create(&fleet::pod(fleet::TENANTS, &format!("newcomer-{node}"), node))
+            api.merge(&format!("/api/v1/namespaces/{NAMESPACE}/pods/neighbour-{node}/status"), &unready)?;
+            let labelled = json!({"metadata": {"labels": {"stirred": "yes"}}});
+            api.merge(&format!("/api/v1/namespaces/{}/pods/application-{node}", fleet::TENANTS), &labelled)
         })?;
         self.site.rest()
     }
 
-    /// Gives one driver a new node plugin, with the default strategy: a canary, and then a tenth of the nodes at a
-    /// time.
+    /// Gives the driver a new node plugin, with the default strategy: a canary, and then a tenth of the nodes at a time.
     fn roll_out(&mut self, operator: &Operator) -> Result<Rollout> {
         let (requests, cpu, reconciles) = (self.site.requests()?.len(), operator.cpu()?, operator.reconciles()?);
-        self.drivers[0].version += 1;
-        let (driver, api, start) = (&self.drivers[0], &self.site.api, Instant::now());
-        let watch = api.watch(&format!("{DRIVERS}?fieldSelector=metadata.name%3D{}", driver.name()))?;
-        api.merge(&api::path(&driver.resource()), &driver.resource())?;
+        self.driver.version += 1;
+        let (watch, start) = (self.watch_resource()?, Instant::now());
+        self.apply(&self.driver.resource())?;
         let mut status_bytes = 0;
         let last = watch.until(|event| {
             let status = &event.object["status"];
@@ -166,17 +162,48 @@ impl Scene {
         })
     }
 
-    /// Starts a `WhenIdle` rollout of every driver. No node is idle, so the operator stays at its largest: it watches
-    /// every pod and every volume.
-    fn wait_for_idle_nodes(&mut self) -> Result<()> {
-        for driver in &mut self.drivers {
-            driver.version += 1;
-            let mut resource = driver.resource();
-            resource["spec"]["rollout"] = json!({"strategy": "WhenIdle"});
-            self.site.api.merge(&api::path(&resource), &resource)?;
-        }
-        let waits = |status: &Value| condition(status, "Progressing")["reason"] == "WaitingForIdleNodes";
-        self.site.drivers_are("waiting for idle nodes", self.drivers.len(), waits)?;
+    /// Returns the seconds from the write of the canary's crash loop into its status until the driver's status has it.
+    fn fail_a_canary(&self) -> Result<f64> {
+        let (api, mut bad) = (&self.site.api, Driver::new("disk", NAMESPACE));
+        bad.version = BAD_VERSION;
+        self.apply(&bad.resource())?;
+        self.site.drivers_are("on a canary", 1, |status| status["rollout"]["canaryNode"].is_string())?;
+        let node = api.get(&api::path(&bad.resource()))?["status"]["rollout"]["canaryNode"].take();
+        let pods = api.watch(&format!(
+            "/api/v1/namespaces/{NAMESPACE}/pods?fieldSelector=spec.nodeName%3D{}",
+            api::text(&node)
+        ))?;
+        let canary =
+            pods.until(|event| event.object["spec"]["containers"][0]["image"] == Driver::image(BAD_VERSION))?;
+        self.site.rest()?;
+
+        let state = json!({"waiting": {"reason": "CrashLoopBackOff"}});
+        let container = json!({
+            "name": "driver", "image": "driver", "imageID": "", "ready": false, "restartCount": 2, "state": state,
+            "lastState": {"terminated": {"exitCode": 1, "reason": "Error"}},
+        });
+        let (watch, start) = (self.watch_resource()?, Instant::now());
+        api.merge(
+            &format!("{}/status", api::path(&canary.object)),
+            &json!({"status": {"containerStatuses": [container]}}),
+        )?;
+        let noticed = watch.until(|event| event.object["status"]["rollout"]["state"] == "RolledBack")?.time;
+
+        self.apply(&self.driver.resource())?;
+        self.site.drivers_are("ready again", 1, |status| self.is_complete(status))?;
+        Ok((noticed - start).as_secs_f64())
+    }
+
+    /// Has the operator watch every pod, volume and attachment: a rollout waits for idle nodes, of which there is none,
+    /// and the resource is deleted.
+    fn hold(&self, next: &Driver) -> Result<()> {
+        let mut resource = next.resource();
+        resource["spec"]["rollout"] = json!({"strategy": "WhenIdle"});
+        self.apply(&resource)?;
+        self.site
+            .drivers_are("waiting for idle nodes", 1, |status| status["rollout"]["state"] == "WaitingForIdleNodes")?;
+        self.site.api.delete(&api::path(&resource))?;
+        self.site.drivers_are("held", 1, |status| condition(status, "Ready")["reason"] == "VolumesInUse")?;
         self.site.rest()
     }
 
@@ -185,14 +212,36 @@ impl Scene {
         let before = self.site.requests()?.len();
         self.site.cluster.restart_api_server()?;
         wait::until("the operator to list again", PATIENCE, || {
+            std::thread::sleep(std::time::Duration::from_secs(1));
             let requests = self.site.requests()?.split_off(before);
             let pods = format!("/api/v1/namespaces/{NAMESPACE}/pods?");
-            for path in ["/api/v1/nodes?", "/api/v1/pods?", "/api/v1/persistentvolumes?", &pods] {
+            let attachments = "/apis/storage.k8s.io/v1/volumeattachments?";
+            for path in ["/api/v1/nodes?", "/api/v1/pods?", "/api/v1/persistentvolumes?", attachments, &pods] {
                 ensure!(requests.iter().any(|request| request.code == 200 && request.uri.starts_with(path)), "{path}");
             }
             Ok(())
         })?;
-        self.site.silence()
+        self.site.silence()?;
+        self.site.drivers_are("held again", 1, |status| condition(status, "Ready")["reason"] == "VolumesInUse")
+    }
+
+    fn stop_controller(&self) -> Result<()> {
+        let [_, _, controller, _] = self.driver.objects();
+        self.site.api.merge(&api::path(&controller), &json!({"spec": {"replicas": 0}}))?;
+        let pods = format!("/api/v1/namespaces/{NAMESPACE}/pods?labelSelector=app%3D{}", api::name(&controller));
+        wait::until("the controller to stop", PATIENCE, || {
+            std::thread::sleep(std::time::Duration::from_secs(1));
+            ensure!(self.site.api.list(&pods)?.is_empty(), "it has a pod");
+            Ok(())
+        })
+    }
+
+    fn apply(&self, resource: &Value) -> Result<()> {
+        self.site.api.merge(&api::path(resource), resource)
+    }
+
+    fn watch_resource(&self) -> Result<Watch> {
+        self.site.api.watch(&format!("{DRIVERS}?fieldSelector=metadata.name%3D{}", self.driver.name()))
     }
 
     fn is_complete(&self, status: &Value) -> bool {

@@ -21,13 +21,16 @@ pub(crate) struct Site {
     pub(crate) cluster: Cluster,
     /// An administrator whose requests are left out of the audit log.
     pub(crate) api: Api,
-    binary: PathBuf,
+    pub(crate) binary: PathBuf,
     kubeconfig: PathBuf,
 }
 
 impl Site {
     pub(crate) fn start(binary: &Path) -> Result<Self> {
-        let cluster = Cluster::start(&Options::default())?;
+        Self::on(Cluster::start(&Options::default())?, binary)
+    }
+
+    pub(crate) fn on(cluster: Cluster, binary: &Path) -> Result<Self> {
         command::output(Command::new(binary).arg("install").env("KUBECONFIG", cluster.kubeconfig()))?;
         Ok(Self {
             api: administrator(&cluster, "kube-system")?,

@@ -11,7 +11,10 @@ use anyhow::{Context, Result, anyhow};
 use csikeeper_core::manifest::printable;
 use csikeeper_core::object::names;
 use csikeeper_runtime::client::{Api, Error};
-use kube::Client;
+use kube::client::{Body, ClientBuilder};
+use tower::util::MapRequestLayer;
+
+use crate::progress;
 
 const CHECK: &str = "check --kubeconfig and --context";
 
@@ -40,8 +43,12 @@ impl Args {
         // The URL's part before an `@` may hold a password, so messages leave it out.
         let server = config.cluster_url.authority().and_then(|authority| authority.as_str().rsplit('@').next());
         SERVER.get_or_init(|| server.map(|server| format!(" at {server}")).unwrap_or_default());
-        let client = Client::try_from(config).map_err(kubeconfig::first_line).context(REMEDY)?;
-        Ok(Api { client })
+        let builder = ClientBuilder::try_from(config).map_err(kubeconfig::first_line).context(REMEDY)?;
+        let counting = MapRequestLayer::new(|request: http::Request<Body>| {
+            progress::count(request.uri());
+            request
+        });
+        Ok(Api { client: builder.with_layer(&counting).build() })
     }
 }
 

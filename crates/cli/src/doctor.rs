@@ -46,7 +46,8 @@ async fn examine(args: Args, cluster: &cluster::Args) -> Result<u8> {
     if let Some(path) = &args.bundle {
         Archive::check(path)?;
     }
-    let examination = doctor::examine(cluster.connect()?, args.stuck_after).await.map_err(explain)?;
+    let examination =
+        crate::progress::shown(doctor::examine(cluster.connect()?, args.stuck_after)).await.map_err(explain)?;
     let report = &examination.report;
     match args.output {
         Some(format) => output::report(report, format)?,

@@ -16,6 +16,7 @@ mod output;
 mod plan;
 mod pmem;
 mod probe;
+mod progress;
 mod render;
 mod rollout;
 mod run;

@@ -18,7 +18,7 @@ use serde::Serialize;
 
 use crate::installed::Installed;
 use crate::output::{self, Format, note};
-use crate::{NAME, cluster, input, pmem, run};
+use crate::{NAME, cluster, input, pmem, progress, run};
 
 /// Show what applying a file would do on this cluster; writes nothing, and works before the operator is installed
 ///
@@ -105,22 +105,17 @@ async fn report(
     options.image = image.or_else(|| installed.image());
     let defaults = pmem.or_flags(&installed.flags());
     options.namespace = Some(installed.namespace);
-    let plan = plan::plan(run::operator(api.client.clone(), options, &defaults), &proposal).await?;
+    let plan = progress::shown(plan::plan(run::operator(api.client.clone(), options, &defaults), &proposal)).await?;
     for text in &plan.notes {
         note(text);
     }
 
     let written = plan.resources.iter().flat_map(|planned| &planned.writes).filter_map(|write| write.after.clone());
     let provided: Vec<Object> = plan.companions.into_iter().chain(written).collect();
-    let mut resources = Vec::new();
-    for planned in plan.resources {
-        let findings = if planned.wanted.is_empty() {
-            Vec::new()
-        } else {
-            doctor::check_change(api.clone(), &change(&planned, &provided)).await?
-        };
-        resources.push(Planned { planned, findings });
-    }
+    let changes: Vec<ProposedChange> = plan.resources.iter().map(|planned| change(planned, &provided)).collect();
+    let findings = progress::shown(doctor::check_changes(api.clone(), &changes)).await?;
+    let resources: Vec<Planned> =
+        plan.resources.into_iter().zip(findings).map(|(planned, findings)| Planned { planned, findings }).collect();
     Ok(Report { result: resources.iter().map(Planned::verdict).max().unwrap_or(Verdict::NoChanges), resources })
 }
 

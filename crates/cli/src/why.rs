@@ -103,7 +103,9 @@ impl Source {
     async fn ask(&mut self, target: &Target, patience: u32) -> Result<Result<Report>> {
         let (outcome, unread) = match self {
             Self::Cluster(api) => {
-                let (outcome, facts) = why::diagnose(api, target, patience).await.map_err(crate::doctor::explain)?;
+                let (outcome, facts) = crate::progress::shown(why::diagnose(api, target, patience))
+                    .await
+                    .map_err(crate::doctor::explain)?;
                 (outcome, facts.unread())
             }
             Self::Bundle(facts, time) => (why::replay(facts, *time, target, patience), facts.unread()),

@@ -23,6 +23,7 @@ pub mod rbac;
 pub mod refusal;
 pub mod running;
 pub(crate) mod selector;
+pub mod shared_text;
 pub(crate) mod sidecars;
 pub mod startup_taint;
 pub mod storage;

@@ -45,7 +45,7 @@ use crate::cluster::Cluster;
 use crate::cluster::client::{Error, Failure};
 use crate::cluster::connection::Connection;
 use crate::cluster::time::clock;
-use crate::cluster::watch::{Reads, gathering};
+use crate::cluster::watch::Reads;
 use crate::metrics::Recorder;
 use crate::store::{Journal, Store};
 
@@ -69,7 +69,11 @@ pub(crate) struct Reconciler {
     spec: Option<Digest>,
     /// Since when reconciles have broken off, though the API server has been within reach.
     failing_since: Option<Instant>,
+    /// Whether its first status has been left to the next reconcile.
+    has_put_off: bool,
 }
+
+type IsBusy<'a> = dyn Fn() -> bool + Sync + 'a;
 
 /// A reconcile that has gone as far as it could, and has yet to be reported.
 struct Attempt {
@@ -98,6 +102,7 @@ impl Reconciler {
             spec: None,
             failing_since: None,
             kind,
+            has_put_off: false,
             owner,
             settings,
         }
@@ -108,8 +113,14 @@ impl Reconciler {
     }
 
     /// Reconciles the resource and writes its status. `None` if it no longer exists.
-    pub(crate) async fn reconcile(&mut self, reads: &mut Reads) -> Result<Option<Schedule>, Error> {
-        let result = Box::pin(self.reconcile_and_report(reads)).await;
+    ///
+    /// `is_busy` says whether other resources wait for their turn. Their objects then go before this one's status.
+    pub(crate) async fn reconcile(
+        &mut self,
+        reads: &mut Reads,
+        is_busy: &IsBusy<'_>,
+    ) -> Result<Option<Schedule>, Error> {
+        let result = Box::pin(self.reconcile_and_report(reads, is_busy)).await;
         match &result {
             Ok(_) => self.failing_since = None,
             Err(error) => {
@@ -141,10 +152,24 @@ impl Reconciler {
         result
     }
 
-    async fn reconcile_and_report(&mut self, reads: &mut Reads) -> Result<Option<Schedule>, Error> {
+    async fn reconcile_and_report(
+        &mut self,
+        reads: &mut Reads,
+        is_busy: &IsBusy<'_>,
+    ) -> Result<Option<Schedule>, Error> {
         let Some(Attempt { request, previous, outcome }) = self.attempt(Mode::Live, reads).await? else {
             return Ok(None);
         };
+        // Only a first status is put off to the next reconcile, since an earlier one might be wrong meanwhile.
+        let is_first = previous.conditions.is_empty() && matches!(outcome, Ok(Outcome::Managed));
+        if is_first && self.report.findings.wrote && is_busy() && !std::mem::replace(&mut self.has_put_off, true) {
+            reads.expire();
+            self.journal.close();
+            let events = std::mem::take(&mut self.report.events);
+            let schedule = self.report.finish(&request.clock, [self.caches.end(), self.cluster.end()]);
+            self.report.events = events;
+            return Ok(Some(schedule));
+        }
         let Self { cluster, journal, report, .. } = self;
         let mut run = Reconcile { request: &request, cluster, journal, report, reads };
         let result = self.status.write(&mut run, &self.kind, &previous, outcome).await;
@@ -186,7 +211,7 @@ impl Reconciler {
     }
 
     async fn attempt(&mut self, mode: Mode, reads: &mut Reads) -> Result<Option<Attempt>, Error> {
-        reads.gather(gathering(0));
+        reads.gather();
         let Some(resource) = self.cluster.resource(&self.owner.name, reads).await? else { return Ok(None) };
         let (metadata, controls) = (&resource.json()["metadata"], Controls::of(&resource));
         let spec = Digest::of(&(&metadata["uid"], controls.generation, controls.forced, controls.allows_unsafe_change));

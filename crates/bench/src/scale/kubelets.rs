@@ -1,5 +1,5 @@
-//! Simulated kubelets. They renew their Leases, report a namespace's pods as running, register those that are node
-//! plugins, and finish their deletion. The controllers and the scheduler are real.
+//! Simulated kubelets. They report a driver's pods as running, register those that are node plugins, and finish their
+//! deletion. The controllers and the scheduler are real.
 
 use std::collections::{BTreeMap, HashMap};
 use std::hash::{BuildHasher, RandomState};
@@ -7,19 +7,17 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::fleet;
 use crate::api::{self, Api, LANES, text};
-use crate::driver::REGISTERS;
+use crate::driver::{Driver, REGISTERS};
 
-/// Half as often as a kubelet, to leave the machine to the API server. A node is given up after 50 seconds.
-const RENEWAL: Duration = Duration::from_secs(20);
-/// Enough threads to keep up with a slow API server.
-const RENEWERS: usize = 20;
+/// A node plugin of this version is not started, so that the benchmark can say when it fails.
+pub(crate) const BAD_VERSION: u32 = 999;
 const RETRY: Duration = Duration::from_secs(1);
 
 /// They stop when this is dropped.
@@ -35,13 +33,8 @@ struct Lane {
 }
 
 impl Kubelets {
-    pub(crate) fn start(api: &Api, nodes: usize, namespace: &str) -> Result<Self> {
-        api.create_all(nodes, fleet::lease)?;
+    pub(crate) fn start(api: &Api, namespace: &str) -> Self {
         let running = Arc::new(AtomicBool::new(true));
-        for first in 0..RENEWERS {
-            let (api, running) = (api.clone(), running.clone());
-            thread::spawn(move || renew(&api, &(first..nodes).step_by(RENEWERS).collect::<Vec<_>>(), &running));
-        }
         let lane = |_| {
             let (sender, pods) = mpsc::channel();
             let lane = Lane { api: api.clone(), registered: HashMap::new(), handled: HashMap::new() };
@@ -49,7 +42,9 @@ impl Kubelets {
             sender
         };
         let lanes: Vec<_> = (0..LANES).map(lane).collect();
-        let path = format!("/api/v1/namespaces/{namespace}/pods?fieldSelector=spec.nodeName!%3D");
+        let path = format!(
+            "/api/v1/namespaces/{namespace}/pods?fieldSelector=spec.nodeName!%3D&labelSelector=app!%3Dneighbour"
+        );
         let (api, alive) = (api.clone(), running.clone());
         thread::spawn(move || {
             let hasher = RandomState::new();
@@ -59,43 +54,13 @@ impl Kubelets {
                 thread::sleep(RETRY);
             }
         });
-        Ok(Self(running))
-    }
-
-    /// The status of a pod whose containers have just started.
-    pub(crate) fn running(pod: &Value) -> Value {
-        let now = fleet::now();
-        let condition = |type_| json!({"type": type_, "status": "True", "lastTransitionTime": now});
-        let container = |container: &Value| {
-            json!({
-                "name": container["name"], "image": container["image"], "imageID": container["image"],
-                "ready": true, "started": true, "restartCount": 0, "state": {"running": {"startedAt": now}},
-            })
-        };
-        json!({
-            "phase": "Running",
-            "startTime": now,
-            "conditions": (["PodScheduled", "Initialized", "ContainersReady", "Ready"].map(condition)),
-            "containerStatuses": pod["spec"]["containers"].as_array().into_iter().flatten().map(container).collect::<Value>(),
-        })
+        Self(running)
     }
 }
 
 impl Drop for Kubelets {
     fn drop(&mut self) {
         self.0.store(false, Ordering::Relaxed);
-    }
-}
-
-/// Spreads the renewals evenly. One that fails is made up for by the next.
-fn renew(api: &Api, nodes: &[usize], running: &AtomicBool) {
-    let interval = RENEWAL / u32::try_from(nodes.len().max(1)).unwrap_or(1);
-    let mut due = Instant::now();
-    for node in nodes.iter().cycle().take_while(|_| running.load(Ordering::Relaxed)) {
-        let lease = fleet::lease(*node);
-        let _ = api.merge(&api::path(&lease), &lease);
-        due += interval;
-        thread::sleep(due.saturating_duration_since(Instant::now()));
     }
 }
 
@@ -123,7 +88,11 @@ impl Lane {
     }
 
     fn start(&mut self, pod: &Value) -> Result<()> {
-        self.api.merge(&format!("{}/status", api::path(pod)), &json!({"status": Kubelets::running(pod)}))?;
+        if pod["spec"]["containers"][0]["image"] == Driver::image(BAD_VERSION) {
+            return Ok(());
+        }
+        let status = fleet::running(&pod["spec"], &fleet::now());
+        self.api.merge(&format!("{}/status", api::path(pod)), &json!({"status": status}))?;
         self.register(pod, true)
     }
 

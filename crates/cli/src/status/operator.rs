@@ -66,10 +66,10 @@ async fn workloads(api: &Api) -> Result<LiveWorkloads, Error> {
         api.for_each(kind, Query::labels(OWNER_KEY), |workload| live.add(workload)).await?;
     }
     for namespace in live.namespaces() {
-        api.for_each(&POD, Query::default().within(Some(&namespace)), |pod| live.add(pod)).await?;
+        api.for_each(&POD, Query::default().lean().within(Some(&namespace)), |pod| live.add(pod)).await?;
     }
     for kind in [NODE, CSI_NODE] {
-        api.for_each(&kind, Query::default(), |node| live.add(node)).await?;
+        api.for_each(&kind, Query::default().lean(), |node| live.add(node)).await?;
     }
     Ok(live)
 }

@@ -13,8 +13,8 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::operator::Sign;
 use crate::cluster::explain;
-use crate::install;
 use crate::output::note;
+use crate::{install, progress};
 
 /// How often to read what is not watched: volumes, the Lease, and kinds that have no CRD yet.
 const REFRESH: Duration = Duration::from_secs(10);
@@ -175,13 +175,15 @@ impl Reader {
     async fn summarize_volumes(&mut self) -> Option<VolumeSummary> {
         let mut summary = VolumeSummary::default();
         let volumes =
-            self.api.for_each(&PERSISTENT_VOLUME, Query::default(), |volume| summary.add_volume(volume.json()));
-        if let Err(error) = volumes.await.map_err(explain) {
+            self.api.for_each(&PERSISTENT_VOLUME, Query::default().lean(), |volume| summary.add_volume(volume.json()));
+        if let Err(error) = progress::shown(volumes).await.map_err(explain) {
             self.warn(format!("volumes are left out: {error:#}"));
             return None;
         }
         let add = |attachment: Object| summary.add_attachment(attachment.json());
-        if let Err(error) = self.api.for_each(&VOLUME_ATTACHMENT, Query::default(), add).await.map_err(explain) {
+        if let Err(error) =
+            progress::shown(self.api.for_each(&VOLUME_ATTACHMENT, Query::default().lean(), add)).await.map_err(explain)
+        {
             self.warn(format!("attachments are left out: {error:#}"));
         }
         Some(summary)

@@ -1,9 +1,12 @@
 //! What must not grow with the cluster. The nodes here are objects with no kubelet; `cargo xtask bench` has the
 //! figures.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
 use crate::driver::Driver;
+use crate::plan::oracle::{PLANNER, printed, run};
 use crate::world::{World, list, until};
 
 #[test]
@@ -50,6 +53,31 @@ fn status_keeps_its_size_and_neither_heartbeats_nor_unrelated_pods_cause_a_pass(
     world.kubectl("cordon n00");
     until(|| reconciles(&world), |now| *now > before);
     world.discard();
+}
+
+#[test]
+fn a_plan_lists_the_cluster_in_pages_and_no_more_often_for_three_resources_than_for_one() {
+    let world = world!(ControlPlane);
+    let drivers = ["first", "second", "third"].map(Driver::new);
+    let requests = || world.cluster().audit_log().unwrap().into_iter().filter(|request| request.user == PLANNER);
+    let lists_for = |drivers: &[Driver]| {
+        let (before, mut lists) = (requests().count(), BTreeMap::<String, usize>::new());
+        printed(&run(&world, &drivers.iter().map(|driver| &driver.resource).collect::<Vec<_>>(), &[]), 1);
+        for request in requests().skip(before).filter(|request| request.verb == "list") {
+            assert!(request.uri.contains("limit="), "{} is not paged", request.uri);
+            // What has a namespace or a selector is a resource's own.
+            let is_selective = request.uri.split(['?', '&']).any(|it| it.contains("Selector=") && !it.ends_with('='));
+            if !is_selective && !request.uri.contains("/namespaces/") {
+                *lists.entry(request.uri.split('?').next().unwrap().to_owned()).or_default() += 1;
+            }
+        }
+        lists
+    };
+    let (one, three) = (lists_for(&drivers[..1]), lists_for(&drivers));
+    for path in ["/api/v1/nodes", "/apis/apps/v1/daemonsets", "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings"]
+    {
+        assert_eq!(three[path], one[path], "{one:#?} against {three:#?}");
+    }
 }
 
 fn reconciles(world: &World) -> f64 {

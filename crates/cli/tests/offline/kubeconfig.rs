@@ -7,7 +7,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-fn kubeconfig(server: &str) -> String {
+pub(crate) fn kubeconfig(server: &str) -> String {
     json!({
         "current-context": "a",
         "contexts": [{"name": "a", "context": {"cluster": "a"}}],

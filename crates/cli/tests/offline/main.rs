@@ -22,6 +22,7 @@ mod omissions;
 mod packaging;
 mod plugin;
 mod pmem;
+mod progress;
 mod released;
 mod render;
 mod settings;

@@ -13,6 +13,14 @@ use crate::object::{Clock, items};
 
 /// How long a new node may take to run the plugin before it counts against Ready.
 pub(crate) const JOIN_SECONDS: i64 = 120;
+/// Labels that mark a node which its cloud may take away at any time.
+const SPOT_LABELS: &[(&str, &str)] = &[
+    ("cloud.google.com/gke-preemptible", "true"),
+    ("cloud.google.com/gke-spot", "true"),
+    ("eks.amazonaws.com/capacityType", "SPOT"),
+    ("karpenter.sh/capacity-type", "spot"),
+    ("kubernetes.azure.com/scalesetpriority", "spot"),
+];
 /// Kubernetes makes every DaemonSet tolerate these taints, or else they only say that the node is down.
 const ALWAYS_TOLERATED: [&str; 6] = [
     "node.kubernetes.io/disk-pressure",
@@ -24,16 +32,19 @@ const ALWAYS_TOLERATED: [&str; 6] = [
 ];
 
 /// The cluster's nodes and their registered drivers, both by the node's name.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct NodeSet {
-    pub nodes: BTreeMap<String, Arc<NodeView>>,
-    pub registrations: BTreeMap<String, Arc<Registrations>>,
+    pub nodes: Arc<BTreeMap<String, Arc<NodeView>>>,
+    pub registrations: Arc<BTreeMap<String, Arc<Registrations>>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[allow(clippy::struct_excessive_bools, reason = "independent facts about one node")]
 pub struct NodeView {
     pub up: bool,
     pub(crate) cordoned: bool,
+    /// Whether its cloud may take it away at any time.
+    pub(crate) is_spot: bool,
     /// Whether it stands for a pod on Fargate. Such a node runs no DaemonSet, whatever that tolerates.
     pub(crate) is_virtual: bool,
     /// `key=value`, a line each. One string takes a fraction of the memory of a map.
@@ -52,7 +63,17 @@ pub struct Registrations(pub(crate) Vec<String>);
 impl NodeSet {
     /// The drivers that are registered on any node.
     pub(crate) fn drivers(&self) -> BTreeSet<&str> {
-        self.registrations.values().flat_map(|node| &node.0).map(String::as_str).collect()
+        let mut drivers = BTreeSet::new();
+        drivers.extend(self.registrations.values().flat_map(|node| &node.0).map(String::as_str));
+        drivers
+    }
+
+    pub(crate) fn add_node(&mut self, name: String, node: &Value) {
+        Arc::make_mut(&mut self.nodes).insert(name, Arc::new(NodeView::of(node)));
+    }
+
+    pub(crate) fn add_registrations(&mut self, name: String, registrations: Registrations) {
+        Arc::make_mut(&mut self.registrations).insert(name, Arc::new(registrations));
     }
 }
 
@@ -79,6 +100,7 @@ impl NodeView {
             .map(|taint| ["key", "value", "effect"].map(|field| taint[field].as_str().unwrap_or_default().to_owned()));
         Self {
             cordoned: node["spec"]["unschedulable"] == true,
+            is_spot: SPOT_LABELS.iter().any(|(key, value)| node["metadata"]["labels"][key] == *value),
             is_virtual: node["metadata"]["labels"]["eks.amazonaws.com/compute-type"] == "fargate",
             labels: lines.join("\n").into(),
             taints: taints.filter(|[key, ..]| !ALWAYS_TOLERATED.contains(&key.as_str()) && key != EVICTING).collect(),

@@ -30,20 +30,29 @@ pub(crate) fn stays_on(workload: &Object, name: &str, node: &NodeView) -> bool {
 
 /// Judges a pod's spec by its node name, selector, required affinity and tolerations.
 pub(crate) fn fit(pod: &Value, name: &str, node: &NodeView) -> Fit {
-    let mut selector = pod["nodeSelector"].as_object().into_iter().flatten();
-    let is_tolerated = |[key, value, effect]: &&[String; 3]| {
+    fitting(pod)(name, node)
+}
+
+/// As [`fit`], for many nodes. The spec is read once.
+pub(crate) fn fitting(pod: &Value) -> impl Fn(&str, &NodeView) -> Fit {
+    let only = pod["nodeName"].as_str().filter(|only| !only.is_empty());
+    let selector: Vec<_> = pod["nodeSelector"].as_object().into_iter().flatten().collect();
+    let affinity = &pod["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+    let is_tolerated = |[key, value, effect]: &[String; 3]| {
         // Kubernetes adds this toleration to a DaemonSet that is on the host's network.
         (key == "node.kubernetes.io/network-unavailable" && pod["hostNetwork"] == true)
             || effect == "PreferNoSchedule"
             || tolerates(pod, key, Some(value), effect)
     };
-    let is_selected = !node.is_virtual
-        && pod["nodeName"].as_str().is_none_or(|only| only.is_empty() || only == name)
-        && selector.all(|(key, value)| node.label(key) == value.as_str())
-        && selects(&pod["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"], name, node);
-    let obstacles = node.taints.iter().filter(|taint| !is_tolerated(taint));
-    let fits = obstacles.map(|[_, _, effect]| if effect == "NoExecute" { Fit::None } else { Fit::Stays });
-    if is_selected { fits.min().unwrap_or(Fit::Runs) } else { Fit::None }
+    move |name, node| {
+        let is_selected = !node.is_virtual
+            && only.is_none_or(|only| only == name)
+            && selector.iter().all(|(key, value)| node.label(key) == value.as_str())
+            && selects(affinity, name, node);
+        let obstacles = node.taints.iter().filter(|taint| !is_tolerated(taint));
+        let fits = obstacles.map(|[_, _, effect]| if effect == "NoExecute" { Fit::None } else { Fit::Stays });
+        if is_selected { fits.min().unwrap_or(Fit::Runs) } else { Fit::None }
+    }
 }
 
 /// Whether a pod's spec tolerates a taint. With no `value`, it must do so whatever the taint's value is.

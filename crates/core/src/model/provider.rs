@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::node::NodeSet;
-use super::placement::{Fit, SCHEDULING_FIELDS, fit};
+use super::placement::{Fit, SCHEDULING_FIELDS, fitting};
 use super::running::Programs;
 use super::sidecars::{self, Role};
 use super::workload;
@@ -137,7 +137,8 @@ impl Provider {
             return vec![Fit::Runs; nodes.nodes.len()];
         }
         let pod: Value = serde_json::from_str(&self.scheduling).unwrap_or_default();
-        nodes.nodes.iter().map(|(name, node)| fit(&pod, name, node)).collect()
+        let fit = fitting(&pod);
+        nodes.nodes.iter().map(|(name, node)| fit(name, node)).collect()
     }
 }
 

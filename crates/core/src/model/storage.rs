@@ -7,10 +7,10 @@ mod seen;
 mod tests;
 mod views;
 
-use std::collections::HashMap;
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
+
+use foldhash::HashMap;
 
 pub(crate) use self::attachment::AttachmentStep;
 pub(crate) use self::persistent_volume::PersistentVolume;
@@ -20,7 +20,7 @@ use super::refusal::Refusal;
 
 /// As much of the cluster's storage as has been read. A part that has not been read is never taken to be empty: a
 /// question about it gives [`Unknown`].
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct StorageGraph {
     /// By driver.
     pub volumes: BTreeMap<String, Known<Volume>>,
@@ -34,15 +34,17 @@ pub struct StorageGraph {
     pub snapshots: Known<Dependent>,
     /// Of every driver, and of none.
     pub all_volumes: Known<Volume>,
+    /// The drivers of all those volumes. A decision asks for them often.
+    drivers: OnceLock<BTreeSet<Arc<str>>>,
 }
 
 /// One part of the graph, which is read as a whole.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub enum Known<T> {
     #[default]
     NotRead,
     Unreadable(Refusal),
-    Read(Vec<Arc<T>>),
+    Read(Arc<Vec<Arc<T>>>),
 }
 
 /// Why the graph cannot answer a question.
@@ -69,8 +71,8 @@ pub struct Mounts<'a> {
     drivers: Vec<String>,
     pub(crate) volumes: Vec<&'a Volume>,
     consumers: &'a [Arc<Consumer>],
-    /// The place of each claim's volume in `volumes`. It is made when it is first needed.
-    by_claim: OnceLock<HashMap<Box<str>, usize>>,
+    /// Each claim's volume. It is made when it is first needed.
+    by_claim: OnceLock<HashMap<&'a str, &'a Volume>>,
 }
 
 impl StorageGraph {
@@ -99,7 +101,13 @@ impl StorageGraph {
 
     /// The names of the drivers that have volumes.
     pub(crate) fn drivers(&self) -> Result<BTreeSet<&str>, Unknown> {
-        Ok(self.all_volumes()?.iter().map(|volume| &*volume.driver).filter(|name| !name.is_empty()).collect())
+        let volumes = self.all_volumes()?;
+        let drivers = self.drivers.get_or_init(|| {
+            let runs = volumes.chunk_by(|first, second| Arc::ptr_eq(&first.driver, &second.driver));
+            let names: foldhash::HashSet<&Arc<str>> = runs.map(|run| &run[0].driver).collect();
+            names.into_iter().filter(|name| !name.is_empty()).cloned().collect()
+        });
+        Ok(drivers.iter().map(AsRef::as_ref).collect())
     }
 
     /// Whether the pod has mounted a claim for which no volume is known, so that it may be any driver's.
@@ -184,21 +192,25 @@ impl<'a> Mounts<'a> {
     /// The pod's volumes that are the drivers', by the names that the kubelet uses in events.
     pub(crate) fn volumes_of<'b>(&'b self, pod: &'b Consumer) -> impl Iterator<Item = &'b str> {
         let inline = pod.inline.iter().filter(|(_, driver)| self.drivers.contains(driver)).map(|(name, _)| &**name);
-        let claims: BTreeSet<&String> = pod.claims.iter().collect();
-        claims.into_iter().filter_map(|claim| self.volume_of(claim)).chain(inline)
+        pod.claims.iter().filter_map(|claim| self.volume_of(claim)).chain(inline)
     }
 
     fn volume_of<'b>(&'b self, claim: &str) -> Option<&'b str> {
         Some(&self.bound_to(claim)?.name)
     }
 
-    fn bound_to<'b>(&'b self, claim: &str) -> Option<&'b Volume> {
-        let claims = self.volumes.iter().enumerate().filter_map(|(at, it)| Some((it.claim.as_deref()?.into(), at)));
-        self.volumes.get(*self.by_claim.get_or_init(|| claims.collect()).get(claim)?).copied()
+    fn bound_to(&self, claim: &str) -> Option<&'a Volume> {
+        let index = || {
+            let mut index = HashMap::default();
+            index.reserve(self.volumes.len());
+            index.extend(self.volumes.iter().filter_map(|volume| Some((volume.claim.as_deref()?, *volume))));
+            index
+        };
+        self.by_claim.get_or_init(index).get(claim).copied()
     }
 
     pub(crate) fn has_all_volumes_of(&self, pod: &Consumer) -> bool {
-        self.volumes_of(pod).count() >= pod.claims.iter().collect::<BTreeSet<_>>().len() + pod.inline.len()
+        self.volumes_of(pod).count() >= pod.claims.len() + pod.inline.len()
     }
 
     /// Whether the pod has an inline volume of the drivers, which no PersistentVolume stands for.

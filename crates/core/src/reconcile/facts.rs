@@ -186,7 +186,7 @@ pub struct ReconcileFacts {
     pub owners: BTreeMap<String, bool>,
     pub helm_records: BTreeMap<Release, bool>,
     pub nodes: Option<Arc<NodeSet>>,
-    pub pods: BTreeMap<ObjectId, Vec<Arc<PodView>>>,
+    pub pods: BTreeMap<ObjectId, Arc<Vec<Arc<PodView>>>>,
     /// By namespace.
     pub workloads: BTreeMap<String, Vec<(ObjectId, Arc<WorkloadView>)>>,
     pub bindings: BTreeMap<Option<String>, Vec<Arc<Binding>>>,
@@ -306,7 +306,7 @@ impl ReconcileFacts {
     }
 
     pub(crate) fn pods_of(&self, workload: &ObjectId) -> Step<&[Arc<PodView>]> {
-        self.known(self.pods.get(workload), || Query::Pods(workload.clone())).map(Vec::as_slice)
+        self.known(self.pods.get(workload), || Query::Pods(workload.clone())).map(|pods| pods.as_slice())
     }
 
     pub(crate) fn workloads_in(&self, namespace: &str) -> Step<&[(ObjectId, Arc<WorkloadView>)]> {

@@ -22,7 +22,7 @@ pub(crate) use self::drivers::{mounts, mounts_among};
 pub(super) use self::fixed::hold_unsafe_change;
 use self::stranding::Stranding;
 use super::{Decision, ReconcileFacts, Request, Step, Stop, Write};
-use crate::object::names::listing;
+
 use crate::state::State;
 use crate::{Object, ObjectId, Problem, Reason};
 
@@ -80,7 +80,7 @@ pub(super) fn lingers(
     let stranding = Stop::catch(still_in_use(request, state, &Change::deleting(id), facts))?;
     // If the operator cannot tell, the write itself is held and says so.
     Ok(stranding.ok().flatten().map(|stranding| {
-        let (holders, force) = (listing(&stranding.holders), force_command(request));
+        let (holders, force) = (stranding.holders, force_command(request));
         let message =
             format!("{id} is no longer in the spec, and stays for {holders}; to delete it now, run `{force}`");
         Problem::new(Reason::VolumesInUse, message)
@@ -120,7 +120,7 @@ fn hold(
     let cause = match &stranding {
         Ok(None) => return Ok(Decision::new(None)),
         Ok(Some(Stranding { what, holders, until })) => {
-            format!("{what} is held by {}, and goes on once {until}", listing(holders))
+            format!("{what} is held by {holders}, and goes on once {until}")
         }
         Err(refusal) => {
             format!("{change} is held because the operator cannot tell whether volumes are in use: {refusal}")

@@ -18,7 +18,7 @@ use crate::model::eviction::{Budget, ConsumerPod};
 use crate::model::live_workload::WorkloadView;
 use crate::model::managed::{ControlledObject, ManagedObject};
 use crate::model::mount_check::MountCheck;
-use crate::model::node::{NodeSet, NodeView, Registrations};
+use crate::model::node::{NodeSet, Registrations};
 use crate::model::ownership::Owner;
 use crate::model::pod::PodView;
 use crate::model::rbac::Binding;
@@ -247,12 +247,10 @@ impl Scenario {
 
     fn nodes(&self) -> NodeSet {
         let of_kind = |kind| self.objects.iter().filter(move |object| object.kind() == kind);
-        NodeSet {
-            nodes: of_kind("Node").map(|it| (it.name().into(), Arc::new(NodeView::of(it.json())))).collect(),
-            registrations: of_kind("CSINode")
-                .map(|it| (it.name().into(), Arc::new(Registrations::of(it.json()))))
-                .collect(),
-        }
+        let mut nodes = NodeSet::default();
+        of_kind("Node").for_each(|it| nodes.add_node(it.name().into(), it.json()));
+        of_kind("CSINode").for_each(|it| nodes.add_registrations(it.name().into(), Registrations::of(it.json())));
+        nodes
     }
 
     fn answer(&self, need: Need, facts: &mut ReconcileFacts) {
@@ -312,7 +310,7 @@ impl Scenario {
             Query::Pods(id) => {
                 let of_workload =
                     |pod: &Value| PodView::of(pod).filter(|pod| pod.workload == format!("{}/{}", id.kind, id.name));
-                facts.pods.insert(id.clone(), self.views("Pod", of_workload));
+                facts.pods.insert(id.clone(), self.views("Pod", of_workload).into());
             }
             Query::Workloads(namespace) => {
                 let here = self.objects.iter().filter(|it| it.group() == "apps" && it.namespace() == Some(&namespace));
@@ -328,7 +326,8 @@ impl Scenario {
                 facts.snapshot_controllers = Some(running.map(Object::id).collect());
             }
             Query::ConsumersOn(nodes) | Query::WatchedConsumersOn(nodes) => {
-                let is_there = |pod: &Consumer| pod.node.as_ref().is_some_and(|node| nodes.contains(node));
+                let is_there =
+                    |pod: &Consumer| pod.node.as_ref().is_some_and(|node| nodes.iter().any(|it| **it == **node));
                 let found = self.views("Pod", |it| Consumer::of(it).filter(is_there));
                 facts.consumers.insert(nodes, found);
             }
@@ -336,7 +335,7 @@ impl Scenario {
                 let pods =
                     self.objects.iter().filter(|it| it.kind() == "Pod").filter_map(|it| ConsumerPod::of(it.json()));
                 let is_there = |pod: &ConsumerPod| {
-                    nodes.is_empty() || nodes.iter().any(|it| pod.consumer.node.as_ref() == Some(it))
+                    nodes.is_empty() || nodes.iter().any(|it| pod.consumer.node.as_deref() == Some(it))
                 };
                 facts.consumer_pods.insert(nodes.clone(), pods.filter(is_there).collect());
             }
@@ -365,7 +364,7 @@ impl Scenario {
 
     fn read_storage(&self, part: StoragePart, refusal: Option<Refusal>, facts: &mut ReconcileFacts) {
         fn known<T>(refusal: Option<Refusal>, items: Vec<Arc<T>>) -> Known<T> {
-            refusal.map_or(Known::Read(items), Known::Unreadable)
+            refusal.map_or(Known::Read(items.into()), Known::Unreadable)
         }
         let is_seen = |it: &Value| self.is_current || !self.unseen.iter().any(|name| it["metadata"]["name"] == **name);
         let volumes = |is: &dyn Fn(&Volume) -> bool| {
@@ -374,15 +373,15 @@ impl Scenario {
         let graph = &mut facts.storage;
         match part {
             StoragePart::Volumes { driver } => {
-                graph.volumes.extend([(driver.clone(), known(refusal, volumes(&|it| it.driver == driver)))]);
+                graph.volumes.extend([(driver.clone(), known(refusal, volumes(&|it| *it.driver == *driver)))]);
             }
             StoragePart::BoundVolumes { class } => {
                 graph
                     .bound_volumes
-                    .insert(class.clone(), known(refusal, volumes(&|it| it.bound_class.as_ref() == Some(&class))));
+                    .insert(class.clone(), known(refusal, volumes(&|it| it.bound_class.as_deref() == Some(&class))));
             }
             StoragePart::Dependents { driver } => {
-                let found = self.views("Volume", |it| Dependent::of(it).filter(|it| it.driver == driver));
+                let found = self.views("Volume", |it| Dependent::of(it).filter(|it| *it.driver == *driver));
                 graph.dependents.insert(driver, known(refusal, found));
             }
             StoragePart::Snapshots => {

@@ -32,7 +32,16 @@ pub(crate) struct Identity {
 
 impl Connection {
     pub(crate) fn new(api: Api, identity: Identity) -> Arc<Self> {
-        let (watches, discovery, default_class) = (Watches::new(api.clone()), Discovery::default(), Mutex::default());
+        Self::with(Watches::new(api.clone()), api, identity)
+    }
+
+    /// `api` must turn writes into dry runs.
+    pub(crate) fn for_plan(api: Api, identity: Identity) -> Arc<Self> {
+        Self::with(Watches::for_plan(api.clone()), api, identity)
+    }
+
+    fn with(watches: Arc<Watches>, api: Api, identity: Identity) -> Arc<Self> {
+        let (discovery, default_class) = (Discovery::default(), Mutex::default());
         Arc::new(Self { api, watches, discovery, identity, default_class, taking_away: Arc::default() })
     }
 

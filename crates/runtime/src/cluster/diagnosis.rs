@@ -2,6 +2,7 @@
 
 use csikeeper_core::Object;
 use csikeeper_core::inspect::why::{Facts, Listing, Pending, Read, Report, Target};
+use csikeeper_core::model::kind::PERSISTENT_VOLUME_CLAIM;
 use csikeeper_core::object::Clock;
 use futures::{StreamExt, stream};
 
@@ -74,6 +75,8 @@ impl<'a> Diagnosis<'a> {
     async fn list(&mut self, listing: &Listing) -> Result<(), Error> {
         let fields = listing.fields();
         let query = Query::fields(&fields).and_labels(&listing.labels).within(listing.namespace.as_deref());
+        // Only a claim's `managedFields` are read, for the time of its last change.
+        let query = if *listing.kind == PERSISTENT_VOLUME_CLAIM { query } else { query.lean() };
         let add = |object| self.facts.add(object);
         let listed = if self.target.is_one_object() {
             self.api.for_each_at_once(listing.kind, query, add).await

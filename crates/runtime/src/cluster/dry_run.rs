@@ -22,7 +22,7 @@ use serde_json::{Value, json};
 
 use self::address::Address;
 use super::client::Api;
-use super::watch::lock;
+use super::watch::{NUMEROUS, lock};
 
 /// Above any real resource version, so that caches take a staged object for the newest.
 const FIRST_VERSION: u64 = 1 << 62;
@@ -79,7 +79,11 @@ impl DryRunClient {
                 let body = if request.parameter("watch").is_some() {
                     stream::pending().boxed()
                 } else {
-                    let answer = Bytes::from(Box::pin(dry_run.answer(request)).await?.to_string());
+                    let answer = if dry_run.is_plain_list(&request) {
+                        dry_run.exchange(&request).await?
+                    } else {
+                        Bytes::from(Box::pin(dry_run.answer(request)).await?.to_string())
+                    };
                     stream::iter([Ok::<_, Infallible>(Frame::data(answer))]).boxed()
                 };
                 Ok::<_, kube::Error>(http::Response::new(StreamBody::new(body)))
@@ -118,8 +122,19 @@ impl DryRunClient {
         }
     }
 
-    /// Sends a request to the cluster, as a dry run unless it is a read. No other function reaches the cluster.
+    /// Whether it lists a numerous kind of which nothing is staged, so that the answer need not be parsed here.
+    fn is_plain_list(&self, request: &Request) -> bool {
+        let list = Address::of(&request.path).filter(|it| request.method == Method::GET && it.name.is_none());
+        list.filter(|list| NUMEROUS.iter().any(|kind| kind.group() == list.group && kind.plural == list.plural))
+            .is_some_and(|list| !lock(&self.stage).objects.keys().any(|address| list.holds(address)))
+    }
+
     async fn send(&self, request: &Request) -> Answer {
+        serde_json::from_slice(&self.exchange(request).await?).map_err(kube::Error::SerdeError)
+    }
+
+    /// Sends a request to the cluster, as a dry run unless it is a read. No other function reaches the cluster.
+    async fn exchange(&self, request: &Request) -> Result<Bytes, kube::Error> {
         let dry_run = if request.method == Method::GET || request.is_dry_run() { "" } else { "&dryRun=All" };
         let mut body = request.body.clone();
         if request.method == Method::DELETE {
@@ -137,7 +152,7 @@ impl DryRunClient {
         {
             lock(&self.stage).denial.get_or_insert_with(|| status.message.clone());
         }
-        serde_json::from_slice(&answer?).map_err(kube::Error::SerdeError)
+        answer
     }
 }
 

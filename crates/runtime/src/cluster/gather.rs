@@ -28,7 +28,7 @@ use serde_json::Value;
 use super::Cluster;
 use super::client::{self, Error, Expect, Kind};
 use super::watch::views::{self, CaBundles, Definition, Deleting, Foreign, Resource};
-use super::watch::{Reads, Source, View, gathering};
+use super::watch::{Reads, Source, View};
 
 const LOG_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -45,8 +45,7 @@ impl Cluster {
                 facts.objects.insert(id.clone(), self.get_in_any_version(api_version, id).await?);
             }
             Query::List { kind, namespace, labels } => {
-                let found = self.connection.api.list_in(kind, namespace.as_deref(), labels).await?;
-                facts.lists.insert((kind, labels.clone()), found);
+                facts.lists.insert((kind, labels.clone()), self.list(kind, namespace.as_deref(), labels).await?);
             }
             Query::DryRun(dry_run, body) => facts.dry_runs.push((dry_run.clone(), self.dry_run(dry_run, body).await?)),
             Query::TemplateHash { daemon_set, uid, template, selector } => {
@@ -168,6 +167,18 @@ impl Cluster {
         log.ok().and_then(Result::ok).unwrap_or_default()
     }
 
+    /// The objects come without `managedFields`, and pods without `status`, since a node plugin has one on each node.
+    async fn list(&self, kind: &Kind, namespace: Option<&str>, labels: &str) -> Result<Vec<Object>, Error> {
+        let (query, mut found) = (client::Query::labels(labels).within(namespace).lean(), Vec::new());
+        let keep = |object: Object| {
+            let mut json = Value::from(object);
+            json.as_object_mut().filter(|_| *kind == POD).map(|fields| fields.remove("status"));
+            found.extend(Object::try_from(json));
+        };
+        self.connection.api.for_each(kind, query, keep).await?;
+        Ok(found)
+    }
+
     /// With no node, the pods of the whole cluster.
     async fn pods_on<V: Send>(&self, nodes: &[String], view: fn(&Value) -> Option<V>) -> Result<Vec<V>, Error> {
         let mut selectors: Vec<String> = nodes.iter().map(|node| format!("spec.nodeName={node}")).collect();
@@ -237,14 +248,14 @@ impl Cluster {
 }
 
 async fn nodes(reads: &mut Reads) -> Result<NodeSet, Error> {
-    let nodes = reads.all(&views::nodes()).await?;
-    reads.gather(gathering(nodes.len()));
-    let registrations = reads.all(&views::registrations()).await?;
-    Ok(NodeSet { nodes: nodes.into_iter().collect(), registrations: registrations.into_iter().collect() })
+    let nodes = reads.by_key(&views::nodes()).await?;
+    Ok(NodeSet { nodes, registrations: reads.by_key(&views::registrations()).await? })
 }
 
-async fn pods(workload: &ObjectId, reads: &mut Reads) -> Result<Vec<Arc<PodView>>, Error> {
-    reads.topic(&views::pods(workload.namespace.as_deref()), &format!("{}/{}", workload.kind, workload.name)).await
+async fn pods(workload: &ObjectId, reads: &mut Reads) -> Result<Arc<Vec<Arc<PodView>>>, Error> {
+    reads
+        .shared(&views::pods(workload.namespace.as_deref()), Some(&format!("{}/{}", workload.kind, workload.name)))
+        .await
 }
 
 async fn mount_failures(reads: &mut Reads) -> Result<Vec<Arc<MountFailure>>, Error> {

@@ -33,12 +33,12 @@ impl Cluster {
     ) -> Result<(), Error> {
         match part {
             StoragePart::Volumes { driver } => {
-                graph.volumes.insert(driver.clone(), known(reads.topic(&views::volumes(), driver).await)?);
+                graph.volumes.insert(driver.clone(), known(reads.shared(&views::volumes(), Some(driver)).await)?);
             }
             StoragePart::BoundVolumes { class } => {
                 let mut volumes = reads.values::<Volume>(&views::volumes()).await;
                 if let Ok(volumes) = &mut volumes {
-                    volumes.retain(|volume| volume.bound_class.as_ref() == Some(class));
+                    volumes.retain(|volume| volume.bound_class.as_deref() == Some(class));
                 }
                 graph.bound_volumes.insert(class.clone(), known(volumes)?);
             }
@@ -46,8 +46,8 @@ impl Cluster {
                 graph.dependents.insert(driver.clone(), known(self.dependents(DEPENDENTS, Some(driver), reads).await)?);
             }
             StoragePart::Snapshots => graph.snapshots = known(self.dependents(SNAPSHOTS, None, reads).await)?,
-            StoragePart::AllVolumes => graph.all_volumes = known(reads.values(&views::volumes()).await)?,
-            StoragePart::Consumers => graph.consumers = known(reads.values(&views::pods(None)).await)?,
+            StoragePart::AllVolumes => graph.all_volumes = known(reads.shared(&views::volumes(), None).await)?,
+            StoragePart::Consumers => graph.consumers = known(reads.shared(&views::pods(None), None).await)?,
         }
         Ok(())
     }
@@ -78,9 +78,9 @@ impl Cluster {
     }
 }
 
-fn known<T>(read: Result<Vec<Arc<T>>, Error>) -> Result<Known<T>, Error> {
+fn known<T>(read: Result<impl Into<Arc<Vec<Arc<T>>>>, Error>) -> Result<Known<T>, Error> {
     match read {
-        Ok(items) => Ok(Known::Read(items)),
+        Ok(items) => Ok(Known::Read(items.into())),
         Err(Error::Refused(refusal)) => Ok(Known::Unreadable(refusal)),
         Err(error) => Err(error),
     }

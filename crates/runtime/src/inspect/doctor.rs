@@ -42,14 +42,22 @@ struct FactReader {
     facts: ClusterFacts,
 }
 
-/// What would be wrong after the change, worst first.
-pub async fn check_change(api: Api, change: &ProposedChange) -> Result<Vec<Finding>, Error> {
+/// What would be wrong after each change, worst first. The cluster is read once for all of them.
+pub async fn check_changes(api: Api, changes: &[ProposedChange]) -> Result<Vec<Vec<Finding>>, Error> {
+    if changes.iter().all(|change| change.wanted.is_empty()) {
+        return Ok(vec![Vec::new(); changes.len()]);
+    }
     let mut reader = FactReader::start(api).await?;
     reader.list_all(&[kind::NODE, kind::STORAGE_CLASS, kind::VOLUME_SNAPSHOT_CLASS]).await?;
     reader.list_all(kinds::WORKLOAD_KINDS).await?;
     reader.list_all(kinds::RBAC_KINDS).await?;
-    reader.get_all(change.needs()).await?;
-    Ok(change.check(reader.facts))
+    let mut findings = vec![Vec::new(); changes.len()];
+    for (change, found) in changes.iter().zip(&mut findings).filter(|(change, _)| !change.wanted.is_empty()) {
+        let mut own = FactReader { api: reader.api.clone(), facts: reader.facts.clone() };
+        own.get_all(change.needs()).await?;
+        *found = change.check(own.facts);
+    }
+    Ok(findings)
 }
 
 /// What is wrong now. `stuck_after` is how many seconds attaching or detaching may take.
@@ -117,7 +125,7 @@ impl FactReader {
         if !self.facts.may_serve(kind) {
             return Ok(());
         }
-        if let Err(error) = list_if_served(&self.api, kind, query, |object| self.facts.add(object)).await {
+        if let Err(error) = list_if_served(&self.api, kind, query.lean(), |object| self.facts.add(object)).await {
             self.facts.add_unreadable(kind, &refusal(error)?);
         }
         Ok(())

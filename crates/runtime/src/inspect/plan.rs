@@ -74,7 +74,7 @@ pub async fn plan(operator: Operator, proposal: &Proposal) -> Result<Plan, Error
     let once = async |proposal: &Proposal, bystanders| {
         let observers = Observers::new(observers.clone()).map_err(Error::Failed)?;
         let dry_run = DryRunClient::new(cluster.clone());
-        let connection = Connection::new(Api { client: dry_run.client() }, options.clone().into_identity());
+        let connection = Connection::for_plan(Api { client: dry_run.client() }, options.clone().into_identity());
         let planner = Planner { connection, dry_run, kinds: kinds.clone(), settings: Published::default() };
         let result = Box::pin(planner.all(proposal, observers, bystanders)).await;
         planner.dry_run.denial().map_or(result, |denial| Err(Error::Denied(denial))).map(|plan| (planner, plan))

@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use super::serving::Serving;
 use crate::cluster::client::{Error, Kind};
 use crate::cluster::watch::views::{self, Definition, Resource};
-use crate::cluster::watch::{Reads, Source, gathering};
+use crate::cluster::watch::{Reads, Source};
 
 /// A managed kind, with its Rust type erased so that the reconciler is compiled once.
 pub(crate) struct ManagedKind {
@@ -94,7 +94,7 @@ impl ManagedKind {
 
     /// The names of the resources.
     pub(crate) async fn names(&self, reads: &mut Reads) -> Result<Vec<String>, Error> {
-        reads.gather(gathering(0));
+        reads.gather();
         Ok(reads.all::<Resource>(&self.source).await?.into_iter().map(|(name, _)| name).collect())
     }
 

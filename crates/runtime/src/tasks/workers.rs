@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use csikeeper_core::model::closure;
 use csikeeper_core::model::ownership::Owner;
-use tokio::sync::{Notify, Semaphore, SemaphorePermit};
+use tokio::sync::{Notify, RwLockWriteGuard};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::closures::open_nodes;
 use super::trigger::Trigger;
+use super::turns::Turns;
 use super::watch_loop::{Next, Task, watch_loop};
 use crate::cluster::client::Error;
 use crate::cluster::connection::Connection;
@@ -23,16 +24,13 @@ use crate::reconciler::Reconciler;
 use crate::reconciler::kind::ManagedKind;
 use crate::reconciler::settings::Published;
 
-/// How many resources are reconciled at once.
-const TURNS: u32 = 8;
-
 /// What the workers of all kinds are started with.
 pub(crate) struct Workers {
     connection: Arc<Connection>,
     metrics: Metrics,
     settings: Published,
     trigger: Trigger,
-    turns: Semaphore,
+    turns: Turns,
 }
 
 /// Keeps a worker running for each resource of one kind.
@@ -63,7 +61,7 @@ impl Workers {
         settings: Published,
         trigger: Trigger,
     ) -> Arc<Self> {
-        Arc::new(Self { connection, metrics, settings, trigger, turns: Semaphore::new(TURNS as usize) })
+        Arc::new(Self { connection, metrics, settings, trigger, turns: Turns::new() })
     }
 
     /// Reconciles the resources of a kind, until it is dropped.
@@ -81,8 +79,8 @@ impl Workers {
     }
 
     /// Waits for the reconciles in progress to end. No other starts while the result is held.
-    pub(crate) async fn drain(&self) -> Option<SemaphorePermit<'_>> {
-        self.turns.acquire_many(TURNS).await.ok()
+    pub(crate) async fn drain(&self) -> RwLockWriteGuard<'_, ()> {
+        self.turns.drain().await
     }
 
     /// Ends when the resource is gone.
@@ -148,11 +146,12 @@ impl Task for Supervisor {
 
 impl Task for Box<Worker> {
     async fn round(&mut self, reads: &mut Reads) -> Option<Next> {
-        let (result, time) = {
-            let _turn = self.workers.turns.acquire().await.ok()?;
+        let turns = &self.workers.turns;
+        let reconcile = async {
             let start = Instant::now();
-            (Box::pin(self.reconciler.reconcile(reads)).await, start.elapsed())
+            (Box::pin(self.reconciler.reconcile(reads, &|| turns.are_all_taken())).await, start.elapsed())
         };
+        let (result, time) = turns.take(reconcile).await;
         match result {
             Ok(None) => {
                 self.kind.forget_status(&self.name);

@@ -4,9 +4,10 @@ use std::fs;
 use std::process::Command;
 
 use anyhow::Result;
+use serde_json::Value;
 
 use super::network::{self, Network};
-use super::{Cluster, audit};
+use super::{Cluster, audit, preload};
 use crate::tools::Tool;
 
 /// The kubeconfig of the cluster's own components, which reach the API server from inside its network.
@@ -17,18 +18,26 @@ const ETCD_CLIENTS: &str = "unix://etcd:0";
 const ETCD_PEERS: &str = "unix://etcd-peer:0";
 
 /// Returns once the API server is ready and the others have been started.
-pub(super) fn start(cluster: &Cluster) -> Result<()> {
+pub(super) fn start(cluster: &Cluster, preload: Option<&mut dyn Iterator<Item = Value>>) -> Result<()> {
     let (dir, network) = (cluster.dir(), &cluster.network);
     fs::write(dir.join("audit-policy.json"), audit::policy().to_string())?;
     fs::write(dir.join(audit::FILE), "")?;
     let user = cluster.authority.administrator("component")?;
     cluster.authority.write_kubeconfig(&dir.join(COMPONENT_KUBECONFIG), &network.server_from_inside(), &user)?;
 
-    run(cluster, Tool::Etcd, etcd)?;
+    let is_preloaded = preload.is_some();
+    run(cluster, Tool::Etcd, |command| etcd(command, is_preloaded))?;
     // A refused first connection would cost the API server a second of backoff.
     cluster.supervisor.wait_for("etcd", || Ok(fs::metadata(dir.join("etcd:0"))?))?;
+    if let Some(objects) = preload {
+        cluster.supervisor.wait_for("etcd's gateway", || preload::store(&dir.join("etcd:0"), &[]))?;
+        preload::store_all(&dir.join("etcd:0"), objects)?;
+    }
     start_api_server(cluster)?;
-    run(cluster, Tool::ControllerManager, controller_manager)?;
+    run(cluster, Tool::ControllerManager, |command| {
+        controller_manager(command);
+        command.args(is_preloaded.then_some("--controllers=daemonset,deployment,replicaset,serviceaccount"));
+    })?;
     run(cluster, Tool::Scheduler, controller)
 }
 
@@ -44,14 +53,9 @@ fn run(cluster: &Cluster, tool: Tool, configure: impl FnOnce(&mut Command)) -> R
     cluster.spawn(tool.name(), &mut command)
 }
 
-fn etcd(command: &mut Command) {
-    command.args([
-        "--name=test",
-        "--data-dir=etcd",
-        "--unsafe-no-fsync",
-        "--logger=zap",
-        "--enable-grpc-gateway=false",
-    ]);
+fn etcd(command: &mut Command, is_preloaded: bool) {
+    command.args(["--name=test", "--data-dir=etcd", "--unsafe-no-fsync", "--logger=zap"]);
+    command.arg(format!("--enable-grpc-gateway={is_preloaded}"));
     command.args(["--listen-client-urls", ETCD_CLIENTS, "--advertise-client-urls", ETCD_CLIENTS]);
     command.args(["--listen-peer-urls", ETCD_PEERS, "--initial-advertise-peer-urls", ETCD_PEERS]);
     command.arg(format!("--initial-cluster=test={ETCD_PEERS}"));

@@ -5,6 +5,7 @@ mod control_plane;
 mod credentials;
 mod network;
 mod node;
+mod preload;
 mod supervisor;
 
 use std::path::{Component, Path, PathBuf};
@@ -13,7 +14,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use serde_json::json;
+use serde_json::{Value, json};
 
 pub use self::audit::AuditEvent;
 use self::audit::AuditLog;
@@ -65,7 +66,18 @@ impl Cluster {
         }
         // A port that was free can be taken before the server binds it.
         let lost_port = |error: &anyhow::Error| format!("{error:#}").to_lowercase().contains("address already in use");
-        Self::launch(options).or_else(|error| if lost_port(&error) { Self::launch(options) } else { Err(error) })
+        let launch = || Self::launch(options, None);
+        launch().or_else(|error| if lost_port(&error) { launch() } else { Err(error) })
+    }
+
+    /// Starts a control plane whose etcd holds these objects already, each with its status and its metadata as given.
+    /// That takes a small part of the time that creating them would. Only the controllers of workloads and accounts run,
+    /// so nothing misses a node's kubelet or an object's owner.
+    pub fn preloaded(mut objects: impl Iterator<Item = Value>) -> Result<Self> {
+        if let Some(reason) = Tier::ControlPlane.obstacle() {
+            bail!("cannot run a control plane: {reason}");
+        }
+        Self::launch(&Options::default(), Some(&mut objects))
     }
 
     /// The administrator's kubeconfig. Its server is on this machine's loopback address.
@@ -138,7 +150,7 @@ impl Cluster {
         self.supervisor.keep()
     }
 
-    fn launch(options: &Options) -> Result<Self> {
+    fn launch(options: &Options, preload: Option<&mut dyn Iterator<Item = Value>>) -> Result<Self> {
         let supervisor = Supervisor::start()?;
         let network = if options.nodes == 0 { Network::host()? } else { Network::isolated(&supervisor)? };
         let mut cluster = Self {
@@ -155,7 +167,7 @@ impl Cluster {
         let admin = cluster.authority.administrator("admin")?;
         cluster.authority.write_kubeconfig(&cluster.kubeconfig, &cluster.server, &admin)?;
 
-        control_plane::start(&cluster)?;
+        control_plane::start(&cluster, preload)?;
         let kubelet_dir = options.kubelet_dir.as_deref().unwrap_or(Path::new(DEFAULT_KUBELET_DIR));
         for number in 1..=options.nodes {
             cluster.nodes.push(Node::start(&cluster.supervisor, &cluster.network, number, kubelet_dir)?);

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::world::{World, list};
 
-const PLANNER: &str = "system:serviceaccount:default:planner";
+pub(crate) const PLANNER: &str = "system:serviceaccount:default:planner";
 const KINDS: &str = "csidrivers,storageclasses,clusterroles,clusterrolebindings,roles,rolebindings,serviceaccounts,\
                      configmaps,secrets,services,deployments,daemonsets,statefulsets,pdb,crds,namespaces";
 

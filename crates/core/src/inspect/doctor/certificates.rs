@@ -22,6 +22,7 @@ const RENEWERS: &[&str] =
 /// The keys of a CA's Secret that hold certificates which are being retired, and may expire.
 const OUTGOING: &[&str] = &["previous.crt", "retired.crt"];
 
+#[derive(Clone)]
 pub(super) struct Certificate {
     place: String,
     from: i64,

@@ -47,10 +47,8 @@ pub(super) fn check(facts: &ClusterFacts, drivers: &[Driver]) -> Vec<Finding> {
             findings.push(Finding::new(severity, Check::DriverGone, object, format!("{cause}, so {effect}"), remedy));
         };
         for volume in facts.graph.volumes_seen(name) {
-            let (severity, id) = (
-                Severity::error_if(bound.contains(volume.name.as_str())),
-                kind::PERSISTENT_VOLUME.id(None, &volume.name),
-            );
+            let (severity, id) =
+                (Severity::error_if(bound.contains(&*volume.name)), kind::PERSISTENT_VOLUME.id(None, &volume.name));
             report(severity, id, "this volume cannot be mounted", "delete the volume if its data is not needed");
         }
         for pod in facts.inline.get(name).into_iter().flatten() {

@@ -1,7 +1,6 @@
 //! What was read of a cluster. Objects are cut down as they arrive, and no value of a Secret is kept.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use serde_json::Value;
 
@@ -10,10 +9,10 @@ use super::kinds;
 use super::{Check, Finding, ProposedChange, Severity, ports};
 use crate::model::event::WarningView;
 use crate::model::kind::{self, Kind};
-use crate::model::node::{NodeSet, NodeView, Registrations};
+use crate::model::node::{NodeSet, Registrations};
 use crate::model::ownership::{Retention, is_create_only};
 use crate::model::pod::PodView;
-use crate::model::storage::{Consumer, StorageGraph};
+use crate::model::storage::{AttachmentStep, Consumer, StorageGraph};
 use crate::model::topology::{DriverTopology, driver_named_by, is_storage_workload};
 use crate::model::workload;
 use crate::object::keys::{CRD_GROUP, LAST_APPLIED, OWNER_KEY};
@@ -22,7 +21,7 @@ use crate::{Object, ObjectId};
 
 /// What the checks know of a cluster. Add drivers, classes and volumes first, then workloads, then pods: a workload is
 /// recognised by the driver names seen so far, and a pod by its workload.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct ClusterFacts {
     objects: BTreeMap<ObjectId, Object>,
     absent: BTreeSet<ObjectId>,
@@ -57,6 +56,7 @@ pub struct ClusterFacts {
 }
 
 /// What is kept of a Secret or ConfigMap.
+#[derive(Clone)]
 pub(super) struct Content {
     /// Its keys. `None` if it is yet to be made, and is taken to have every key.
     pub(super) keys: Option<BTreeSet<String>>,
@@ -69,11 +69,11 @@ impl ClusterFacts {
         let is = |kind: &Kind| kind.is_of(&id);
         self.absent.remove(&id);
         if is(&kind::NODE) {
-            self.cluster.nodes.insert(id.name, Arc::new(NodeView::of(json)));
+            self.cluster.add_node(id.name, json);
         } else if is(&kind::CSI_NODE) {
             let registrations = Registrations::of(json);
             self.driver_names.extend(registrations.0.iter().cloned());
-            self.cluster.registrations.insert(id.name, Arc::new(registrations));
+            self.cluster.add_registrations(id.name, registrations);
         } else if is(&kind::PERSISTENT_VOLUME) {
             self.add_volume(json);
         } else if is(&kind::POD) {
@@ -83,6 +83,8 @@ impl ClusterFacts {
             self.without_strategy
                 .extend(json["spec"]["rollout"]["strategy"].is_null().then(|| format!("{}/{}", id.kind, id.name)));
             self.reported.extend(super::resources::check(&object));
+        } else if is(&kind::VOLUME_ATTACHMENT) {
+            self.add_attachment(object);
         } else if is(&kind::EVENT) {
             self.add_event(json);
         } else if is(&kind::SECRET) || is(&kind::CONFIG_MAP) {
@@ -205,7 +207,7 @@ impl ClusterFacts {
 
     fn add_volume(&mut self, json: &Value) {
         if let Some(volume) = self.graph.add_volume(json) {
-            self.driver_names.insert(volume.driver.clone());
+            self.driver_names.insert(volume.driver.to_string());
         }
     }
 
@@ -223,6 +225,16 @@ impl ClusterFacts {
             && self.storage.contains(&owner)
         {
             self.pods.entry(owner).or_default().push(view);
+        }
+    }
+
+    /// One that is attached to a node that exists is of no interest, and a large cluster has many thousands.
+    fn add_attachment(&mut self, attachment: Object) {
+        let node = attachment.text("/spec/nodeName").unwrap_or_default();
+        let is_nodeless = self.knows(&[kind::NODE]) && !self.cluster.nodes.contains_key(node);
+        self.driver_names.extend(driver_named_by(&attachment).map(Into::into));
+        if is_nodeless || AttachmentStep::of(&attachment).is_some() {
+            self.objects.insert(attachment.id(), trimmed(attachment));
         }
     }
 

@@ -87,7 +87,7 @@ impl Running<'_> {
             by_node.entry(pod.node.as_deref().unwrap_or_default()).or_default().push(pod);
         }
         let mut causes: BTreeMap<(&str, &str), Vec<&str>> = BTreeMap::new();
-        for (name, node) in &self.facts.cluster.nodes {
+        for (name, node) in self.facts.cluster.nodes.iter() {
             let pods = by_node.get(name.as_str()).map_or(&[][..], Vec::as_slice);
             let is_due = !pods.is_empty() || (self.object.kind() == "DaemonSet" && runs_on(self.object, name, node));
             let is_joining = node.is_joining(&self.view, self.clock);

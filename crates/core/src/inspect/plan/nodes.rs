@@ -59,8 +59,8 @@ pub(super) fn evictions(
         evictor.by_node(facts.consumer_pods_on(&[])?).into_iter().filter(|(node, _)| due.contains(*node))
     {
         let blockers = evictor.blockers(node, &pods, None);
-        let names = pods.iter().map(|pod| &pod.consumer.name);
-        evictions.pods.extend(names.filter(|name| blockers.iter().all(|blocker| blocker.pod != **name)).cloned());
+        let names = pods.iter().map(|pod| pod.consumer.name.to_string());
+        evictions.pods.extend(names.filter(|name| blockers.iter().all(|blocker| blocker.pod != *name)));
         evictions.blockers.extend(blockers);
     }
     Ok(Some(evictions))

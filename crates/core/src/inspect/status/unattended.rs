@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{Overview, Plan};
 use crate::model::live_workload::WorkloadView;
-use crate::model::node::{NodeSet, NodeView, Registrations};
+use crate::model::node::{NodeSet, Registrations};
 use crate::model::pod::PodView;
 use crate::model::{health, kind, workload};
 use crate::object::Clock;
@@ -28,10 +28,8 @@ impl LiveWorkloads {
     /// Takes a workload, a pod, a Node or a CSINode.
     pub fn add(&mut self, object: Object) {
         match object.kind() {
-            "Node" => drop(self.nodes.nodes.insert(object.name().into(), Arc::new(NodeView::of(object.json())))),
-            "CSINode" => {
-                self.nodes.registrations.insert(object.name().into(), Arc::new(Registrations::of(object.json())));
-            }
+            "Node" => self.nodes.add_node(object.name().into(), object.json()),
+            "CSINode" => self.nodes.add_registrations(object.name().into(), Registrations::of(object.json())),
             "Pod" => {
                 let Some(pod) = PodView::of(object.json()) else { return };
                 let (kind, name) = pod.workload.split_once('/').unwrap_or_default();

@@ -1,18 +1,19 @@
 //! What has been read of a cluster, and what must be read next.
 //!
-//! Objects are kept as cut-down JSON text and parsed when a rule asks, which takes a tenth of the memory of a tree.
+//! Objects are kept cut down and compressed, and are parsed when a rule asks.
 
 mod read;
 mod saved;
+mod texts;
 mod trim;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::Arc;
 
 use serde::Serialize;
 
 pub use self::read::{Listing, Read};
+use self::texts::Texts;
 pub(super) use self::trim::broken_mount;
 use super::starts::has_symptom;
 use super::walk::{Step, Stop};
@@ -35,7 +36,7 @@ pub struct Facts {
     /// Whether pods that have no volume and are no driver's are dropped. The workloads must then be added first.
     pub drops_other_pods: bool,
     places: BTreeMap<ObjectId, usize>,
-    texts: Vec<Box<str>>,
+    texts: Texts,
     /// The places of the objects that have each relation.
     related: HashMap<Box<str>, Vec<usize>>,
     /// The objects whose fields show an unfinished step.
@@ -263,7 +264,7 @@ impl Facts {
     }
 
     fn at(&self, place: usize) -> Option<Object> {
-        serde_json::from_str(self.texts.get(place)?).ok()
+        self.texts.get(place)
     }
 
     /// The first reading of an object stands, so that an answer is about one state of it.
@@ -271,17 +272,16 @@ impl Facts {
         if self.places.contains_key(&id) {
             return;
         }
-        let place = self.texts.len();
-        self.texts.push(serde_json::to_string(&object).unwrap_or_default().as_str().into());
+        let place = self.texts.push(&object);
         for relation in relations(&object) {
             self.related.entry(relation.into()).or_default().push(place);
         }
         self.symptoms.extend(has_symptom(&object).then(|| id.clone()));
         self.places.insert(id.clone(), place);
         if kind::NODE.is_of(&id) {
-            self.nodes.nodes.insert(id.name, Arc::new(NodeView::of(object.json())));
+            self.nodes.add_node(id.name, object.json());
         } else if kind::CSI_NODE.is_of(&id) {
-            self.nodes.registrations.insert(id.name, Arc::new(Registrations::of(object.json())));
+            self.nodes.add_registrations(id.name, Registrations::of(object.json()));
         } else if is_storage {
             self.workloads.insert(id, object);
         }

@@ -52,9 +52,10 @@ impl HealthInput {
         });
         self.ready += i64::from(ready && up);
         self.pods.push(Arc::new(PodView::of(&pod).unwrap()));
-        self.cluster.nodes.insert(name.clone(), Arc::new(NodeView { up, created, ..NodeView::of(&Value::Null) }));
+        Arc::make_mut(&mut self.cluster.nodes)
+            .insert(name.clone(), Arc::new(NodeView { up, created, ..NodeView::of(&Value::Null) }));
         let drivers = registered.then(|| "d".to_owned()).into_iter().collect();
-        self.cluster.registrations.insert(name, Arc::new(Registrations(drivers)));
+        self.cluster.add_registrations(name, Registrations(drivers));
         self
     }
 

@@ -1,6 +1,5 @@
 //! Whether a workload has rolled out, and for a node plugin, whether the driver is registered on its nodes.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::api::{NodeProblem, Nodes};
@@ -144,7 +143,7 @@ pub fn assess(
     let tally = input.tally(&pods);
 
     let missing = workload.desired - count(pods.len());
-    let excused = tally.excused + missing.clamp(0, input.nodes_without_pod(&pods));
+    let excused = tally.excused + if missing > 0 { missing.min(input.nodes_without_pod(&pods)) } else { 0 };
     let updated = workload.observed
         && workload.outdated == 0
         && (workload.updated >= workload.desired
@@ -331,7 +330,7 @@ impl HealthInput<'_> {
 
     /// The nodes, down or joining, on which a DaemonSet may lack a pod through no fault of its own.
     fn nodes_without_pod(&self, pods: &[&PodView]) -> i64 {
-        let covered: BTreeSet<&str> = pods.iter().filter_map(|pod| pod.node.as_deref()).collect();
+        let covered: foldhash::HashSet<&str> = pods.iter().filter_map(|pod| pod.node.as_deref()).collect();
         let uncovered = self.cluster.nodes.iter().filter(|(name, _)| !covered.contains(name.as_str()));
         let excused = uncovered.filter(|(_, node)| !node.up || self.is_joining(node));
         if self.subject.id.kind == "DaemonSet" { count(excused.count()) } else { 0 }

@@ -15,7 +15,7 @@ impl StorageGraph {
     pub(crate) fn add_volume(&mut self, volume: &Value) -> Option<Arc<Volume>> {
         let parsed = PersistentVolume::of(volume);
         let volume = Arc::new(Volume::from_parsed(&parsed).filter(|volume| !volume.driver.is_empty())?);
-        self.volumes.entry(volume.driver.clone()).or_default().push(Arc::clone(&volume));
+        self.volumes.entry(volume.driver.to_string()).or_default().push(Arc::clone(&volume));
         if parsed.is_bound() {
             self.bound_volumes.entry(parsed.class().unwrap_or_default().into()).or_default().push(Arc::clone(&volume));
         }
@@ -32,7 +32,7 @@ impl StorageGraph {
 
     /// The names of the bound volumes, with or without a class.
     pub(crate) fn bound_seen(&self) -> BTreeSet<&str> {
-        self.bound_volumes.values().flat_map(Known::seen).map(|volume| volume.name.as_str()).collect()
+        self.bound_volumes.values().flat_map(Known::seen).map(|volume| &*volume.name).collect()
     }
 
     pub(crate) fn mounts_seen(&self, driver: &str) -> Mounts<'_> {
@@ -45,8 +45,8 @@ impl<T> Known<T> {
     /// A part that is unreadable stays so, since one item does not make it whole.
     fn push(&mut self, item: Arc<T>) {
         match self {
-            Self::NotRead => *self = Self::Read(vec![item]),
-            Self::Read(items) => items.push(item),
+            Self::NotRead => *self = Self::Read(vec![item].into()),
+            Self::Read(items) => Arc::make_mut(items).push(item),
             Self::Unreadable(_) => {}
         }
     }

@@ -22,7 +22,7 @@ fn a_part_that_has_not_been_read_is_unknown_and_not_empty() {
     let dependents = Unknown::NotRead(StoragePart::Dependents { driver: "d".into() });
     assert_eq!(graph.dependents_of(&drivers).unwrap_err(), dependents);
 
-    graph.volumes.insert("d".into(), Known::Read(Vec::new()));
+    graph.volumes.insert("d".into(), Known::Read(Arc::default()));
     assert!(graph.volumes_of("d").unwrap().is_empty());
     assert!(graph.volumes_of("other").is_err());
     assert_eq!(graph.mounts_of(&drivers).unwrap_err(), Unknown::NotRead(StoragePart::Consumers));
@@ -31,7 +31,7 @@ fn a_part_that_has_not_been_read_is_unknown_and_not_empty() {
 #[test]
 fn one_unreadable_part_makes_the_whole_answer_unknown() {
     let mut graph = StorageGraph::default();
-    graph.dependents.insert("a".into(), Known::Read(Vec::new()));
+    graph.dependents.insert("a".into(), Known::Read(Arc::default()));
     graph.dependents.insert("d".into(), Known::Unreadable(Refusal::not_served()));
     graph.volumes.insert("d".into(), Known::Unreadable(Refusal::not_served()));
     graph.add_volume(&volume("v", "Bound"));
@@ -60,10 +60,10 @@ fn pods_use_a_driver_through_claims_and_inline_volumes() {
 fn only_the_graphs_volume_honours_the_migration_annotation() {
     let metadata = json!({"name": "v", "annotations": {"pv.kubernetes.io/migrated-to": "rbd.csi.ceph.com"}});
     let annotated = json!({"metadata": metadata, "spec": {"rbd": {}}});
-    assert_eq!(Volume::of(&annotated).unwrap().driver, "rbd.csi.ceph.com");
+    assert_eq!(&*Volume::of(&annotated).unwrap().driver, "rbd.csi.ceph.com");
     assert_eq!(PersistentVolume::of(&annotated).driver(), None);
 
     let in_tree = json!({"metadata": metadata, "spec": {"awsElasticBlockStore": {}}});
-    assert_eq!(Volume::of(&in_tree).unwrap().driver, "ebs.csi.aws.com");
+    assert_eq!(&*Volume::of(&in_tree).unwrap().driver, "ebs.csi.aws.com");
     assert_eq!(PersistentVolume::of(&in_tree).in_tree_driver(), Some("ebs.csi.aws.com"));
 }

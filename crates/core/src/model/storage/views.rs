@@ -1,42 +1,45 @@
 //! What is kept of a volume, of an object that depends on a driver, and of a pod that has volumes.
 
+use std::collections::BTreeSet;
 use std::fmt;
+use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::persistent_volume::{PersistentVolume, driver_of};
 use crate::ObjectId;
+use crate::model::shared_text::SharedTexts;
 use crate::model::workload::workload_of;
 use crate::object::clock::seconds;
 use crate::object::items;
 
 /// A PersistentVolume.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Volume {
     /// Empty if no CSI driver serves it.
-    pub driver: String,
-    pub name: String,
+    pub driver: Arc<str>,
+    pub name: Arc<str>,
     /// Its StorageClass. `None` unless it is bound.
-    pub bound_class: Option<String>,
+    pub bound_class: Option<Arc<str>>,
     /// As `namespace/name`.
-    pub(crate) claim: Option<String>,
+    pub(crate) claim: Option<Box<str>>,
     /// Its required node affinity, as JSON.
-    pub(crate) affinity: Option<Box<str>>,
+    pub(crate) affinity: Option<Arc<str>>,
     /// Whether its reclaim policy is `Delete`, which the provisioner carries out.
     pub(crate) is_deleted_with_claim: bool,
 }
 
 /// A VolumeAttachment, or a snapshot or group snapshot, or the content of one.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Dependent {
     /// Empty for a snapshot, whose content names the driver.
-    pub driver: String,
+    pub driver: Arc<str>,
     pub(crate) kind: DependentKind,
-    pub(crate) name: String,
-    pub(crate) node: Option<String>,
+    pub name: Arc<str>,
+    pub(crate) node: Option<Arc<str>>,
     /// The class of a content.
-    pub(crate) class: Option<String>,
+    pub(crate) class: Option<Arc<str>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -50,16 +53,17 @@ pub(crate) enum DependentKind {
 }
 
 /// A pod that has not ended and has claims or inline CSI volumes. Other pods are not kept.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Consumer {
-    pub(crate) name: String,
-    pub(crate) node: Option<String>,
-    /// Each as `namespace/name`.
-    pub(crate) claims: Vec<String>,
+    /// As `namespace/name`.
+    pub name: Arc<str>,
+    pub(crate) node: Option<Arc<str>>,
+    /// Each as `namespace/name`, and each once.
+    pub(crate) claims: Box<[Box<str>]>,
     /// The name and the driver of each inline volume.
-    pub(crate) inline: Vec<(String, String)>,
+    pub(crate) inline: Box<[(String, String)]>,
     /// What it belongs to, as `Kind/name`.
-    pub(crate) workload: Option<Box<str>>,
+    pub(crate) workload: Option<Arc<str>>,
     pub(crate) stage: MountStage,
 }
 
@@ -76,6 +80,10 @@ pub(crate) enum MountStage {
 }
 
 impl Volume {
+    pub fn share(&mut self, texts: &mut SharedTexts) {
+        texts.share([&mut self.driver].into_iter().chain(&mut self.bound_class).chain(&mut self.affinity));
+    }
+
     pub fn claim_name(&self) -> Option<&str> {
         Some(self.claim.as_ref()?.split_once('/')?.1)
     }
@@ -86,10 +94,10 @@ impl Volume {
 
     pub(super) fn from_parsed(volume: &PersistentVolume<'_>) -> Option<Self> {
         Some(Self {
-            driver: volume.driver().or(volume.migrated_to()).unwrap_or_default().to_owned(),
-            name: volume.name()?.to_owned(),
+            driver: volume.driver().or(volume.migrated_to()).unwrap_or_default().into(),
+            name: volume.name()?.into(),
             bound_class: volume.class().filter(|_| volume.is_bound()).map(Into::into),
-            claim: volume.claim(),
+            claim: volume.claim().map(Into::into),
             affinity: volume.required_affinity().map(|required| required.to_string().into()),
             is_deleted_with_claim: volume.is_deleted_with_claim(),
         })
@@ -97,14 +105,21 @@ impl Volume {
 }
 
 impl Dependent {
+    pub fn share(&mut self, texts: &mut SharedTexts) {
+        texts.share([&mut self.driver].into_iter().chain(&mut self.node).chain(&mut self.class));
+    }
+
     pub fn of(object: &Value) -> Option<Self> {
         let (metadata, spec) = (&object["metadata"], &object["spec"]);
         let name = metadata["name"].as_str()?;
         let class = spec["volumeSnapshotClassName"].as_str().or(spec["volumeGroupSnapshotClassName"].as_str());
         Some(Self {
-            driver: spec["attacher"].as_str().or(spec["driver"].as_str()).unwrap_or_default().to_owned(),
+            driver: spec["attacher"].as_str().or(spec["driver"].as_str()).unwrap_or_default().into(),
             kind: DependentKind::deserialize(&object["kind"]).ok()?,
-            name: metadata["namespace"].as_str().map_or(name.to_owned(), |namespace| format!("{namespace}/{name}")),
+            name: metadata["namespace"]
+                .as_str()
+                .map_or(name.to_owned(), |namespace| format!("{namespace}/{name}"))
+                .into(),
             node: spec["nodeName"].as_str().map(Into::into),
             class: class.map(Into::into),
         })
@@ -118,16 +133,19 @@ impl fmt::Display for Dependent {
 }
 
 impl Consumer {
+    pub fn share(&mut self, texts: &mut SharedTexts) {
+        texts.share(self.node.iter_mut().chain(&mut self.workload));
+    }
+
     pub fn of(pod: &Value) -> Option<Self> {
         let (namespace, name) = (pod["metadata"]["namespace"].as_str()?, pod["metadata"]["name"].as_str()?);
-        let volumes = items(&pod["spec"]["volumes"]);
-
+        let (volumes, claims) = (items(&pod["spec"]["volumes"]), claims_of(pod).collect::<BTreeSet<_>>());
         let inline =
             |volume: &Value| Some((volume["name"].as_str().unwrap_or_default().into(), driver_of(volume)?.into()));
         let consumer = Self {
-            name: format!("{namespace}/{name}"),
+            name: format!("{namespace}/{name}").into(),
             node: pod["spec"]["nodeName"].as_str().map(Into::into),
-            claims: claims_of(pod).map(|claim| format!("{namespace}/{claim}")).collect(),
+            claims: claims.iter().map(|claim| [namespace, claim].join("/").into()).collect(),
             inline: volumes.iter().filter_map(inline).collect(),
             workload: workload_of(pod).map(Into::into),
             stage: MountStage::of(pod),

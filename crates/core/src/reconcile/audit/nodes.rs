@@ -1,10 +1,10 @@
 //! Nodes on which pods have mounted the driver's volumes, and that its DaemonSets no longer count.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::Audit;
 use crate::api::NodeProblem;
-use crate::model::placement::{Fit, fit};
+use crate::model::placement::{Fit, fitting};
 use crate::model::storage::MountStage;
 use crate::model::topology::DriverTopology;
 use crate::object::names::listing;
@@ -73,14 +73,16 @@ fn survey<'a>(
     progress: &'a ApplyProgress<'_>,
     facts: &ReconcileFacts,
 ) -> Step<(BTreeMap<&'a str, Trouble>, usize)> {
-    let mut with_pod = BTreeSet::new();
+    let mut with_pod = foldhash::HashSet::default();
     for plugin in plugins {
         let pods = facts.pods_of(&plugin.id())?.iter().filter(|pod| pod.deadline.is_none());
         with_pod.extend(pods.filter_map(|pod| pod.node.as_deref()));
     }
+    let specs = plugins.iter().filter_map(|plugin| plugin.pod_template()).map(|template| &template["spec"]);
+    let judges: Vec<_> = specs.map(fitting).collect();
     let (mut suspects, mut served) = (BTreeMap::new(), 0);
     for (name, node) in progress.nodes.nodes.iter().filter(|(_, node)| !node.is_virtual) {
-        let fits = plugins.iter().filter_map(|plugin| Some(fit(&plugin.pod_template()?["spec"], name, node)));
+        let fits = judges.iter().map(|fit| fit(name, node));
         let trouble = match fits.max() {
             _ if !node.up => Trouble::Down,
             Some(Fit::Runs) => {

@@ -80,7 +80,7 @@ pub(super) fn of_the_spec(
     for object in desired.iter().copied().filter(|object| workload::is_workload(object)) {
         let (id, account) = (object.id(), account_of(object));
         if deleted.contains(&account) {
-            let holders = vec![format!("the pods of {id}")];
+            let holders = format!("the pods of {id}");
             return Ok(Some(Stranding { what: change.to_string(), holders, until: "the spec no longer names it" }));
         }
         let Some(source) = Source::of(object, true) else { continue };
@@ -97,7 +97,7 @@ pub(super) fn of_the_spec(
         let served = drivers.iter().map(String::as_str).filter(|driver| source.serves(driver, &drivers));
         for driver in served.chain([""]) {
             for &service in lost.iter().filter(|it| driver.is_empty() == (**it == Service::SnapshotController)) {
-                let holders = Loss { driver, service: Some(service), nodes: None }.stranded(state, change, facts)?;
+                let holders = Loss { driver, service: Some(service), nodes: None }.holders(state, change, facts)?;
                 if !holders.is_empty() {
                     return Ok(Stranding::of(what, holders));
                 }

@@ -1,7 +1,7 @@
 //! The fields of a CSIDriver that say how volumes are set up. One that was set up one way cannot be torn down another.
 
 use super::fixed::{is_overridden, remedy};
-use super::stranding::describe;
+use super::stranding::Holder;
 use crate::model::kind::CSI_DRIVER;
 use crate::reconcile::{ReconcileFacts, Request, Step, Stop};
 use crate::state::State;
@@ -35,7 +35,7 @@ pub(crate) fn hold_csi_driver_change(
             let mounts = facts.storage.mounts_of(&[new.name().to_owned()])?;
             mounts.pods().find(|pod| mounts.is_inline(pod)).map(|pod| format!("that of pod {}", pod.name))
         } else {
-            facts.storage.volumes_of(new.name())?.first().map(|volume| describe(volume, &[]))
+            facts.storage.volumes_of(new.name())?.first().map(|volume| Holder::Volume(volume, None).to_string())
         };
         let what = match field {
             UnsafeField::AttachRequired => "spec.attachRequired cannot change".to_owned(),

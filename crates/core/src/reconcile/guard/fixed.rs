@@ -1,6 +1,6 @@
 //! The values that a kind's conventions fix while its driver has volumes.
 
-use super::stranding::describe;
+use super::stranding::Holder;
 use crate::model::ownership::Ownership;
 use crate::model::topology::DriverTopology;
 use crate::reconcile::{ReconcileFacts, Request, Step};
@@ -36,7 +36,7 @@ pub(crate) fn hold_unsafe_change<'a>(
                 "{}: cannot change {} while the driver has volumes, such as {}; {}",
                 resource.id(),
                 changes.join(" and "),
-                describe(volume, &[]),
+                Holder::Volume(volume, None),
                 remedy(request),
             );
             return Ok(Some(Problem::new(Reason::ImmutableField, message)));

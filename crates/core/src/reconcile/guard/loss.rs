@@ -1,11 +1,12 @@
 //! The services that a change takes away, for each driver and node, and what needs them there.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::change::{Change, Scope};
 use super::csi_driver::requires_attachment;
 use super::drivers::{self, Source};
-use super::stranding::{Stranding, describe};
+use super::stranding::{Holder, Stranding};
 use crate::model::kind::CSI_DRIVER;
 use crate::model::node::NodeSet;
 use crate::model::placement::{Fit, selects};
@@ -23,15 +24,6 @@ pub(super) struct Loss<'a> {
     pub(super) service: Option<Service>,
     /// How well each node is served, before and after. `None` if nothing is left of the service.
     pub(super) nodes: Option<[Vec<Fit>; 2]>,
-}
-
-/// The order in which holders are listed.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Rank {
-    PodOnLostNode,
-    Volume,
-    Dependent(DependentKind),
-    Pod,
 }
 
 /// What needs a service or a CSIDriver that the change takes away.
@@ -63,14 +55,15 @@ pub(super) fn of_services(
     losses.sort_by_key(|loss| (loss.nodes.is_some(), loss.service));
     losses.extend(dropped_drivers.iter().map(|id| Loss { driver: &id.name, service: None, nodes: None }));
 
-    let mut all = BTreeSet::new();
+    let mut all = Vec::new();
     for loss in &losses {
         all.extend(loss.holders(state, change, facts)?);
+        Holder::arrange(&mut all);
         if !all.is_empty() && !matches!(change.scope, Scope::Removal { .. }) {
-            return Ok(Stranding::of(loss.describe(drivers.len() > 1, facts.nodes()?), in_order(all)));
+            return Ok(Stranding::of(loss.describe(drivers.len() > 1, facts.nodes()?), all));
         }
     }
-    Ok(Stranding::of(change, in_order(all)))
+    Ok(Stranding::of(change, all))
 }
 
 /// What provides something before the change, and what does after it.
@@ -152,41 +145,39 @@ fn stands_in(new: &Source, old: &Source, service: Service, (driver, drivers): (&
 
 impl Loss<'_> {
     /// Everything that needs what is lost.
-    pub(super) fn stranded(&self, state: &State, change: &Change<'_>, facts: &ReconcileFacts) -> Step<Vec<String>> {
-        self.holders(state, change, facts).map(in_order)
-    }
-
-    fn holders(&self, state: &State, change: &Change<'_>, facts: &ReconcileFacts) -> Step<BTreeSet<(Rank, String)>> {
+    pub(super) fn holders<'a>(
+        &self,
+        state: &State,
+        change: &Change<'_>,
+        facts: &'a ReconcileFacts,
+    ) -> Step<Vec<Holder<'a>>> {
         use Service::{Attacher, Controller, Mounter, NodePlugin, Provisioner, SnapshotController, Snapshotter};
 
         if self.service == Some(SnapshotController) {
-            return Ok(facts
-                .storage
-                .snapshots()?
-                .iter()
-                .map(|it| (Rank::Dependent(it.kind), it.to_string()))
-                .collect());
+            let mut holders = facts.storage.snapshots()?.iter().map(|it| Holder::Dependent(it)).collect();
+            Holder::arrange(&mut holders);
+            return Ok(holders);
         }
         let (driver, nodes) = ([self.driver.to_owned()], facts.nodes()?);
         let (mounts, lost) = (drivers::mounts_of(&driver, facts)?, self.lost_nodes(nodes));
-        let is_lost = |node: Option<&String>| self.nodes.is_none() || node.is_some_and(|node| lost.contains(&**node));
-        let mut holders = BTreeSet::new();
+        let is_lost = |node: Option<&Arc<str>>| self.nodes.is_none() || node.is_some_and(|node| lost.contains(&**node));
+        let (dependents, mut holders) = (facts.storage.dependents_of(&driver)?, Vec::new());
 
         // The pods of a workload that goes with the change do not hold it. Nor do pods that are going hold a removal
         // which has begun, since each of its writes waits for them.
         let is_resuming = state.removing && matches!(change.scope, Scope::Removal { .. });
         let counts =
             |pod: &&Consumer| !((is_resuming && pod.is_going()) || change.gone.iter().any(|id| pod.belongs_to(id)));
-        let mut users: BTreeMap<&String, Vec<&str>> = BTreeMap::new();
+        let mut users: foldhash::HashMap<&str, (&Consumer, u32)> = foldhash::HashMap::default();
         for pod in mounts.pods().filter(counts) {
-            pod.claims.iter().for_each(|claim| users.entry(claim).or_default().push(&pod.name));
+            for claim in &pod.claims {
+                users.entry(claim).and_modify(|(_, more)| *more += 1).or_insert((pod, 0));
+            }
             let holder = match (self.service, &pod.node) {
                 (Some(NodePlugin | Mounter), Some(node)) if self.nodes.is_some() || self.service == Some(Mounter) => {
-                    is_lost(Some(node)).then(|| (Rank::PodOnLostNode, format!("pod {} on {node}", pod.name)))
+                    is_lost(Some(node)).then_some(Holder::PodOnLostNode(pod))
                 }
-                (None | Some(NodePlugin), _) if self.nodes.is_none() && mounts.is_inline(pod) => {
-                    Some((Rank::Pod, format!("pod {}", pod.name)))
-                }
+                (None | Some(NodePlugin), _) if self.nodes.is_none() && mounts.is_inline(pod) => Some(Holder::Pod(pod)),
                 _ => None,
             };
             holders.extend(holder);
@@ -194,7 +185,7 @@ impl Loss<'_> {
 
         let attaches = self.service == Some(Attacher) && attaches(self.driver, state, change, facts)?;
         let mut by_affinity = BTreeMap::new();
-        for volume in &mounts.volumes {
+        for &volume in &mounts.volumes {
             let needs = match self.service {
                 None | Some(NodePlugin | Controller) => true,
                 Some(Provisioner) => volume.is_deleted_with_claim,
@@ -203,12 +194,12 @@ impl Loss<'_> {
             };
             let affinity = volume.affinity.as_deref();
             if needs && *by_affinity.entry(affinity).or_insert_with(|| self.leaves_no_home(affinity, nodes)) {
-                let pods = volume.claim.as_ref().and_then(|claim| users.get(claim)).map_or(&[][..], Vec::as_slice);
-                holders.insert((Rank::Volume, describe(volume, pods)));
+                holders
+                    .push(Holder::Volume(volume, volume.claim.as_deref().and_then(|claim| users.get(claim)).copied()));
             }
         }
 
-        for dependent in facts.storage.dependents_of(&driver)? {
+        for dependent in dependents {
             let is_attachment = dependent.kind == DependentKind::VolumeAttachment;
             let is_stranded = match self.service {
                 None | Some(Controller) => true,
@@ -217,8 +208,9 @@ impl Loss<'_> {
                 Some(Snapshotter) => !is_attachment,
                 Some(Mounter | Provisioner | SnapshotController) => false,
             };
-            holders.extend(is_stranded.then(|| (Rank::Dependent(dependent.kind), dependent.to_string())));
+            holders.extend(is_stranded.then_some(Holder::Dependent(dependent)));
         }
+        Holder::arrange(&mut holders);
         Ok(holders)
     }
 
@@ -263,8 +255,4 @@ fn attaches(driver: &str, state: &State, change: &Change<'_>, facts: &ReconcileF
         Some(object) => requires_attachment(object),
         None => facts.live(&CSI_DRIVER.api_version, &id)?.is_none_or(requires_attachment),
     })
-}
-
-fn in_order(holders: BTreeSet<(Rank, String)>) -> Vec<String> {
-    holders.into_iter().map(|(_, holder)| holder).collect()
 }

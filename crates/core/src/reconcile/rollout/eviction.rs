@@ -65,7 +65,7 @@ pub fn evict(request: &Request, state: &State, emptying: &[String], facts: &Reco
         };
         match evictor.next(node, &pods, Some(closure.since)) {
             Ok(next) => {
-                round.nodes.extend(next.iter().map(|pod| (pod.consumer.name.clone(), node.to_owned())));
+                round.nodes.extend(next.iter().map(|pod| (pod.consumer.name.to_string(), node.to_owned())));
                 let target = |pod: &&ConsumerPod| Target::pod(Some(pod.name().0), pod.name().1, &pod.uid);
                 writes.extend(next.iter().map(target).map(Write::Evict));
             }
@@ -182,7 +182,7 @@ impl<'a> Evictor<'a> {
             )),
         };
         let blocker = |pod: &&ConsumerPod| {
-            Some(Blocker { cause: cause(pod)?, pod: pod.consumer.name.clone(), node: node.to_owned() })
+            Some(Blocker { cause: cause(pod)?, pod: pod.consumer.name.to_string(), node: node.to_owned() })
         };
         pods.iter().filter_map(blocker).collect()
     }

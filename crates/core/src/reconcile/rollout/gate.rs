@@ -9,7 +9,9 @@ mod batch;
 mod choice;
 mod preparation;
 
-use std::collections::HashMap;
+use std::sync::Arc;
+
+use foldhash::HashMap;
 
 use self::batch::Outcome;
 use super::{NodeRollout, Plugin};
@@ -97,6 +99,9 @@ impl Gate {
     /// Starts over if the templates have changed. The nodes that we have left without a working plugin are remembered,
     /// so that the new templates are tried there and not on a node that works.
     pub(crate) fn follow(&mut self, key: &str, rollouts: &[NodeRollout], clock: &Clock) {
+        if self.key == key && self.lost.is_empty() && self.postponed.is_empty() {
+            return;
+        }
         let nodes = by_node(rollouts);
         if self.key != key {
             let (mut batch, mut lost) = (Vec::new(), std::mem::take(&mut self.lost));
@@ -156,7 +161,7 @@ impl Gate {
         let canary = self.canary.take();
         let plugins =
             rollouts.iter().filter(|node| Some(&node.node) == canary.as_ref()).flat_map(NodeRollout::new_plugins);
-        self.proven_templates.extend(plugins.map(|plugin| plugin.template.clone()));
+        self.proven_templates.extend(plugins.map(|plugin| plugin.template.to_string()));
         if rollouts.iter().all(|node| !self.needs_canary(node)) {
             self.proven = true;
             self.proven_templates.clear();
@@ -185,7 +190,7 @@ impl Gate {
     }
 
     fn is_proven(&self, plugin: &Plugin) -> bool {
-        self.proven || self.proven_templates.contains(&plugin.template)
+        self.proven || self.proven_templates.contains(&*plugin.template)
     }
 
     /// Whether the node would get a template that has not been proven.
@@ -246,7 +251,7 @@ impl Gate {
     /// Replaces broken pods with a template that is known to work. They serve nobody, so they go at once, busy or not.
     fn mend(&mut self, rollouts: &[NodeRollout], policy: Policy, clock: &Clock, delete: &mut Vec<Plugin>) {
         // The revision to roll back to may have been taken from live objects, and so may be the bad one itself.
-        let is_restorable = |template: &String| {
+        let is_restorable = |template: &Arc<str>| {
             let plugins = rollouts.iter().filter(|node| !node.is_down).flat_map(|node| &node.plugins);
             let mut working = plugins.filter(|plugin| plugin.template == *template && plugin.is_working()).peekable();
             policy.is_rollback && (working.peek().is_none() || working.any(|plugin| plugin.current))

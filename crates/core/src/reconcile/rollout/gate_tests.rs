@@ -80,7 +80,7 @@ impl World {
             };
             let (name, current) = (index.to_string(), matches!(node.pod, Pod::New(_)));
             let plugin = |condition| Plugin {
-                namespace: String::new(),
+                namespace: "".into(),
                 name: name.clone(),
                 uid: name.clone(),
                 created: if let Pod::New(at) = node.pod { at } else { -100 },
@@ -98,7 +98,7 @@ impl World {
                 node: name.clone(),
                 is_down: !node.up,
                 created: -100,
-                consumers: node.busy.then(|| format!("user{index}")).into_iter().collect(),
+                consumers: node.busy.then(|| format!("user{index}").into()).into_iter().collect(),
                 incomplete: condition.is_none(),
                 plugins: condition.map(plugin).into_iter().collect(),
                 ..NodeRollout::default()

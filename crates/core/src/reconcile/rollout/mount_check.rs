@@ -182,13 +182,13 @@ fn compare(mounts: &[(String, &ConsumerPod)], before: Option<&MountCheck>, after
                 None
             }
             _ => {
-                unknown.push(pod.consumer.name.clone());
+                unknown.push(pod.consumer.name.to_string());
                 None
             }
         };
         broken.extend(damage.map(|damage| (&pod.consumer.name, damage)));
     }
-    let mut pods: Vec<&String> = broken.iter().map(|(pod, _)| *pod).collect();
+    let mut pods: Vec<_> = broken.iter().map(|(pod, _)| *pod).collect();
     pods.dedup();
     unknown.dedup();
     match broken.first() {

@@ -1,27 +1,21 @@
 //! Each node as the gate sees it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
+
+use serde_json::Value;
 
 use crate::model::closure::{self, Effect};
 use crate::model::health::Subject;
 use crate::model::live_workload::WorkloadView;
-use crate::model::node::NodeSet;
-use crate::model::placement::{runs_on, tolerates};
+use crate::model::node::{Distribution, NodeSet, NodeView};
+use crate::model::placement::{Fit, fitting, tolerates};
 use crate::model::pod::{PodState, PodView, Verdict};
 use crate::object::keys::EVICTING;
 use crate::object::{Clock, Digest};
 use crate::reconcile::Request;
 use crate::{Object, Reason};
 
-/// Labels that mark a node which its cloud may take away at any time.
-const SPOT_LABELS: &[(&str, &str)] = &[
-    ("cloud.google.com/gke-preemptible", "true"),
-    ("cloud.google.com/gke-spot", "true"),
-    ("eks.amazonaws.com/capacityType", "SPOT"),
-    ("karpenter.sh/capacity-type", "spot"),
-    ("kubernetes.azure.com/scalesetpriority", "spot"),
-];
 /// A node that has lasted this long is likely to outlast a rollout.
 const LONG_LIVED_SECONDS: i64 = 3600;
 
@@ -56,7 +50,7 @@ pub(crate) struct NodeRollout {
     /// Whether it has only just joined the cluster, so that a plugin which does not work there yet is no fault.
     pub joining: bool,
     /// The pods on it that use the driver.
-    pub consumers: Vec<String>,
+    pub consumers: Vec<Arc<str>>,
     /// What has gone wrong with the driver's volumes on it since its plugin was replaced.
     pub trouble: Option<Trouble>,
     pub plugins: Vec<Plugin>,
@@ -98,12 +92,12 @@ pub(crate) enum MountVerdict {
 /// A node plugin's pod that has not been deleted.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Plugin {
-    pub namespace: String,
+    pub namespace: Arc<str>,
     pub name: String,
     pub uid: String,
     pub created: i64,
     /// Identifies its DaemonSet's current template.
-    pub template: String,
+    pub template: Arc<str>,
     pub current: bool,
     /// Whether the template that it has works on another node, so that a fault here is the node's own.
     pub works_elsewhere: bool,
@@ -148,88 +142,87 @@ impl NodePlugin<'_> {
         self.pods.iter().map(AsRef::as_ref).filter(|pod| pod.controller_uid == self.live.uid)
     }
 
-    fn plugin(&self, pod: &PodView, node_set: &NodeSet, clock: &Clock) -> Plugin {
+    fn is_current(&self, pod: &PodView) -> bool {
+        let has_template = pod.template_generation == self.live.template_generation || pod.template_hash == self.hash;
+        has_template && pod.created >= self.tokens_since
+    }
+
+    fn condition(&self, pod: &PodView, node_set: &NodeSet, clock: &Clock) -> Condition {
         let verdict = match pod.verdict(clock) {
             Verdict::Working => self.subject.registration(pod.node.as_deref().unwrap_or_default(), node_set),
             other => other,
         };
-        let has_template = pod.template_generation == self.live.template_generation || pod.template_hash == self.hash;
-        let current = has_template && pod.created >= self.tokens_since;
-        let condition = match (verdict, &pod.state) {
+        match (verdict, &pod.state) {
             // A broken pod is deleted even under mounts that are in use, so one restart of a sidecar must not count.
-            (Verdict::Failing(Reason::PodsFailing, _), _) if !current && pod.has_only_stumbled() => Condition::Starting,
+            (Verdict::Failing(Reason::PodsFailing, _), _) if !self.is_current(pod) && pod.has_only_stumbled() => {
+                Condition::Starting
+            }
             (Verdict::Failing(_, detail), _) => {
                 Condition::Broken { cause: format!("pod {} {detail}", pod.name), hopeless: pod.hopeless }
             }
             (Verdict::Working, PodState::Ready { since, .. }) => Condition::Working { since: *since },
             _ => Condition::Starting,
-        };
-        Plugin {
-            namespace: self.object.namespace().unwrap_or_default().to_owned(),
-            name: pod.name.clone(),
-            uid: pod.uid.clone(),
-            created: pod.created,
-            template: self.live.template.short(12),
-            current,
-            works_elsewhere: false,
-            when_idle: self.when_idle,
-            condition,
         }
+    }
+
+    /// The hashes of the templates that work on some node.
+    fn working_templates(&self, node_set: &NodeSet, clock: &Clock) -> BTreeSet<&Option<String>> {
+        let is_up = |pod: &PodView| pod.node.as_ref().and_then(|it| node_set.nodes.get(it)).is_some_and(|it| it.up);
+        let mut working = BTreeSet::new();
+        for pod in self.own_pods().filter(|pod| pod.deadline.is_none()) {
+            if !working.contains(&pod.template_hash)
+                && is_up(pod)
+                && matches!(self.condition(pod, node_set, clock), Condition::Working { .. })
+            {
+                working.insert(&pod.template_hash);
+            }
+        }
+        working
     }
 }
 
 /// Each node that should run one of the plugins, in order of name. Their consumers are not filled in.
 pub(super) fn of(plugins: &[NodePlugin<'_>], request: &Request, node_set: &NodeSet) -> Vec<NodeRollout> {
-    let (settings, clock, mark) = (&request.settings, &request.clock, closure::mark(&request.owner));
-    let mut rollouts: BTreeMap<&str, NodeRollout> = BTreeMap::new();
+    let (clock, mark) = (&request.clock, closure::mark(&request.owner));
+    let mut rollouts: Vec<Option<NodeRollout>> = vec![None; node_set.nodes.len()];
     for plugin in plugins {
-        let template = plugin.object.pod_template();
-        let is_shut_out = !template.is_some_and(|it| tolerates(&it["spec"], EVICTING, None, "NoSchedule"));
-        let mut pods: BTreeMap<&str, Vec<&PodView>> = BTreeMap::new();
+        let spec = plugin.object.pod_template().map_or(&Value::Null, |template| &template["spec"]);
+        let (fit, is_shut_out) = (fitting(spec), !tolerates(spec, EVICTING, None, "NoSchedule"));
+        let (namespace, template): (Arc<str>, Arc<str>) =
+            (plugin.object.namespace().unwrap_or_default().into(), plugin.live.template.short(12).into());
+        let working = plugin.working_templates(node_set, clock);
+        let mut pods: foldhash::HashMap<&str, Vec<&PodView>> = foldhash::HashMap::default();
         for pod in plugin.own_pods() {
             pods.entry(pod.node.as_deref().unwrap_or_default()).or_default().push(pod);
         }
-        let is_up =
-            |pod: &&PodView| pod.node.as_ref().and_then(|node| node_set.nodes.get(node)).is_some_and(|node| node.up);
-        let running = plugin.own_pods().filter(|pod| pod.deadline.is_none() && is_up(pod));
-        let working =
-            running.filter(|pod| matches!(plugin.plugin(pod, node_set, clock).condition, Condition::Working { .. }));
-        let working: BTreeSet<&Option<String>> = working.map(|pod| &pod.template_hash).collect();
         // A pod on a node that was tainted since would not come back, so it is left alone.
-        for (name, node) in node_set.nodes.iter().filter(|(name, node)| runs_on(plugin.object, name, node)) {
-            let mut probed = settings.probe.iter().flat_map(|probe| &probe.node_selector);
-            let mut selector = settings.rollout.canary.iter().flat_map(|canary| &canary.node_selector);
-            let spot = SPOT_LABELS.iter().any(|(key, value)| node.label(key) == Some(value));
-            let is_windows = node.label("kubernetes.io/os") == Some("windows");
-            let rollout = rollouts.entry(name).or_insert_with(|| NodeRollout {
-                node: name.clone(),
-                is_down: !node.up,
-                is_windows,
-                created: node.created,
-                preferred: selector.all(|(key, value)| node.label(key) == Some(value)),
-                representative: !is_windows && probed.all(|(key, value)| node.label(key) == Some(value)),
-                long_lived: !spot && !node.cordoned && clock.now() - node.created > LONG_LIVED_SECONDS,
+        let covered = node_set.nodes.iter().zip(&mut rollouts).filter(|((name, node), _)| fit(name, node) == Fit::Runs);
+        for ((name, node), rollout) in covered {
+            let rollout = rollout.get_or_insert_with(|| NodeRollout {
                 joining: node.is_joining(plugin.live, clock),
-                access: match node.closure.as_deref() {
-                    Some(closure) if closure.by != mark => Access::Taken,
-                    Some(closure) if closure.effect == Some(Effect::NoSchedule) => Access::Closed,
-                    _ => Access::Open,
-                },
-                ..NodeRollout::default()
+                ..NodeRollout::new(name, node, request, &mark)
             });
             let here = pods.get(name.as_str()).map_or(&[][..], Vec::as_slice);
             rollout.incomplete |= here.is_empty() || here.iter().any(|pod| pod.deadline.is_some());
             rollout.has_dead_token |= here.iter().any(|pod| pod.created < plugin.tokens_since);
             let (remaining, first) = (here.iter().filter(|pod| pod.deadline.is_none()), rollout.plugins.len());
+            rollout.plugins.reserve_exact(here.len());
             rollout.plugins.extend(remaining.map(|pod| Plugin {
+                namespace: namespace.clone(),
+                name: pod.name.clone(),
+                uid: pod.uid.clone(),
+                created: pod.created,
+                template: template.clone(),
+                current: plugin.is_current(pod),
                 works_elsewhere: working.contains(&pod.template_hash),
-                ..plugin.plugin(pod, node_set, clock)
+                when_idle: plugin.when_idle,
+                condition: plugin.condition(pod, node_set, clock),
             }));
             let coming = rollout.plugins[first..].iter().filter(|it| it.current && !it.is_working());
             rollout.needs_way_in |= is_shut_out && coming.count() == here.len();
         }
     }
-    rollouts.into_values().collect()
+    rollouts.into_iter().flatten().collect()
 }
 
 /// `nodes` are in order of name.
@@ -238,6 +231,28 @@ pub(super) fn find<'a>(nodes: &'a [NodeRollout], name: &str) -> Option<&'a NodeR
 }
 
 impl NodeRollout {
+    /// With no plugin yet. `mark` is that with which the resource closes nodes.
+    fn new(name: &str, node: &NodeView, request: &Request, mark: &str) -> Self {
+        let (settings, is_windows) = (&request.settings, node.distribution == Distribution::Windows);
+        let mut probed = settings.probe.iter().flat_map(|probe| &probe.node_selector);
+        let mut selector = settings.rollout.canary.iter().flat_map(|canary| &canary.node_selector);
+        Self {
+            node: name.to_owned(),
+            is_down: !node.up,
+            is_windows,
+            created: node.created,
+            preferred: selector.all(|(key, value)| node.label(key) == Some(value)),
+            representative: !is_windows && probed.all(|(key, value)| node.label(key) == Some(value)),
+            long_lived: !node.is_spot && !node.cordoned && request.clock.now() - node.created > LONG_LIVED_SECONDS,
+            access: match node.closure.as_deref() {
+                Some(closure) if closure.by != mark => Access::Taken,
+                Some(closure) if closure.effect == Some(Effect::NoSchedule) => Access::Closed,
+                _ => Access::Open,
+            },
+            ..Self::default()
+        }
+    }
+
     pub(super) fn is_outdated(&self) -> bool {
         self.plugins.iter().any(|plugin| !plugin.current)
     }

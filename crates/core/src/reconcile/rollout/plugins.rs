@@ -5,6 +5,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::closure::{self, Closures};
 use super::failure::{fail, is_safe_return};
@@ -149,7 +150,7 @@ pub fn step(
             break decision;
         }
         for node in nodes.to_mut() {
-            node.consumers.extend(busy.remove(&node.node).unwrap_or_default());
+            node.consumers.extend(busy.remove(&*node.node).unwrap_or_default());
         }
     };
     let pods = decision.delete.iter().map(|pod| Target::pod(Some(&pod.namespace), &pod.name, &pod.uid));
@@ -285,8 +286,8 @@ fn users_on(
     state: &State,
     nodes: &[String],
     facts: &ReconcileFacts,
-) -> Step<BTreeMap<String, Vec<String>>> {
-    let mut users: BTreeMap<String, Vec<String>> = BTreeMap::new();
+) -> Step<BTreeMap<Arc<str>, Vec<Arc<str>>>> {
+    let mut users: BTreeMap<Arc<str>, Vec<Arc<str>>> = BTreeMap::new();
     if nodes.is_empty() {
         return Ok(users);
     }

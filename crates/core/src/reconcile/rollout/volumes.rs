@@ -1,8 +1,6 @@
 //! Mounts that fail and unmounts that hang on the nodes whose plugin has been replaced. A plugin can be ready and
 //! registered, and still have forgotten the volumes that its predecessor made.
 
-use std::collections::BTreeMap;
-
 use super::nodes::Trouble;
 use super::{Access, Condition, NodeRollout};
 use crate::model::event::MountFailure;
@@ -25,7 +23,7 @@ pub(super) fn fill_in(
     clock: &Clock,
     facts: &ReconcileFacts,
 ) -> Step<()> {
-    let mut by_node: BTreeMap<&str, Vec<&Consumer>> = BTreeMap::new();
+    let mut by_node: foldhash::HashMap<&str, Vec<&Consumer>> = foldhash::HashMap::default();
     for (node, pod) in mounts.pods().filter_map(|pod| Some((pod.node.as_deref()?, pod))) {
         by_node.entry(node).or_default().push(pod);
     }
@@ -46,7 +44,7 @@ pub(super) fn fill_in(
                         // A volume that did not mount under the old plugin says nothing of the new one.
                         let is_new =
                             !failures.iter().any(|it| it.first < began && it.is_in_the_namespace_of(&pod.name));
-                        let own = failures.iter().filter(|it| is_new && it.pod == pod.name && it.last >= ready);
+                        let own = failures.iter().filter(|it| is_new && *it.pod == *pod.name && it.last >= ready);
                         trouble = trouble.max(own.filter_map(|it| of_mount(pod, it, ready, clock)).max());
                     }
                     trouble

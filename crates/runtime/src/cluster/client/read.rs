@@ -6,10 +6,11 @@ use futures::{AsyncReadExt, StreamExt};
 use http::Method;
 use kube::api::{WatchEvent, WatchParams};
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{Api, Error, JSON, Kind, TIMEOUT, version_path};
+use super::{Api, Error, JSON, Kind, Lean, TIMEOUT, version_path};
 
 const PAGE_SIZE: usize = 250;
 const LOG_LINES: usize = 2000;
@@ -21,6 +22,7 @@ pub struct Query<'a> {
     namespace: Option<&'a str>,
     labels: &'a str,
     fields: &'a str,
+    is_lean: bool,
 }
 
 /// A complete list.
@@ -29,6 +31,21 @@ pub struct List {
     pub objects: Vec<Object>,
     /// The resource version from which a watch sees every later change.
     pub version: String,
+}
+
+/// One answer to a list. Its items are parsed one at a time, since as values they take ten times the memory.
+#[derive(Deserialize)]
+struct Page {
+    #[serde(default)]
+    metadata: Value,
+    /// The outer option says whether the answer is a list at all. An empty list may have null for its items.
+    #[serde(default, deserialize_with = "present")]
+    #[allow(clippy::option_option, reason = "absent and null differ")]
+    items: Option<Option<Vec<Box<RawValue>>>>,
+}
+
+fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Option<T>, D::Error> {
+    T::deserialize(deserializer).map(Some)
 }
 
 impl<'a> Query<'a> {
@@ -47,10 +64,21 @@ impl<'a> Query<'a> {
         Self { labels, ..self }
     }
 
+    /// The same query, for objects without their `managedFields`, which are most of the work of reading them.
+    #[must_use]
+    pub fn lean(self) -> Self {
+        Self { is_lean: true, ..self }
+    }
+
     /// The same query, in one namespace or in all.
     #[must_use]
     pub fn within(self, namespace: Option<&'a str>) -> Self {
         Self { namespace, ..self }
+    }
+
+    fn parse(&self, text: &RawValue, kind: &Kind) -> Option<Object> {
+        let item = if self.is_lean { Lean::deserialize(text).map(|Lean(item)| item) } else { Value::deserialize(text) };
+        with_type(item.ok()?, &kind.api_version, &kind.name).try_into().ok()
     }
 }
 
@@ -113,15 +141,10 @@ impl Api {
         query: Query<'_>,
         visit: impl FnMut(Object),
     ) -> Result<(), Error> {
-        #[derive(serde::Deserialize)]
-        struct Whole {
-            items: Option<Vec<Box<RawValue>>>,
-        }
         let (labels, fields) = (escape(query.labels), escape(query.fields));
         let path = format!("{}?labelSelector={labels}&fieldSelector={fields}", kind.collection(query.namespace));
-        let whole: Whole = self.send(Method::GET, &path, JSON, Vec::new()).await?;
-        let items = whole.items.into_iter().flatten().filter_map(|text| serde_json::from_str(text.get()).ok());
-        items.filter_map(|item| with_type(item, &kind.api_version, &kind.name).try_into().ok()).for_each(visit);
+        let whole: Page = self.send(Method::GET, &path, JSON, Vec::new()).await?;
+        whole.items.into_iter().flatten().flatten().filter_map(|text| query.parse(&text, kind)).for_each(visit);
         Ok(())
     }
 
@@ -172,15 +195,10 @@ impl Api {
         let first = format!("{collection}?limit={PAGE_SIZE}&labelSelector={labels}&fieldSelector={fields}&continue=");
         let mut path = first.clone();
         loop {
-            let mut page: Value = self.send(Method::GET, &path, JSON, Vec::new()).await?;
-            let items = match page.get_mut("items").map(Value::take) {
-                Some(Value::Array(items)) => items,
-                Some(Value::Null) => Vec::new(),
-                _ => return Ok(None),
-            };
-            let objects = items.into_iter().map(|item| with_type(item, &kind.api_version, &kind.name).try_into());
-            objects.filter_map(Result::ok).for_each(&mut visit);
-            let metadata = |field: &str| page["metadata"][field].as_str().unwrap_or_default();
+            let page: Page = self.send(Method::GET, &path, JSON, Vec::new()).await?;
+            let Some(items) = page.items else { return Ok(None) };
+            items.into_iter().flatten().filter_map(|text| query.parse(&text, kind)).for_each(&mut visit);
+            let metadata = |field: &str| page.metadata[field].as_str().unwrap_or_default();
             match metadata("continue") {
                 "" => return Ok(Some(metadata("resourceVersion").to_owned())),
                 token => path = format!("{first}{}", escape(token)),

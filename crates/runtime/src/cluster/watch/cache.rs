@@ -1,8 +1,9 @@
 //! The views of one watch's objects, and who is waiting for them to change.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, Weak};
 
+use csikeeper_core::model::shared_text::SharedTexts;
 use serde_json::Value;
 use tokio::sync::Notify;
 use tokio::task::AbortHandle;
@@ -11,6 +12,7 @@ use super::stream::{Change, Follower};
 use super::{Signal, Source, View, lock};
 use crate::cluster::client::{Api, Error, TIMEOUT};
 
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Interest {
     Key(String),
     Topic(String),
@@ -23,14 +25,18 @@ pub(super) struct Cache<V> {
     task: AbortHandle,
 }
 
-struct Contents<V> {
+pub(super) struct Contents<V> {
     /// `None` until the first list has ended, one way or the other.
     outcome: Option<Result<(), Error>>,
     /// Whether the watch has broken off and may well come back. Readers wait meanwhile.
     is_interrupted: bool,
-    entries: BTreeMap<String, Entry<V>>,
+    entries: BTreeMap<Arc<str>, Entry<V>>,
+    /// What readers have been given. It is shared with the next readers until one of its views changes.
+    lists: HashMap<Interest, Arc<Vec<Arc<V>>>>,
+    map: Option<Arc<BTreeMap<String, Arc<V>>>>,
+    texts: SharedTexts,
     /// A list in progress. Readers see the old entries until it is complete.
-    listing: BTreeMap<String, Entry<V>>,
+    listing: Vec<(Arc<str>, Entry<V>)>,
     /// The keys that our own writes have updated since that list began. The list may hold older versions of them.
     offered: Option<Vec<String>>,
     /// The newest resource version that the watch has delivered.
@@ -49,7 +55,10 @@ impl<V: View> Cache<V> {
             outcome: None,
             is_interrupted: false,
             entries: BTreeMap::new(),
-            listing: BTreeMap::new(),
+            lists: HashMap::new(),
+            map: None,
+            texts: SharedTexts::default(),
+            listing: Vec::new(),
             offered: None,
             latest: 0,
             subscribers: Vec::new(),
@@ -67,30 +76,26 @@ impl<V: View> Cache<V> {
         Arc::new(Self { contents, settled, task })
     }
 
-    /// Waits until the cache is current or has failed, then reads and subscribes in one step, so that no change can fall between the two.
-    pub(super) async fn read(&self, interest: Interest, signal: &Arc<Signal>) -> Result<Vec<(String, Arc<V>)>, Error> {
-        let listed = async {
-            loop {
-                let settled = self.settled.notified();
-                if lock(&self.contents).is_settled() {
-                    return;
-                }
-                settled.await;
+    /// Waits until the cache is current or has failed. A long list is waited for as long as its pages keep coming.
+    pub(super) async fn settle(&self) {
+        loop {
+            let progress = self.settled.notified();
+            if lock(&self.contents).is_settled() || tokio::time::timeout(TIMEOUT, progress).await.is_err() {
+                return;
             }
-        };
-        let _ = tokio::time::timeout(TIMEOUT, listed).await;
+        }
+    }
 
+    /// Reads and subscribes in one step, so that no change can fall between the two.
+    pub(super) fn read<T>(
+        &self,
+        interest: Interest,
+        signal: &Arc<Signal>,
+        take: impl FnOnce(&mut Contents<V>, &Interest) -> T,
+    ) -> Result<T, Error> {
         let mut contents = lock(&self.contents);
-        let pair = |(key, entry): (&String, &Entry<V>)| (key.clone(), entry.view.clone());
-        let found = match &interest {
-            Interest::Key(key) => contents.entries.get_key_value(key).map(pair).into_iter().collect(),
-            _ => contents.entries.iter().filter(|(key, e)| interest.covers(key, &*e.view)).map(pair).collect(),
-        };
-        contents.subscribers.retain(|(_, signal)| signal.strong_count() > 0);
-        contents.subscribers.push((interest, Arc::downgrade(signal)));
-        let outcome = contents.outcome.clone().filter(|_| contents.is_settled());
-        let outcome = outcome.unwrap_or_else(|| Err(Error::NoAnswer("a list timed out".into())));
-        outcome.map(|()| found)
+        let found = take(&mut contents, &interest);
+        contents.subscribe(interest, signal).map(|()| found)
     }
 
     pub(super) fn offer(&self, object: &Value) {
@@ -98,7 +103,9 @@ impl<V: View> Cache<V> {
     }
 
     pub(super) fn withdraw(&self, key: &str) {
-        lock(&self.contents).entries.remove(key);
+        let mut contents = lock(&self.contents);
+        contents.entries.remove(key);
+        contents.forget_snapshots();
     }
 }
 
@@ -109,6 +116,52 @@ impl<V> Drop for Cache<V> {
 }
 
 impl<V: View> Contents<V> {
+    pub(super) fn get(&self, key: &str) -> Option<Arc<V>> {
+        self.entries.get(key).map(|entry| entry.view.clone())
+    }
+
+    pub(super) fn matching(&self, interest: &Interest) -> Vec<Arc<V>> {
+        let found = self.entries.iter().filter(|(key, entry)| interest.covers(key, &*entry.view));
+        found.map(|(_, entry)| entry.view.clone()).collect()
+    }
+
+    pub(super) fn shared(&mut self, interest: &Interest) -> Arc<Vec<Arc<V>>> {
+        let list = self.lists.get(interest).cloned().unwrap_or_else(|| Arc::new(self.matching(interest)));
+        self.lists.insert(interest.clone(), list.clone());
+        list
+    }
+
+    pub(super) fn pairs(&self) -> impl Iterator<Item = (String, Arc<V>)> {
+        self.entries.iter().map(|(key, entry)| (String::from(&**key), entry.view.clone()))
+    }
+
+    pub(super) fn by_key(&mut self) -> Arc<BTreeMap<String, Arc<V>>> {
+        let map = self.map.take().unwrap_or_else(|| Arc::new(self.pairs().collect()));
+        self.map.insert(map).clone()
+    }
+
+    fn forget_snapshots(&mut self) {
+        (self.lists, self.map) = Default::default();
+    }
+
+    fn subscribe(&mut self, interest: Interest, signal: &Arc<Signal>) -> Result<(), Error> {
+        let signal = Arc::downgrade(signal);
+        self.subscribers.retain(|(known, of)| of.strong_count() > 0 && !(of.ptr_eq(&signal) && *known == interest));
+        self.subscribers.push((interest, signal));
+        let outcome = self.outcome.clone().filter(|_| self.is_settled());
+        outcome.unwrap_or_else(|| Err(Error::NoAnswer("a list timed out".into())))
+    }
+
+    /// The entry of an object. It takes no memory of its own if its view is the one that is kept already.
+    fn entry(&mut self, key: &str, object: &Value) -> Option<(Arc<str>, Entry<V>)> {
+        let (mut view, version) = (V::of(object)?, version(object));
+        if let Some((key, known)) = self.entries.get_key_value(key).filter(|(_, known)| *known.view == view) {
+            return Some((key.clone(), Entry { version, view: known.view.clone() }));
+        }
+        let name = view.share(&mut self.texts).filter(|name| **name == *key);
+        Some((name.unwrap_or_else(|| key.into()), Entry { version, view: Arc::new(view) }))
+    }
+
     fn is_settled(&self) -> bool {
         self.outcome.is_some() && !self.is_interrupted
     }
@@ -116,7 +169,7 @@ impl<V: View> Contents<V> {
     fn offer(&mut self, object: &Value) {
         // Ignore a version that the watch has passed. The object may have been deleted since, and must not come back.
         if version(object) > self.latest {
-            self.put(object, V::of(object));
+            self.put(object, true);
             if let Some(offered) = &mut self.offered {
                 offered.push(key_of(object));
             }
@@ -125,17 +178,17 @@ impl<V: View> Contents<V> {
 
     fn apply(&mut self, change: Change) {
         match change {
-            Change::Listing => (self.listing, self.offered) = (BTreeMap::new(), Some(Vec::new())),
+            Change::Listing => (self.listing, self.offered) = (Vec::new(), Some(Vec::new())),
             Change::Listed(object) => {
-                if let Some(view) = V::of(&object) {
-                    self.listing.insert(key_of(&object), Entry { version: version(&object), view: Arc::new(view) });
-                }
+                let entry = self.entry(&key_of(&object), &object);
+                self.listing.extend(entry);
             }
             Change::ListDone => {
-                let mut old = std::mem::replace(&mut self.entries, std::mem::take(&mut self.listing));
+                let mut old =
+                    std::mem::replace(&mut self.entries, std::mem::take(&mut self.listing).into_iter().collect());
                 self.latest = self.entries.values().map(|entry| entry.version).max().unwrap_or(0);
                 for key in self.offered.take().unwrap_or_default() {
-                    if let (Some(listed), Some(written)) = (self.entries.get_mut(&key), old.remove(&key))
+                    if let (Some(listed), Some(written)) = (self.entries.get_mut(&*key), old.remove(&*key))
                         && written.version > listed.version
                     {
                         *listed = written;
@@ -145,14 +198,14 @@ impl<V: View> Contents<V> {
             }
             Change::Applied(object) => {
                 self.latest = version(&object);
-                let offered = self.entries.get(&key_of(&object)).is_some_and(|entry| entry.version == self.latest);
+                let offered = self.entries.get(&*key_of(&object)).is_some_and(|entry| entry.version == self.latest);
                 if self.latest == 0 || !offered {
-                    self.put(&object, V::of(&object));
+                    self.put(&object, true);
                 }
             }
             Change::Deleted(object) => {
                 self.latest = version(&object);
-                self.put(&object, None);
+                self.put(&object, false);
             }
             Change::Interrupted => self.is_interrupted = true,
             Change::Resumed => self.is_interrupted = false,
@@ -170,26 +223,31 @@ impl<V: View> Contents<V> {
     /// A deletion that was missed while disconnected yields no event, so the end of a list wakes everyone.
     fn settle(&mut self, outcome: Result<(), Error>) {
         (self.outcome, self.is_interrupted) = (Some(outcome), false);
+        self.forget_snapshots();
         self.subscribers.iter().filter_map(|(_, signal)| signal.upgrade()).for_each(|signal| signal.raise());
     }
 
-    fn put(&mut self, object: &Value, view: Option<V>) {
+    fn put(&mut self, object: &Value, exists: bool) {
         let (key, version) = (key_of(object), version(object));
-        if self.entries.get(&key).is_some_and(|entry| version != 0 && entry.version > version) {
+        if self.entries.get(&*key).is_some_and(|entry| version != 0 && entry.version > version) {
             return;
         }
-        let new = view.map(Arc::new);
-        let old = match &new {
-            Some(view) => self.entries.insert(key.clone(), Entry { version, view: view.clone() }),
-            None => self.entries.remove(&key),
+        let entry = exists.then(|| self.entry(&key, object)).flatten();
+        let new = entry.as_ref().map(|(_, entry)| entry.view.clone());
+        let old = match entry {
+            Some((key, entry)) => self.entries.insert(key, entry),
+            None => self.entries.remove(&*key),
         };
         let old = old.map(|entry| entry.view);
         if old == new {
             return;
         }
+        let concerns = |interest: &Interest| old.iter().chain(&new).any(|view| interest.covers(&key, &**view));
+        self.lists.retain(|interest, _| !concerns(interest));
+        self.map = None;
         let can_wait = V::can_wait(old.as_deref(), new.as_deref());
         for (interest, signal) in &self.subscribers {
-            if old.iter().chain(&new).any(|view| interest.covers(&key, &**view))
+            if concerns(interest)
                 && let Some(signal) = signal.upgrade()
             {
                 if can_wait { signal.raise_later() } else { signal.raise() }

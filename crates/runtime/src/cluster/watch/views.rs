@@ -15,6 +15,7 @@ use csikeeper_core::model::node::{NodeView, Registrations};
 use csikeeper_core::model::pod::PodView;
 use csikeeper_core::model::rbac::Binding;
 use csikeeper_core::model::running::Programs;
+use csikeeper_core::model::shared_text::SharedTexts;
 use csikeeper_core::model::storage::{Consumer, Dependent, Volume};
 use csikeeper_core::object::Digest;
 use csikeeper_core::object::keys::{LAST_APPLIED, OWNER_KEY};
@@ -185,6 +186,11 @@ impl View for Volume {
         Self::of(object)
     }
 
+    fn share(&mut self, texts: &mut SharedTexts) -> Option<Arc<str>> {
+        Self::share(self, texts);
+        Some(self.name.clone())
+    }
+
     fn topic(&self) -> &str {
         &self.driver
     }
@@ -197,6 +203,11 @@ impl View for Dependent {
         Self::of(object)
     }
 
+    fn share(&mut self, texts: &mut SharedTexts) -> Option<Arc<str>> {
+        Self::share(self, texts);
+        Some(self.name.clone())
+    }
+
     fn topic(&self) -> &str {
         &self.driver
     }
@@ -207,6 +218,11 @@ impl View for Consumer {
 
     fn of(object: &Value) -> Option<Self> {
         Self::of(object)
+    }
+
+    fn share(&mut self, texts: &mut SharedTexts) -> Option<Arc<str>> {
+        Self::share(self, texts);
+        Some(self.name.clone())
     }
 }
 

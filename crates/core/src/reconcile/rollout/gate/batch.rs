@@ -1,6 +1,6 @@
 //! Judging the nodes that the gate waits for: whether each has passed, has failed, or needs more time.
 
-use std::collections::{HashMap, HashSet};
+use foldhash::{HashMap, HashSet};
 
 use super::preparation::Preparation;
 use super::{Policy, Progress, by_node};
