@@ -1,4 +1,4 @@
-# Prometheus alert rules for csikeeper. See docs/metrics.md.
+# Prometheus alert rules for csikeeper. See docs/operate/metrics.md.
 groups:
   - name: csikeeper
     rules:

@@ -1,4 +1,4 @@
-# The kustomize base: what `csikeeper install` applies, but for the Namespace. See docs/install.md.
+# The kustomize base: what `csikeeper install` applies, but for the Namespace. See docs/start/install.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

@@ -31,7 +31,7 @@ jobs:
         run: sudo env "PATH=$PATH" "HOME=$HOME" .ci/run --without-corpus
       - name: Say what was left out
         if: always()
-        run: echo "The tests on vendors' manifests did not run. See docs/testing.md." >>"$GITHUB_STEP_SUMMARY"
+        run: echo "The tests on vendors' manifests did not run. See docs/internals/testing.md." >>"$GITHUB_STEP_SUMMARY"
 
   package:
     name: Install from the packages and from Git

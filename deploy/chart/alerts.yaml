@@ -1,5 +1,5 @@
 # Written by `cargo xtask generate`. Do not edit.
-# Prometheus alert rules for csikeeper. See docs/metrics.md.
+# Prometheus alert rules for csikeeper. See docs/operate/metrics.md.
 groups:
   - name: csikeeper
     rules:

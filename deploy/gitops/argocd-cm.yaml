@@ -1,4 +1,4 @@
-# A patch for Argo CD's ConfigMap, which teaches it the health of csikeeper's resources. See docs/gitops.md.
+# A patch for Argo CD's ConfigMap, which teaches it the health of csikeeper's resources. See docs/guides/gitops.md.
 apiVersion: v1
 kind: ConfigMap
 metadata:

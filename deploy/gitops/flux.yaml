@@ -1,4 +1,4 @@
-# A patch for the Flux Kustomization that applies csikeeper's resources. See docs/gitops.md.
+# A patch for the Flux Kustomization that applies csikeeper's resources. See docs/guides/gitops.md.
 # Flux compares observedGeneration by itself, tries `failed` before `current`, and otherwise waits.
 apiVersion: kustomize.toolkit.fluxcd.io/v1
 kind: Kustomization

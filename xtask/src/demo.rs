@@ -13,12 +13,12 @@ use serde_json::json;
 use crate::{OPERATOR, image};
 
 const OPERATOR_IMAGE: &str = "csikeeper:demo";
-const MESSAGE: &str = "Hello from a volume of the sample driver";
 const TIMEOUT: &str = "--timeout=3m";
 const RELEASE: &str = "sample";
 const FILE: &str = "driver.yaml";
 
-pub(crate) fn run(keep: bool) -> Result<()> {
+/// With `is_empty`, it only starts the cluster that the tutorial uses.
+pub(crate) fn run(keep: bool, is_empty: bool) -> Result<()> {
     let progress = Progress { start: Instant::now(), step: Cell::new(0) };
     progress.step("Finding the Kubernetes binaries");
     if let Err(error) = tools::system::install_packages() {
@@ -28,11 +28,19 @@ pub(crate) fn run(keep: bool) -> Result<()> {
         bail!("cannot run a cluster: {reason}");
     }
     let without_nodes = Tier::Nodes.obstacle();
+    if let Some(reason) = without_nodes.filter(|_| is_empty) {
+        bail!("the tutorial needs nodes, which cannot run here: {reason}");
+    }
     let demo = match without_nodes {
         None => Demo::with_nodes(progress),
         Some(reason) => Demo::without_nodes(progress, reason),
     }?;
 
+    if is_empty {
+        let folder = demo.cluster.dir().join("tutorial");
+        sample::tutorial_files(&folder)?;
+        return demo.keep(&format!("cd \"{}\"", folder.display()));
+    }
     let outcome = if without_nodes.is_none() { demo.play_on_nodes() } else { demo.play_on_control_plane() };
     match (&outcome, without_nodes) {
         (Err(_), _) => demo.show_state(),
@@ -46,7 +54,7 @@ pub(crate) fn run(keep: bool) -> Result<()> {
         }
     }
     if keep {
-        demo.keep()?;
+        demo.keep("csikeeper status")?;
     } else {
         eprintln!("Removing the cluster. To explore it instead, run `cargo xtask demo --keep`.");
     }
@@ -99,14 +107,14 @@ impl Demo {
         show(self.cluster.helm().args(["install", RELEASE, &chart, "-n", namespace]).current_dir(self.cluster.dir()))?;
 
         self.progress.step("Writing to one of its volumes from a pod");
-        let pod = sample::writer_pod(&self.driver, "writer", MESSAGE);
+        let pod = sample::writer_pod(&self.driver, "writer", sample::GREETING);
         eprintln!("$ kubectl apply -f writer.yaml");
         print!("{}", command::pipe(self.cluster.kubectl().args(["apply", "-f", "-"]), &pod)?);
         self.kubectl(&format!("wait --for=condition=Ready pod/writer {TIMEOUT}"))?;
         eprintln!("$ kubectl logs writer");
         let log = self.query("logs writer")?;
         print!("{log}");
-        ensure!(log.trim() == MESSAGE, "the pod did not read back what it wrote");
+        ensure!(log.trim() == sample::GREETING, "the pod did not read back what it wrote");
 
         self.progress.step("Installing the operator");
         show(self.csikeeper().args(["install", "--image", OPERATOR_IMAGE]))?;
@@ -177,7 +185,7 @@ impl Demo {
             },
         }});
         eprintln!("$ kubectl apply -f reader.yaml");
-        for objects in [volume.to_string(), sample::writer_pod(&self.driver, "reader", MESSAGE)] {
+        for objects in [volume.to_string(), sample::writer_pod(&self.driver, "reader", sample::GREETING)] {
             print!("{}", command::pipe(self.cluster.kubectl().args(["apply", "-f", "-"]), &objects)?);
         }
         wait::until("the kubelet to fail the mount", Duration::from_mins(2), || {
@@ -246,14 +254,14 @@ impl Demo {
         }
     }
 
-    fn keep(&self) -> Result<()> {
+    fn keep(&self, first_command: &str) -> Result<()> {
         self.cluster.keep()?;
-        let kubectl = self.cluster.kubectl();
-        let folder = |program: &Path| program.parent().unwrap_or(program).display().to_string();
-        eprintln!("\nThe cluster is still running, with its logs in {}. To use it:\n", self.cluster.dir().display());
+        let programs = [self.cluster.kubectl(), self.cluster.helm(), self.csikeeper()];
+        let folders = std::env::join_paths(programs.iter().filter_map(|it| Path::new(it.get_program()).parent()))?;
+        eprintln!("\nThe cluster is running, with its logs in {}. To use it:\n", self.cluster.dir().display());
         println!("    export KUBECONFIG=\"{}\"", self.cluster.kubeconfig().display());
-        println!("    export PATH=\"{}:{}:$PATH\"", folder(kubectl.get_program().as_ref()), folder(&self.operator));
-        println!("    csikeeper status");
+        println!("    export PATH=\"{}:$PATH\"", folders.display());
+        println!("    {first_command}");
         eprintln!("\nTo stop it: cargo xtask down");
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! The committed files that are made from what the operator's binary prints.
 
 mod chart;
+mod commands;
 mod document;
 mod reference;
 mod values;
@@ -38,8 +39,9 @@ pub(crate) fn run(check: bool) -> Result<()> {
         ("deploy/crds.yaml", definitions),
         ("deploy/pmem-crd.yaml", pmem),
         ("deploy/operator.yaml", format!("# {NOTICE}\n{}", Document::join(&own))),
-        ("docs/reference.md", reference::page(objects, &values::schema())?),
-        ("docs/causes.md", format!("<!-- {NOTICE} -->\n\n{}", print("why --causes")?)),
+        ("docs/reference/resources.md", reference::page(objects, &values::schema())?),
+        ("docs/reference/commands.md", commands::page(&print)?),
+        ("docs/reference/causes.md", format!("<!-- {NOTICE} -->\n\n{}", print("why --causes")?)),
     ]);
     files.iter().try_for_each(|(file, content)| update(&cargo::workspace().join(file), content, check))
 }

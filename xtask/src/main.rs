@@ -6,6 +6,7 @@ mod faults;
 mod generate;
 mod image;
 mod package;
+mod release;
 mod test;
 
 use std::ffi::OsString;
@@ -14,6 +15,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+use csikeeper_testkit::{cargo, command, tools};
 
 /// The operator's package, and its binary.
 const OPERATOR: &str = "csikeeper";
@@ -39,8 +41,9 @@ fn command_line() -> Command {
     Command::new("xtask").bin_name("cargo xtask").subcommand_required(true).arg_required_else_help(true).subcommands([
         Command::new("demo")
             .about("Show the operator at work on a throwaway cluster")
-            .arg(switch("keep", "Leave the cluster running")),
-        Command::new("down").about("Stop the clusters that `demo --keep` left running"),
+            .arg(switch("keep", "Leave the cluster running"))
+.arg(switch("empty", "Only start a cluster for the tutorial, and leave it running")),
+        Command::new("down").about("Stop the clusters that `demo` has left running"),
         Command::new("test").about("Run every test, and name any tier that had to be skipped").arg(cargo_arguments),
         faults::command(),
         Command::new("bench")
@@ -62,15 +65,20 @@ fn command_line() -> Command {
         Command::new("package")
             .about("Package the crates, install the binary from them and from Git, and try both on a control plane")
             .arg(switch("quick", "Only make and inspect the packages; compile nothing")),
+        Command::new("release")
+            .about("Write all the files of a release to target/dist, and try them on a cluster")
+            .arg(option("url", "Where the files will be downloaded from, for the krew manifest").value_name("URL").required(true))
+            .arg(switch("no-trial", "Do not try the files, which needs root")),
+        Command::new("deny").about("Check the dependencies' licences, and look for duplicate versions"),
         Command::new("generate")
-            .about("Write the CRDs, the Helm chart, the kustomize base and the field reference")
+            .about("Write the CRDs, the Helm chart, the kustomize base and the reference pages")
             .arg(switch("check", "Write nothing, and fail if a file is out of date")),
     ])
 }
 
 fn run(matches: &ArgMatches) -> Result<()> {
     match matches.subcommand() {
-        Some(("demo", options)) => demo::run(options.get_flag("keep")),
+        Some(("demo", options)) => demo::run(options.get_flag("keep"), options.get_flag("empty")),
         Some(("down", _)) => down(),
         // As typed, because clap drops a leading `--`, which means something to Cargo.
         Some(("test", _)) => test::run(std::env::args_os().skip(2)),
@@ -85,9 +93,18 @@ fn run(matches: &ArgMatches) -> Result<()> {
             Ok(())
         }
         Some(("package", options)) => package::run(options.get_flag("quick")),
+        Some(("release", options)) => {
+            release::run(options.get_one::<String>("url").map_or("", String::as_str), !options.get_flag("no-trial"))
+        }
+        Some(("deny", _)) => deny(),
         Some(("generate", options)) => generate::run(options.get_flag("check")),
         _ => bail!("no such task"),
     }
+}
+
+fn deny() -> Result<()> {
+    let mut deny = std::process::Command::new(tools::program("cargo-deny", "cargo-deny")?);
+    command::show(deny.args(["--locked", "check", "licenses", "bans", "sources"]).current_dir(cargo::workspace()))
 }
 
 fn down() -> Result<()> {

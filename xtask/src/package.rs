@@ -23,9 +23,8 @@ struct Unpacked {
 
 /// With `quick`, the packages are made and inspected, and nothing is compiled.
 pub(crate) fn run(quick: bool) -> Result<()> {
-    let metadata = command::output(cargo::command("metadata").args(["--no-deps", "--format-version=1"]))?;
-    let metadata: Value = serde_json::from_str(&metadata)?;
-    let target = Path::new(metadata["target_directory"].as_str().context("Cargo names no target folder")?);
+    let metadata = metadata()?;
+    let target = target(&metadata)?;
     let outside = tempfile::tempdir()?;
 
     let crates = package(&metadata, target, outside.path(), quick)?;
@@ -47,13 +46,23 @@ pub(crate) fn run(quick: bool) -> Result<()> {
     Ok(())
 }
 
+/// What Cargo says of the workspace's own packages.
+pub(crate) fn metadata() -> Result<Value> {
+    Ok(command::output(cargo::command("metadata").args(["--no-deps", "--format-version=1"]))?.parse()?)
+}
+
+pub(crate) fn target(metadata: &Value) -> Result<&Path> {
+    metadata["target_directory"].as_str().map(Path::new).context("Cargo names no target folder")
+}
+
+/// The name and the version of each crate that is published.
+pub(crate) fn published(metadata: &Value) -> Vec<(&str, &str)> {
+    let all = metadata["packages"].as_array().into_iter().flatten();
+    all.filter(|it| it["publish"].is_null()).filter_map(|it| it["name"].as_str().zip(it["version"].as_str())).collect()
+}
+
 fn package(metadata: &Value, target: &Path, outside: &Path, quick: bool) -> Result<Vec<Unpacked>> {
-    let all = metadata["packages"].as_array().context("Cargo lists no packages")?;
-    let published: Vec<(&str, &str)> = all
-        .iter()
-        .filter(|package| package["publish"].is_null())
-        .filter_map(|package| package["name"].as_str().zip(package["version"].as_str()))
-        .collect();
+    let published = published(metadata);
 
     if !quick {
         forget_earlier_packages(&published)?;

@@ -19,10 +19,10 @@ pub(crate) struct Target {
     /// Render a chart without asking the cluster for its version, its APIs and its objects
     #[arg(long)]
     pub(crate) offline: bool,
-    /// The Kubernetes version that a chart is told of [default: the cluster's]
+    /// The Kubernetes version to render a chart for [default: the cluster's]
     #[arg(long, value_name = "VERSION")]
     pub(crate) kube_version: Option<String>,
-    /// An API that a chart is told of beside the cluster's, as GROUP/VERSION or GROUP/VERSION/KIND; can be repeated
+    /// An API to add to the cluster's when rendering a chart, as GROUP/VERSION or GROUP/VERSION/KIND; can be repeated
     #[arg(long, value_name = "API", value_delimiter = ',')]
     pub(crate) api_versions: Vec<String>,
 }

@@ -7,12 +7,13 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use csikeeper_core::inspect::doctor::Driver;
+use csikeeper_core::inspect::doctor::text as findings;
 use csikeeper_runtime::inspect::doctor::{self, Check, Finding, Report, Severity};
 
 use self::archive::Archive;
 use crate::input::shown;
 use crate::output::{self, Format, Text, Tone, note};
-use crate::{cluster, findings};
+use crate::cluster;
 
 const FOUND: u8 = 1;
 const COULD_NOT_TELL: u8 = 2;
@@ -20,14 +21,14 @@ const COULD_NOT_TELL: u8 = 2;
 /// Find what is wrong with the cluster's CSI drivers, whoever installed them
 ///
 /// It only reads, and needs nothing installed. It exits with 0 if it finds no error and no warning, with 1 if it does,
-/// and with 2 if it could not look, or found nothing in the part that it may read.
+/// and with 2 if it could not read the cluster, or found nothing but was not allowed to read everything.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  csikeeper doctor\n  csikeeper doctor --bundle support.tar.gz")]
 pub(crate) struct Args {
     /// Also write a .tar.gz of the drivers' objects, events and logs, with no Secret data
     #[arg(long, value_name = "FILE")]
     bundle: Option<PathBuf>,
-    /// How long attaching or detaching a volume may take
+    /// How long attaching or detaching a volume may take before it is reported as stuck
     #[arg(long, value_name = "SECONDS", default_value_t = 120)]
     stuck_after: u32,
     /// Print the report in this format instead of text

@@ -11,7 +11,7 @@ use crate::render::{self, Source};
 
 /// List the images that a StorageDriver pulls, by their full names; needs no cluster
 ///
-/// If the input also holds a StorageConfig with mirrors, each image is followed by the name that it must have there.
+/// If the input also holds a StorageConfig with mirrors, each image is followed by its name in the mirror.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  csikeeper images driver.yaml")]
 pub(crate) struct Args {

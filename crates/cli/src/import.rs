@@ -42,7 +42,7 @@ pub(crate) struct Args {
     /// Take over existing objects of the same names
     #[arg(long)]
     adopt: bool,
-    /// Upgrade this file, and keep the rest of it; with no PATH, from the chart that it records
+    /// Upgrade the driver in this file, and keep your settings; with no PATH, use the chart that the file records
     #[arg(long, value_name = "FILE", conflicts_with_all = ["adopt", "output"])]
     into: Option<PathBuf>,
     /// Keep an object that would be left out; can be repeated

@@ -33,7 +33,7 @@ pub(crate) struct Args {
     /// The key of a startup taint for the operator to tolerate, besides those of well-known and of installed drivers
     #[arg(long, value_name = "KEY", requires = "image", value_parser = taint_key)]
     tolerate: Vec<String>,
-    /// Also install the CRD of PmemCSIDeployment, or upgrade that of the PMEM-CSI operator
+    /// Also install the CRD of PmemCSIDeployment, or upgrade the one that the PMEM-CSI operator installed
     #[arg(long)]
     pmem: bool,
     #[command(flatten)]

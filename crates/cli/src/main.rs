@@ -3,12 +3,12 @@
 mod chart;
 mod cluster;
 mod doctor;
-mod findings;
 mod images;
 mod import;
 mod input;
 mod install;
 mod installed;
+mod kinds;
 mod logging;
 #[cfg(test)]
 mod manual;
@@ -82,6 +82,8 @@ enum Command {
         output: output::Format,
     },
     Completions(shell::Args),
+    #[command(hide = true)]
+    CompleteNames(shell::NamesArgs),
 }
 
 /// Objects are trees of small JSON values, on which the C library's allocator spends a quarter of all CPU time.
@@ -90,7 +92,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     let result = if shell::is_completer() {
-        shell::complete(Cli::command()).map(|()| ExitCode::SUCCESS)
+        block_on(shell::complete(Cli::command())).map(|()| ExitCode::SUCCESS)
     } else {
         let parsed = Cli::from_arg_matches(&shell::as_called(Cli::command()).get_matches());
         dispatch(parsed.unwrap_or_else(|error| error.exit()))
@@ -122,6 +124,7 @@ fn dispatch(Cli { command, cluster }: Cli) -> Result<ExitCode> {
 
         Command::Crds { pmem: false, output } => install::print_definitions(output),
         Command::Crds { pmem: true, output } => pmem::print_definition(output),
+        Command::CompleteNames(args) => block_on(shell::print_names(&args, Cli::command())),
         Command::Completions(args) => shell::print_completions(&args, Cli::command()),
     };
     done.map(|()| ExitCode::SUCCESS)

@@ -9,6 +9,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result};
 use clap::builder::styling::{AnsiColor, Style};
+use csikeeper_core::inspect::text;
+pub(crate) use csikeeper_core::inspect::text::{Tone, sanitised};
 use csikeeper_core::manifest::{self, printable};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -20,22 +22,6 @@ static CLOSED: AtomicBool = AtomicBool::new(false);
 pub(crate) enum Format {
     Yaml,
     Json,
-}
-
-/// What a piece of text means, and so its colour.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Tone {
-    Plain,
-    /// Bold: a heading.
-    Strong,
-    /// Dim: a detail.
-    Faint,
-    /// Green: healthy, or added.
-    Good,
-    /// Yellow: under way, or worth a look.
-    Warning,
-    /// Red: failed, or removed.
-    Bad,
 }
 
 /// Text for a person, on its way to standard output.
@@ -76,12 +62,6 @@ pub(crate) fn is_closed() -> bool {
     CLOSED.load(Ordering::Relaxed)
 }
 
-/// `text` with every control code but the line feed and the tab written as an escape.
-pub(crate) fn sanitised(text: &str) -> String {
-    let line = |line: &str| line.split('\t').map(printable).collect::<Vec<_>>().join("\t");
-    text.split('\n').map(line).collect::<Vec<_>>().join("\n")
-}
-
 impl Text {
     /// It is coloured if standard output is a terminal and `NO_COLOR` is unset or empty.
     pub(crate) fn new() -> Self {
@@ -91,7 +71,7 @@ impl Text {
     }
 
     pub(crate) fn push(&mut self, tone: Tone, text: &str) -> &mut Self {
-        let style = if self.colour && !text.is_empty() { tone.style() } else { Style::new() };
+        let style = if self.colour && !text.is_empty() { style(tone) } else { Style::new() };
         self.text.extend([style.render().to_string(), sanitised(text), style.render_reset().to_string()]);
         self
     }
@@ -132,18 +112,22 @@ impl Text {
     }
 }
 
-impl Tone {
-    fn style(self) -> Style {
-        match self {
-            Self::Plain => Style::new(),
-            Self::Strong => Style::new().bold(),
-            Self::Faint => Style::new().dimmed(),
-            Self::Good => AnsiColor::Green.on_default(),
-            Self::Warning => AnsiColor::Yellow.on_default(),
-            Self::Bad => AnsiColor::Red.on_default(),
-        }
+impl text::Text for Text {
+    fn push(&mut self, tone: Tone, text: &str) -> &mut Self {
+        self.push(tone, text)
     }
 }
+
+    fn style(tone: Tone) -> Style {
+        match tone {
+            Tone::Plain => Style::new(),
+            Tone::Strong => Style::new().bold(),
+            Tone::Faint => Style::new().dimmed(),
+            Tone::Good => AnsiColor::Green.on_default(),
+            Tone::Warning => AnsiColor::Yellow.on_default(),
+            Tone::Bad => AnsiColor::Red.on_default(),
+        }
+    }
 
 fn send(text: &str) -> Result<()> {
     let mut stdout = io::stdout().lock();

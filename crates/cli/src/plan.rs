@@ -1,29 +1,26 @@
 //! `csikeeper plan`: what applying a file would do on this cluster.
 
 mod proposal;
-mod text;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use csikeeper_core::inspect::doctor::{Finding, Severity};
-use csikeeper_core::inspect::plan::ResourcePlan;
-use csikeeper_core::{Object, ObjectId};
+use csikeeper_core::Object;
+use csikeeper_core::inspect::plan::report::{Report, Verdict};
+use csikeeper_core::inspect::plan::text;
 use csikeeper_runtime::Options;
 use csikeeper_runtime::client::Api;
-use csikeeper_runtime::inspect::doctor::{self, ProposedChange};
 use csikeeper_runtime::inspect::plan::{self, Proposal};
-use serde::Serialize;
 
 use crate::installed::Installed;
-use crate::output::{self, Format, note};
-use crate::{NAME, cluster, input, pmem, progress, run};
+use crate::output::{self, Format, Text, note};
+use crate::{NAME, cluster, input, kinds, pmem, progress, run};
 
 /// Show what applying a file would do on this cluster; writes nothing, and works before the operator is installed
 ///
-/// It runs the operator's own pipeline as dry runs. Other objects in the file, such as a StorageConfig or Secrets, count
-/// as applied, and other drivers that they would change are shown too.
+/// It makes the operator's own writes as dry runs. Other objects in the file, such as a StorageConfig or Secrets, are
+/// treated as already applied, and any other driver that they would change is shown too.
 ///
 /// The exit code is 0 for no change, 1 for changes, and 2 if the change would fail or no plan could be made.
 #[derive(clap::Args)]
@@ -39,30 +36,9 @@ pub(crate) struct Args {
     image: Option<String>,
     #[command(flatten)]
     pmem: pmem::Defaults,
-    /// Print the plan as data
+    /// Print the plan in this format instead of text
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
-}
-
-#[derive(Serialize)]
-pub(crate) struct Report {
-    result: Verdict,
-    resources: Vec<Planned>,
-}
-
-#[derive(Serialize)]
-struct Planned {
-    #[serde(flatten)]
-    planned: ResourcePlan,
-    findings: Vec<Finding>,
-}
-
-/// The result of a plan. Each variant's value is the exit code, as for `kubectl diff`.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-enum Verdict {
-    NoChanges = 0,
-    Changes = 1,
-    WouldFail = 2,
 }
 
 /// An error must not look like a change to a script, so it has an exit code of its own.
@@ -78,11 +54,14 @@ async fn plan(args: Args, cluster: &cluster::Args) -> Result<Verdict> {
     let documents = input::read_paths(std::slice::from_ref(&args.file))?;
     let proposal = proposal::read(&args.file, documents)?;
     let api = cluster.connect()?;
+    if !proposal.companions.is_empty() {
+        proposal::refuse_vendors_resources(&proposal, &kinds::of_vendors(&api).await?)?;
+    }
     let installed = Installed::find(&api, args.namespace).await?;
     let report = report(&api, proposal, installed, args.image, args.pmem).await?;
     match args.output {
         Some(format) => output::report(&report, format)?,
-        None => report.print()?,
+        None => print(&report)?,
     }
     Ok(report.result)
 }
@@ -109,55 +88,11 @@ async fn report(
     for text in &plan.notes {
         note(text);
     }
-
-    let written = plan.resources.iter().flat_map(|planned| &planned.writes).filter_map(|write| write.after.clone());
-    let provided: Vec<Object> = plan.companions.into_iter().chain(written).collect();
-    let changes: Vec<ProposedChange> = plan.resources.iter().map(|planned| change(planned, &provided)).collect();
-    let findings = progress::shown(doctor::check_changes(api.clone(), &changes)).await?;
-    let resources: Vec<Planned> =
-        plan.resources.into_iter().zip(findings).map(|(planned, findings)| Planned { planned, findings }).collect();
-    Ok(Report { result: resources.iter().map(Planned::verdict).max().unwrap_or(Verdict::NoChanges), resources })
+    Ok(plan.report)
 }
 
-impl Report {
-    pub(crate) fn print(&self) -> Result<()> {
-        text::of(self).print()
-    }
-
-    /// Whether the operator would refuse the change, whatever the checks have found.
-    pub(crate) fn is_refused(&self) -> bool {
-        self.resources.iter().any(|resource| !resource.planned.problems.is_empty())
-    }
-
-    /// The workloads that would lose pods.
-    pub(crate) fn restarted(&self) -> Vec<&ObjectId> {
-        let restarts = self.resources.iter().flat_map(|resource| &resource.planned.restarts);
-        restarts.filter(|restart| !restart.pods.is_empty()).map(|restart| &restart.workload).collect()
-    }
-}
-
-fn change(planned: &ResourcePlan, provided: &[Object]) -> ProposedChange {
-    let before = |is_pruned: bool| -> Vec<Object> {
-        let writes = planned.writes.iter().filter(|write| write.after.is_none() == is_pruned);
-        writes.filter_map(|write| write.before.clone()).collect()
-    };
-    ProposedChange {
-        wanted: planned.wanted.clone(),
-        live: before(false),
-        pruned: before(true),
-        provided: provided.to_vec(),
-        has_strategy: planned.has_strategy,
-    }
-}
-
-impl Planned {
-    fn verdict(&self) -> Verdict {
-        if !self.planned.problems.is_empty() || self.findings.iter().any(|found| found.severity == Severity::Error) {
-            Verdict::WouldFail
-        } else if self.planned.changes_anything() {
-            Verdict::Changes
-        } else {
-            Verdict::NoChanges
-        }
-    }
+pub(crate) fn print(report: &Report) -> Result<()> {
+    let mut shown = Text::new();
+    text::write(&mut shown, report);
+    shown.print()
 }

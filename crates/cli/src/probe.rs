@@ -24,7 +24,7 @@ use crate::output::{self, Format, note};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  csikeeper probe nfs.csi.k8s.io --storage-class nfs")]
 pub(crate) struct Args {
-    /// The StorageDriver
+    /// The driver's name
     name: String,
     /// The class to try [default: that of spec.probe, else the driver's default class, else its first]
     #[arg(long, visible_alias = "class", value_name = "NAME")]
@@ -35,7 +35,7 @@ pub(crate) struct Args {
     /// Where the claim and the pod are made [default: the operator's namespace]
     #[arg(short, long, value_parser = cluster::namespace)]
     namespace: Option<String>,
-    /// How long it may take up to reading back, and then to delete [default: that of spec.probe, else 180]
+    /// The time allowed for the test, and again for deleting the volume [default: that of spec.probe, else 180]
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..))]
     timeout: Option<u32>,
     /// Print the report in this format instead of a table

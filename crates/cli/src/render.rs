@@ -17,7 +17,7 @@ use crate::{NAME, chart, cluster, input, pmem};
 use csikeeper_core::object::redact::{self, Known};
 use csikeeper_core::state::Revision;
 
-/// Print the objects that a StorageDriver, SnapshotStack or PmemCSIDeployment gives, in order; needs no cluster
+/// Print the objects that a StorageDriver, SnapshotStack or PmemCSIDeployment renders, in order; needs no cluster
 ///
 /// A StorageConfig in the input is applied, with the ConfigMaps and OpenShift objects that are given beside it. A chart is
 /// fetched, and rendered for the cluster if there is one. Values from Secrets are masked.

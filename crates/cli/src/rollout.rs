@@ -8,15 +8,15 @@ use csikeeper_core::Object;
 use csikeeper_core::api::annotations::{PAUSED, PIN_REVISION, PROMOTE, RETRY};
 use csikeeper_core::api::{Rollout, RolloutState};
 use csikeeper_core::manifest::printable;
-use csikeeper_core::model::kind::{Kind, STORAGE_CONFIG};
+use csikeeper_core::model::kind::Kind;
 use csikeeper_runtime::client::Api;
 use serde_json::{Value, json};
 
 use crate::cluster::{self, explain};
-use crate::install;
+use crate::kinds;
 use crate::output::{self, Format};
 
-/// Steer the rollout of a driver's node plugin
+/// Pause, resume, retry or undo the rollout of a driver's node plugin
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  csikeeper rollout undo nfs.csi.k8s.io")]
 pub(crate) struct Args {
@@ -38,7 +38,7 @@ enum Action {
     /// Try the spec again after a failure or an `undo`
     #[command(after_help = "Example:\n  csikeeper rollout retry nfs.csi.k8s.io")]
     Retry(Target),
-    /// Run an earlier revision until the spec changes an object
+    /// Go back to an earlier revision, until the spec renders different objects
     #[command(after_help = "Example:\n  csikeeper rollout undo nfs.csi.k8s.io --to-revision 3f9c2a7d41be")]
     Undo {
         #[command(flatten)]
@@ -76,7 +76,7 @@ pub(crate) async fn run(args: Args, cluster: &cluster::Args) -> Result<()> {
     let api = cluster.connect()?;
     let (kind, driver) = find(&api, &target.name)
         .await?
-        .with_context(|| format!("there is no driver {name}; `kubectl get sd` lists them"))?;
+        .with_context(|| format!("there is no driver {name}; `csikeeper status` lists them"))?;
     let rollout: Option<Rollout> = serde_json::from_value(driver.json()["status"]["rollout"].clone()).ok();
     let reported = || {
         rollout.as_ref().with_context(|| {
@@ -112,14 +112,19 @@ pub(crate) async fn run(args: Args, cluster: &cluster::Args) -> Result<()> {
     output::write(&format!("{name} {done}\n"))
 }
 
-/// The resource of this name, of any kind that the operator manages.
+/// The resource of this name, of any kind that an operator manages.
 async fn find(api: &Api, name: &str) -> Result<Option<(Kind, Object)>> {
-    for kind in install::served()?.iter().map(install::kind_of).filter(|kind| kind.name != STORAGE_CONFIG.name) {
-        if let Some(found) = api.get(&kind, &kind.id(None, name)).await.map_err(explain)? {
-            return Ok(Some((kind, found)));
+    let mut refusal = None;
+    for kind in kinds::rolled_out(api).await? {
+        match api.get(&kind, &kind.id(None, name)).await {
+            Ok(Some(found)) => return Ok(Some((kind, found))),
+            Ok(None) => {}
+            // The user of a vendor's operator may have rights for that kind alone.
+            Err(error) if error.code() == Some(403) => refusal = refusal.or(Some(error)),
+            Err(error) => return Err(explain(error)),
         }
     }
-    Ok(None)
+    refusal.map_or(Ok(None), |error| Err(explain(error)))
 }
 
 fn earlier<'a>(rollout: &'a Rollout, asked: Option<&str>) -> Result<&'a str> {

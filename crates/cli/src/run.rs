@@ -22,7 +22,7 @@ pub(crate) struct Args {
     /// The operator's own image [default: that of its container, in a pod]
     #[arg(long, value_parser = cluster::image)]
     image: Option<String>,
-    /// Act without holding the Lease; only for a single operator
+    /// Act without holding the Lease; safe only if no other operator runs
     #[arg(long)]
     no_leader_election: bool,
     /// Serve /healthz, /readyz and /metrics on IP:PORT, or :PORT for every address

@@ -1,5 +1,7 @@
 //! How a shell and kubectl call this program: its name as a plugin, and completions.
 
+mod names;
+
 use std::env;
 use std::path::Path;
 
@@ -26,10 +28,32 @@ pub(crate) struct Args {
     shell: Shell,
 }
 
+#[derive(clap::Args)]
+pub(crate) struct NamesArgs {
+    /// The words after the program's name, up to the one that is being completed
+    #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
+    words: Vec<String>,
+}
+
 pub(crate) fn print_completions(args: &Args, mut command: Command) -> Result<()> {
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut command, NAME, &mut script);
-    output::write(&String::from_utf8_lossy(&script))
+    let names = match args.shell {
+        Shell::Bash => include_str!("shell/names.bash"),
+        Shell::Zsh => include_str!("shell/names.zsh"),
+        Shell::Fish => include_str!("shell/names.fish"),
+        _ => "",
+    };
+    let script = String::from_utf8_lossy(&script);
+    // The end of zsh's script runs the completion, so ours must be in place before that.
+    let (body, end) = script.split_at(script.rfind("if [ \"$funcstack[1]\"").unwrap_or(script.len()));
+    output::write(&[body, names, end].concat())
+}
+
+/// Prints the drivers' names, if one can come after the words. The completion scripts call it.
+pub(crate) async fn print_names(args: &NamesArgs, mut root: Command) -> Result<()> {
+    root.build();
+    output::write(&names::after(&root, &args.words).await.iter().flat_map(|name| [name, "\n"]).collect::<String>())
 }
 
 /// The command line, with help in the words that the user has typed.
@@ -43,7 +67,7 @@ pub(crate) fn is_completer() -> bool {
 }
 
 /// Prints what could replace the last argument, and then Cobra's directive: 4 forbids file names, and 0 allows them.
-pub(crate) fn complete(mut root: Command) -> Result<()> {
+pub(crate) async fn complete(mut root: Command) -> Result<()> {
     root.build();
     let mut words: Vec<String> = env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
     let begun = words.pop().unwrap_or_default();
@@ -62,7 +86,7 @@ pub(crate) fn complete(mut root: Command) -> Result<()> {
         None if command.has_subcommands() => {
             command.get_subcommands().filter(|it| !it.is_hide_set()).map(|it| it.get_name().to_owned()).collect()
         }
-        None => command.get_positionals().flat_map(values).collect(),
+        None => command.get_positionals().flat_map(values).chain(names::after(&root, &words).await).collect(),
     };
     let directive = if candidates.is_empty() { ":0" } else { ":4" };
     let lines = candidates.iter().map(String::as_str).filter(|candidate| candidate.starts_with(&begun));

@@ -35,10 +35,10 @@ pub(crate) struct Args {
     /// A driver's name, or KIND/NAME such as snapshotstack/cluster [default: all]
     #[arg(value_name = "NAME", value_parser = Target::parse)]
     target: Option<Target>,
-    /// Go on to print each change, until Ctrl-C
+    /// Keep running and print each change, until Ctrl-C
     #[arg(short, long, conflicts_with = "wait")]
     watch: bool,
-    /// Wait until the present spec is Ready; fail if it needs a person, or at the timeout
+    /// Wait until the present spec is Ready; fail at the timeout, or earlier if a person must act
     #[arg(long)]
     wait: bool,
     /// How long --wait may take, such as 90s or 1h30m
@@ -56,7 +56,7 @@ struct Progress {
 }
 
 pub(crate) async fn run(args: Args, cluster: &cluster::Args) -> Result<()> {
-    let mut reader = Reader::new(cluster.connect()?, args.target.clone())?;
+    let mut reader = Reader::new(cluster.connect()?, args.target.clone()).await?;
     if args.wait {
         return wait(&args, &mut reader).await;
     }
@@ -75,7 +75,7 @@ pub(crate) async fn run(args: Args, cluster: &cluster::Args) -> Result<()> {
 /// As `status storagedriver/NAME --wait`.
 pub(crate) async fn wait_for(api: Api, name: &str, timeout: Duration) -> Result<()> {
     let target = Target::parse(&format!("storagedriver/{name}")).ok();
-    let mut reader = Reader::new(api, target.clone())?;
+    let mut reader = Reader::new(api, target.clone()).await?;
     wait(&Args { target, watch: false, wait: true, timeout, output: None }, &mut reader).await
 }
 

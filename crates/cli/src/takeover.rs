@@ -50,13 +50,13 @@ pub(crate) struct Args {
     /// Show the plan, and change nothing in the cluster
     #[arg(long)]
     dry_run: bool,
-    /// Do not ask
+    /// Do not ask for confirmation
     #[arg(short, long)]
     yes: bool,
     /// Record this chart for `import --into`: a name in --repo, an oci:// address, a folder or an archive
     #[arg(long, value_name = "REF")]
     chart: Option<String>,
-    /// The chart's repository; by itself, it records the release's own chart there
+    /// The chart's repository; without --chart, the chart's name is taken from the release
     #[arg(long, value_name = "URL")]
     repo: Option<String>,
     /// The CSI driver's name [default: that of the only CSIDriver]
@@ -71,7 +71,7 @@ pub(crate) struct Args {
     /// Go on although pods would restart
     #[arg(long)]
     allow_restarts: bool,
-    /// Go on although the objects have the marks of Flux or Argo CD, because that no longer manages them
+    /// Go on although the objects have the marks of Flux or Argo CD; use it once that tool no longer manages them
     #[arg(long)]
     ignore_gitops: bool,
     /// How long to wait for Ready, such as 90s or 1h30m
@@ -159,7 +159,7 @@ async fn review(api: &Api, draft: &mut Draft, args: &Args) -> Result<()> {
             (draft.resource, report) = (as_live, second);
         }
     }
-    report.print()?;
+    plan::print(&report)?;
     ensure!(!report.is_refused(), "the operator would refuse it, as the plan says; nothing was changed");
     ensure!(
         report.restarted().is_empty() || args.allow_restarts || args.dry_run,

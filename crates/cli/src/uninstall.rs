@@ -59,7 +59,7 @@ pub(crate) async fn run(args: Args, cluster: &cluster::Args) -> Result<()> {
 async fn clear_nodes(api: &Api, namespace: &str) -> Result<()> {
     let served = install::served()?;
     let is_ours = |mark: &str| {
-        served.iter().filter_map(|crd| crd.text("/spec/names/kind")).any(|kind| closure::is_of_kind(mark, kind))
+        served.iter().map(crate::install::kind_of).any(|kind| closure::is_of_kind(mark, &kind))
     };
     let opened = match open_nodes(api, is_ours).await {
         // The node has changed since it was listed.

@@ -22,7 +22,7 @@ const KINDS: &str = "pod, pvc, pv, volumesnapshot, volumesnapshotcontent, volume
 /// Explain why a pod, claim, volume, snapshot, node or workload is stuck on storage
 ///
 /// It only reads, works for any CSI driver, and needs nothing installed. With no object, it reports all that is stuck, by
-/// root cause. It exits with 0 if nothing is stuck on storage, with 1 if something is, and with 2 if it could not look.
+/// root cause. It exits with 0 if nothing is stuck on storage, with 1 if something is, and with 2 if it cannot tell.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  csikeeper why pod/db-0 -n shop\n  csikeeper why sts db\n  csikeeper why\n  \
                         csikeeper why pvc/data -n shop --from support.tar.gz")]
@@ -36,13 +36,13 @@ pub(crate) struct Args {
     /// Answer from a bundle of `doctor --bundle`, with no cluster
     #[arg(long, value_name = "BUNDLE")]
     from: Option<PathBuf>,
-    /// How long a step may take before a cause that can pass by itself is reported
+    /// How long a step may take before it counts as stuck, if its cause may clear by itself
     #[arg(long, value_name = "SECONDS", default_value_t = PATIENCE)]
     stuck_after: u32,
     /// Print the report in this format instead of text
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
-    /// Print the manual's page of causes
+    /// List every cause that this command can report
     #[arg(long, hide = true, exclusive = true)]
     causes: bool,
 }

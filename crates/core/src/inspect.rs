@@ -3,4 +3,5 @@
 pub mod doctor;
 pub mod plan;
 pub mod status;
+pub mod text;
 pub mod why;

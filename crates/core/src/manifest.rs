@@ -23,7 +23,7 @@ use self::error::{Cause, Fault};
 pub use self::kustomization::listed_files;
 pub use self::writer::{WriteError, to_json, to_yaml};
 use crate::object::{items, set};
-use crate::{Object, ObjectError};
+use crate::{Object, ObjectError, Problem};
 
 /// The most input that is read, in bytes.
 #[doc(hidden)]
@@ -152,6 +152,18 @@ impl Bundle {
         let list = if nameless { &mut self.nameless } else { &mut self.documents };
         list.push(Document { object, origin });
         Ok(())
+    }
+}
+
+impl From<ReadError> for Problem {
+    fn from(error: ReadError) -> Self {
+        Self::invalid(error.to_string())
+    }
+}
+
+impl From<WriteError> for Problem {
+    fn from(error: WriteError) -> Self {
+        Self::invalid(error.to_string())
     }
 }
 

@@ -74,6 +74,11 @@ pub enum ObjectError {
 }
 
 impl Object {
+    /// The object of a typed value, such as a `ConfigMap` of `k8s-openapi` or a custom resource.
+    pub fn from_typed(resource: &(impl kube::Resource + Serialize)) -> Result<Self, ObjectError> {
+        serde_json::to_value(resource).map_err(|_| ObjectError::NotAMap)?.try_into()
+    }
+
     /// The `apiVersion`, such as `apps/v1`.
     pub fn api_version(&self) -> &str {
         self.0["apiVersion"].as_str().unwrap_or_default()
@@ -238,6 +243,12 @@ impl TryFrom<Value> for Object {
             check_string_map(&metadata[field], field)?;
         }
         Ok(Self(value))
+    }
+}
+
+impl From<ObjectError> for problem::Problem {
+    fn from(error: ObjectError) -> Self {
+        Self::invalid(error.to_string())
     }
 }
 

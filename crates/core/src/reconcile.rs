@@ -19,10 +19,12 @@ mod health;
 pub mod lifecycle;
 pub mod masking;
 mod orphans;
+mod object_list;
 pub mod probe;
 mod progress;
 pub mod prune;
 pub mod pull_secrets;
+pub mod rehearsal;
 mod request;
 pub mod rollout;
 #[cfg(test)]

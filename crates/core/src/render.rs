@@ -51,16 +51,25 @@ fn build<K: Operand>(resource: &K, hooks: &[Hook], context: &Context) -> Result<
     let mut context = context.clone();
     context.observed = settings::without(&context.observed, &settings.ignore_cluster_settings);
     let mut objects = resource.objects(&context.restricted_to(&resource.inputs()))?;
-    settings.rollout.check()?;
+    let of_settings = |problem: Problem| {
+        let preface = "this spec gives an invalid setting. In the words of a StorageDriver:";
+        if K::conventions().settings_in_spec { problem } else { Problem::new(problem.reason(), format!("{preface} {problem}")) }
+    };
+    settings.rollout.check().map_err(of_settings)?;
 
     scope::assign_namespace(&mut objects, &context.namespace);
     let owner = format!("{}/{}", K::kind(&()), resource.meta().name.as_deref().unwrap_or_default());
     settings::apply(&mut objects, &owner, &settings, &context.observed)?;
     let mut objects = finish(objects, hooks, &context)?;
-    if let Some(taint) = &settings.startup_taint {
-        startup_taint::tolerate(&mut objects, taint, resource.meta().name.as_deref().unwrap_or_default())?;
+    // Everything that is not rendered gets pruned, so a slip here would be an uninstall.
+    if objects.is_empty() {
+        let remedy = K::conventions().if_settable("; to uninstall, set managementState: Removed");
+        return Err(Problem::invalid(format!("the spec gives no objects{remedy}")));
     }
-    tls::check(settings.tls.map(|spec| tls::in_namespace(spec, &context.namespace)).as_ref(), &objects)?;
+    if let Some(taint) = &settings.startup_taint {
+        startup_taint::tolerate(&mut objects, taint, resource.meta().name.as_deref().unwrap_or_default()).map_err(of_settings)?;
+    }
+    tls::check(settings.tls.map(|spec| tls::in_namespace(spec, &context.namespace)).as_ref(), &objects).map_err(of_settings)?;
     Ok(objects)
 }
 

@@ -137,7 +137,7 @@ impl State {
         match asked {
             Some(asked) if asked != fixed => Err(Problem::new(
                 Reason::ImmutableField,
-                format!("spec.namespace is {asked}, but the objects were placed in {fixed}; remove the field"),
+                format!("the spec asks for the namespace {asked}, but the objects were placed in {fixed}; undo that change"),
             )),
             _ => Ok(fixed.clone()),
         }

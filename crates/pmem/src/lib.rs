@@ -59,7 +59,7 @@ pub struct PmemCsiDeployment {
 /// The CRD. It accepts whatever that of v1.1.0 accepts, and adds what a standard `Ready` condition needs.
 pub fn definition() -> Result<Object, Problem> {
     let documents = manifest::read("definition.yaml", include_bytes!("definition.yaml"));
-    let document = documents.map_err(|error| Problem::invalid(error.to_string()))?.pop();
+    let document = documents?.pop();
     document.map(|document| document.object).ok_or_else(|| Problem::invalid("definition.yaml is empty"))
 }
 
@@ -115,7 +115,7 @@ impl Operand for PmemCsiDeployment {
         });
         let objects = access::objects(&driver).into_iter().chain(workloads::objects(&driver)).chain([registration]);
         let objects = objects.map(|object| live::record_secrets(object, &context.observed));
-        objects.map(|object| Object::try_from(object).map_err(|error| Problem::invalid(error.to_string()))).collect()
+        objects.map(|object| Ok(object.try_into()?)).collect()
     }
 }
 

@@ -1,8 +1,12 @@
-//! A vendor's operator for a resource of their own. `vendor manifests [IMAGE]` prints what it needs in a cluster.
+//! A vendor's operator for a resource of their own. It also has the commands `manifests [IMAGE]` and `plan FILE`.
 
-use csikeeper_runtime::api::{Capability, LogLevel, Patch, PluginSpec, Status};
+use std::process::ExitCode;
+
+use csikeeper_runtime::api::{Capability, Patch, PluginSpec, Status};
+use csikeeper_runtime::conventions::Conventions;
 use csikeeper_runtime::hook::{self, Hook, Role};
-use csikeeper_runtime::{Context, Input, Installation, Object, Operand, Operator, Options, Problem, manifest};
+use csikeeper_runtime::{Context, Input, Installation, Object, Operand, Operator, Options, Problem, Settings};
+use csikeeper_runtime::{manifest, probe};
 use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -12,18 +16,27 @@ const NAME: &str = "acme-operator";
 /// An Acme storage array, and the CSI driver for it. The resource's name is the driver's.
 #[derive(Clone, Debug, Serialize, Deserialize, CustomResource, JsonSchema)]
 #[kube(group = "acme.example.com", version = "v1", kind = "AcmeArray", status = "Status")]
-#[serde(rename_all = "camelCase")]
 struct AcmeArraySpec {
     /// The address of the array's management interface.
     endpoint: String,
-    /// How much the driver logs.
-    log_level: Option<LogLevel>,
     /// The admin's own changes to the generated objects.
     #[serde(default)]
     patches: Vec<Patch>,
+    #[serde(flatten)]
+    settings: Settings,
 }
 
 impl Operand for AcmeArray {
+    fn conventions() -> Conventions {
+        let mut conventions = Conventions::default();
+        conventions.settings_in_spec = true;
+        conventions
+    }
+
+    fn settings(&self) -> Settings {
+        self.spec.settings.clone()
+    }
+
     fn objects(&self, context: &Context) -> Result<Vec<Object>, Problem> {
         let mut plugin = PluginSpec::new("example.com/acme-csi:v1");
         plugin.capabilities = vec![Capability::Provision, Capability::Resize];
@@ -46,7 +59,6 @@ impl Operand for AcmeArray {
         vec![
             array.on(Role::Controller),
             fabric.reads(site()),
-            Hook::log_level(self.spec.log_level),
             Hook::patches(&self.spec.patches),
         ]
     }
@@ -58,20 +70,31 @@ fn site() -> Input {
 }
 
 #[tokio::main]
-async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let mut args = std::env::args().skip(1);
-    if args.next().as_deref() == Some("manifests") {
-        let mut installation = Installation::new(NAME).manage::<AcmeArray>();
-        installation.image = args.next();
-        for object in installation.objects()? {
-            print!("---\n{}", manifest::to_yaml(object.json())?);
+async fn main() -> Result<ExitCode, hook::Error> {
+    let operator = async || {
+        let options = Options::new(NAME, env!("CARGO_PKG_VERSION"));
+        kube::Client::try_default().await.map(|client| Operator::new(client, options).manage::<AcmeArray>())
+    };
+    match (std::env::args().nth(1).as_deref(), std::env::args().nth(2)) {
+        (Some("manifests"), image) => {
+            let mut installation = Installation::new(NAME).manage::<AcmeArray>();
+            installation.image = image;
+            for object in installation.objects()? {
+                print!("---\n{}", manifest::to_yaml(object.json())?);
+            }
         }
-        return Ok(());
+        (Some("plan"), Some(file)) => {
+            let documents = manifest::read(&file, &std::fs::read(&file)?)?;
+            let plan = operator().await?.plan(documents.into_iter().map(|document| document.object)).await?;
+            print!("{plan}");
+            return Ok(plan.exit_code().into());
+        }
+        (Some(probe::SUBCOMMAND), Some(folder)) => probe::exercise(folder.as_ref())?,
+        (Some(_), _) => return Err("usage: vendor [manifests [IMAGE] | plan FILE]".into()),
+        (None, _) => {
+            tracing_subscriber::fmt().with_writer(std::io::stderr).init();
+            operator().await?.run().await?;
+        }
     }
-    tracing_subscriber::fmt().with_writer(std::io::stderr).init();
-    let mut options = Options::new(NAME, env!("CARGO_PKG_VERSION"));
-    if std::env::var_os("POD_NAME").is_some() {
-        options.listen = Some(([0, 0, 0, 0], Installation::PORT).into());
-    }
-    Ok(Operator::new(kube::Client::try_default().await?, options).manage::<AcmeArray>().run().await?)
+    Ok(ExitCode::SUCCESS)
 }

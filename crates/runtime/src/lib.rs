@@ -24,11 +24,13 @@ pub mod client {
 
 pub use csikeeper_core::conventions;
 pub use csikeeper_core::observer;
+pub use csikeeper_core::reconcile::rehearsal::{Outcome, Rehearsal};
 pub use csikeeper_core::render::render;
 pub use csikeeper_core::{
     Context, Input, Installation, Object, ObjectError, ObjectId, Operand, Problem, Reason, Settings, Template, api,
     hook, manifest,
 };
+pub use inspect::plan::Plan;
 pub use process::operator::{Error, Operator, Options};
 pub use reconciler::serving::Serving;
 #[doc(hidden)]
@@ -36,3 +38,9 @@ pub use tasks::closures::open_nodes;
 pub use tasks::trigger::Trigger;
 #[doc(hidden)]
 pub use webhook::Webhook;
+pub use {k8s_openapi, kube, schemars, serde, serde_json};
+
+/// Has the examples in the manual's page on the library run as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../GUIDE.md")]
+struct Guide;

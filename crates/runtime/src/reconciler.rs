@@ -29,7 +29,6 @@ use csikeeper_core::model::ownership::Owner;
 use csikeeper_core::object::Digest;
 use csikeeper_core::reconcile::{Controls, Mode, Request};
 use csikeeper_core::{Object, Problem, Settings};
-use serde::Deserialize;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
@@ -223,7 +222,9 @@ impl Reconciler {
         let operand = (self.kind.decode)(&resource);
         let settings: Result<Settings, Problem> = match &operand {
             Ok(operand) => Ok(operand.settings()),
-            Err(problem) => Settings::deserialize(&resource.json()["spec"]).map_err(|_| problem.clone()),
+            Err(problem) => Settings::salvaged(&resource, &self.kind.conventions).ok_or_else(|| {
+                Problem::new(problem.reason(), format!("{problem}; nothing is repaired or removed until that is corrected"))
+            }),
         };
         let (settings, outcome) = match settings {
             Ok(settings) => (settings, Ok(())),

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use csikeeper_core::api::InventoryItem;
 use csikeeper_core::model::kind::CONFIG_MAP;
 use csikeeper_core::model::ownership::Owner;
+use csikeeper_core::object::keys::OWNER_GROUP;
 use csikeeper_core::state::{Revision, State};
 use csikeeper_core::{Object, ObjectId, Problem, Reason};
 use serde_json::{Value, json};
@@ -42,6 +43,7 @@ pub(crate) struct Store {
 #[derive(PartialEq)]
 struct Stored {
     owner: String,
+    group: Option<String>,
     name: String,
     uid: String,
     version: String,
@@ -67,6 +69,13 @@ impl Store {
     async fn load(&mut self, reads: &mut Reads, hints: &[InventoryItem]) -> Result<State, Failure> {
         self.stored = reads.topic(&self.source, &self.owner.to_string()).await?;
         let id = self.id("state");
+        if let Some(group) = self.stored.iter().filter_map(|it| it.group.clone()).find(|it| *it != self.owner.group) {
+            // They are not ours to delete when the resource goes.
+            self.stored.clear();
+            let remedy = "give this resource another name, or run the two operators in different namespaces";
+            let message = format!("{id} is that of {} in the group {group}; {remedy}", self.owner);
+            return Err(Problem::new(Reason::Conflict, message).into());
+        }
         let version = self.find(&id).map(|stored| &stored.version);
         if let Some((state, _)) = self.known.as_ref().filter(|(_, known)| known.as_ref() == version) {
             return Ok(state.clone());
@@ -122,11 +131,12 @@ impl Store {
     }
 
     async fn write(&mut self, id: &ObjectId, field: &str, data: &Value, expect: Expect<'_>) -> Result<Object, Error> {
+        let group = self.owner.marked_group().map(|group| (OWNER_GROUP, group.to_owned()));
         let metadata = json!({
             "name": id.name,
             "namespace": id.namespace,
             "labels": {STATE_OF: self.owner.label()},
-            "annotations": {STATE_OF: self.owner.to_string()},
+            "annotations": group.into_iter().chain([(STATE_OF, self.owner.to_string())]).collect::<Value>(),
         });
         let object =
             Object::try_from(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, field: data}))?;
@@ -156,6 +166,7 @@ impl View for Stored {
         let text = |value: &Value| value.as_str().map(str::to_owned);
         Some(Self {
             owner: text(&metadata["annotations"][STATE_OF])?,
+            group: text(&metadata["annotations"][OWNER_GROUP]),
             name: text(&metadata["name"])?,
             uid: text(&metadata["uid"])?,
             version: text(&metadata["resourceVersion"])?,

@@ -18,7 +18,7 @@
 pub mod cargo;
 mod cluster;
 pub mod command;
-mod digest;
+pub mod digest;
 pub mod image;
 pub mod json;
 pub mod manual;

@@ -106,6 +106,22 @@ impl Page {
         found
     }
 
+    /// What a reader types, in order, each with the lines that the page shows for it. A block with no prompt is one step.
+    pub fn steps(&self) -> Vec<(Excerpt, Vec<String>)> {
+        let mut steps: Vec<(Excerpt, Vec<String>)> = Vec::new();
+        for (language, block) in &self.blocks {
+            steps.extend((language == "sh").then(|| (block.clone(), Vec::new())));
+            for line in block.text.lines().filter(|_| language == "console") {
+                match (line.strip_prefix("$ "), steps.last_mut()) {
+                    (Some(typed), _) => steps.push((Excerpt { text: typed.into(), ..block.clone() }, Vec::new())),
+                    (None, Some((_, shown))) => shown.push(line.into()),
+                    (None, None) => {}
+                }
+            }
+        }
+        steps
+    }
+
     /// The fragments that lead to the headings, as GitHub makes them.
     pub fn anchors(&self) -> Vec<String> {
         let mut anchors = Vec::new();

@@ -25,9 +25,9 @@ impl Scrape {
     /// Fails unless promtool finds nothing wrong, and the manual has every metric.
     pub fn check(&self) -> Result<()> {
         command::pipe(tools::promtool()?.args(["check", "metrics"]), &self.0)?;
-        let manual = fs::read_to_string(cargo::workspace().join("docs/metrics.md"))?;
+        let manual = fs::read_to_string(cargo::workspace().join("docs/operate/metrics.md"))?;
         for name in self.0.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()) {
-            ensure!(manual.contains(&format!("`{name}`")), "docs/metrics.md lacks {name}");
+            ensure!(manual.contains(&format!("`{name}`")), "docs/operate/metrics.md lacks {name}");
         }
         Ok(())
     }

@@ -54,7 +54,7 @@ pub(super) struct Own {
     /// The repository's user, whose password is in `$CSIKEEPER_CHART_PASSWORD`
     #[arg(long, value_name = "NAME")]
     username: Option<String>,
-    /// The PEM certificate of the authority that signed the repository's
+    /// The PEM certificate of the authority that signed the repository's certificate
     #[arg(long, value_name = "FILE")]
     ca_file: Option<String>,
     /// Reach an oci:// registry without TLS

@@ -7,12 +7,13 @@ use anyhow::{Context, Result, bail, ensure};
 use csikeeper_core::api::{SnapshotStack, StorageConfig, StorageDriver};
 use csikeeper_core::manifest::Document;
 use csikeeper_core::model::wave::Wave;
+use csikeeper_core::object::defines;
 use csikeeper_core::{Object, Problem, decode_strictly};
 use csikeeper_pmem::PmemCsiDeployment;
 use csikeeper_runtime::inspect::plan::Proposal;
 
 use crate::installed::Installed;
-use crate::{input, install, pmem};
+use crate::{input, install, kinds, pmem};
 
 pub(super) fn read(path: &Path, documents: Vec<Document>) -> Result<Proposal> {
     let (mut proposal, mut origins) = (Proposal::default(), BTreeMap::new());
@@ -56,6 +57,16 @@ fn check(object: &Object) -> Option<Result<(), Problem>> {
         _ if pmem::is_deployment(object) => decode_strictly::<PmemCsiDeployment>(object).map(drop),
         _ => return None,
     })
+}
+
+/// Only a vendor's own program can render its kind, and a plan without it would say that nothing changes.
+pub(super) fn refuse_vendors_resources(proposal: &Proposal, definitions: &[Object]) -> Result<()> {
+    for object in &proposal.companions {
+        if let Some(operator) = definitions.iter().find(|crd| defines(crd, object)).map(kinds::operator_of) {
+            bail!("{} is rendered by {operator}, so only that program can plan it; see its manual", object.id());
+        }
+    }
+    Ok(())
 }
 
 /// Adds what `install` would create, and the user that the operator runs as.

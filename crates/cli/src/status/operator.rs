@@ -28,21 +28,22 @@ pub(super) enum Sign {
 }
 
 impl Sign {
-    pub(super) async fn read(api: &Api) -> Self {
-        let selector = format!("metadata.name={NAME}");
+    pub(super) async fn read(api: &Api, operator: &str) -> Self {
+        let selector = format!("metadata.name={operator}");
         let listed = tokio::time::timeout(LEASE_TIMEOUT, api.list_matching(&LEASE, Query::fields(&selector))).await;
         let Ok(Ok(leases)) = listed else { return Self::Unclear };
         match leases.objects.iter().filter_map(|held| lease::age(held, &clock())).min() {
             Some(age) if age.abs() <= FRESH_SECONDS => Self::Alive,
             Some(..lease::ABSENT_SECONDS) => Self::Unclear,
-            _ => Self::Absent(leases.objects.first().and_then(|it| it.namespace()).unwrap_or(NAME).to_owned()),
+            _ => Self::Absent(leases.objects.first().and_then(|it| it.namespace()).unwrap_or(operator).to_owned()),
         }
     }
 
-    pub(super) fn warning(&self) -> Option<String> {
+    pub(super) fn warning(&self, operator: &str) -> Option<String> {
         let Self::Absent(namespace) = self else { return None };
+        let lease = if operator == NAME { "its Lease".to_owned() } else { format!("the Lease {operator}") };
         Some(format!(
-            "no operator holds its Lease, so nothing is repaired and the status may be out of date; see `kubectl get \
+            "no operator holds {lease}, so nothing is repaired and the status may be out of date; see `kubectl get \
              pods -n {namespace}`"
         ))
     }

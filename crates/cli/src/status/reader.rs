@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::operator::Sign;
 use crate::cluster::explain;
 use crate::output::note;
-use crate::{install, progress};
+use crate::{install, kinds, progress};
 
 /// How often to read what is not watched: volumes, the Lease, and kinds that have no CRD yet.
 const REFRESH: Duration = Duration::from_secs(10);
@@ -52,9 +52,9 @@ impl Target {
 }
 
 impl Reader {
-    pub(super) fn new(api: Api, target: Option<Target>) -> Result<Self> {
+    pub(super) async fn new(api: Api, target: Option<Target>) -> Result<Self> {
         let (kind, name) = target.map_or((None, None), |target| (target.kind, Some(target.name)));
-        let mut kinds = install::served()?;
+        let mut kinds = kinds::all(&api).await?;
         if let Some(kind) = kind {
             let known = kinds.iter().map(kind_name).collect::<Vec<_>>().join(", ");
             kinds.retain(|crd| {
@@ -75,10 +75,12 @@ impl Reader {
         self.due = Instant::now() + REFRESH;
         let selector = self.selector();
         let (mut resources, mut refusals) = (Vec::new(), Vec::new());
-        for kind in self.kinds.iter().map(install::kind_of) {
+        let mut operators = Vec::new();
+        for (kind, operator) in self.kinds.iter().map(|crd| (install::kind_of(crd), kinds::operator_of(crd))) {
             match self.api.list_matching(&kind, Query::fields(&selector)).await {
                 Ok(list) => {
                     resources.extend(list.objects.iter().map(Overview::of));
+                    operators.resize(resources.len(), operator.to_owned());
                     self.listed.push((kind, list.version));
                 }
                 Err(error) if error.code() == Some(404) => {}
@@ -102,10 +104,12 @@ impl Reader {
             (Some(_), _) => {}
             (None, _) => refusals.iter().for_each(|refusal| self.warn(format!("{refusal:#}"))),
         }
-        if !resources.is_empty() {
-            let sign = Sign::read(&self.api).await;
-            sign.warning().into_iter().for_each(|warning| self.warn(warning));
-            sign.verify(&self.api, &mut resources).await;
+        let mut start = 0;
+        for run in operators.chunk_by(String::eq) {
+            let sign = Sign::read(&self.api, &run[0]).await;
+            sign.warning(&run[0]).into_iter().for_each(|warning| self.warn(warning));
+            sign.verify(&self.api, &mut resources[start..start + run.len()]).await;
+            start += run.len();
         }
         Ok(resources)
     }

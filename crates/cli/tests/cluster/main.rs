@@ -57,6 +57,7 @@ mod status;
 mod takeover;
 mod tls;
 mod truth;
+mod tutorial;
 mod validation;
 mod why;
 mod world;

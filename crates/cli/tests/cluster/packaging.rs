@@ -98,7 +98,7 @@ fn the_chart_installs_upgrades_its_crds_and_leaves_drivers_when_it_goes() {
 #[test]
 fn the_manuals_overlay_installs_an_operator_whose_health_gitops_tools_can_read() {
     let Some(world) = empty_world() else { return };
-    let examples = Page::read(Path::new("docs/install.md")).unwrap().yaml();
+    let examples = Page::read(Path::new("docs/start/install.md")).unwrap().yaml();
     let overlay = examples.iter().find(|example| example.text.contains("kind: Kustomization")).unwrap();
     let mut overlay: Value = serde_saphyr::from_str(&overlay.text).unwrap();
     overlay["images"][0]["newName"] = json!("csikeeper");

@@ -1,4 +1,4 @@
-//! What the releases did on a cluster, which today's operator must match. See `docs/compatibility.md`.
+//! What the releases did on a cluster, which today's operator must match. See `docs/internals/releasing.md`.
 
 mod capture;
 #[path = "../offline/released/record.rs"]

@@ -50,7 +50,7 @@ impl Peers {
     }
 
     fn owner(&self) -> Owner {
-        Owner { kind: "StorageDriver".into(), name: self.0.name.clone() }
+        Owner::storage_driver(&self.0.name)
     }
 
     /// The CA Secret, for kubectl.

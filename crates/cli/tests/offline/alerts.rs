@@ -12,7 +12,7 @@ fn promtool_accepts_the_rules_and_each_fires_only_when_it_should() {
     command::output(tools::promtool().unwrap().args(["test", "rules", tests])).unwrap();
 
     let [rules, tests, manual] =
-        [rules, tests, "../../docs/metrics.md"].map(|file| std::fs::read_to_string(file).unwrap());
+        [rules, tests, "../../docs/operate/metrics.md"].map(|file| std::fs::read_to_string(file).unwrap());
     let alerts: Vec<&str> = rules.lines().filter_map(|line| line.trim().strip_prefix("- alert: ")).collect();
     assert!(!alerts.is_empty());
     for alert in alerts {

@@ -209,3 +209,27 @@ data:
         "{problem}"
     );
 }
+
+#[test]
+fn a_hook_adds_a_typed_object_that_later_hooks_see_and_must_give_the_same_one_twice() {
+    use k8s_openapi::api::core::v1::ConfigMap;
+    let map = |name: String| ConfigMap { metadata: ObjectMeta { name: Some(name), ..ObjectMeta::default() }, ..ConfigMap::default() };
+    let with = |hooks| render(&Hooked { hooks, ..Hooked::default() }, &Context::new("ns"));
+    let patch = json!({"target": {"namespace": "ns", "name": "added"}, "patch": "data: {key: value}"});
+    let add = Hook::add("map", move |_| Ok(vec![Object::from_typed(&map("added".into()))?]));
+    let objects = with(vec![add, Hook::patches(&[serde_json::from_value(patch).unwrap()])]).unwrap();
+    assert_eq!(objects.iter().find(|it| it.kind() == "ConfigMap").unwrap().text("/data/key"), Some("value"));
+
+    let calls = std::sync::atomic::AtomicU8::new(0);
+    let name = move || format!("n{}", calls.fetch_add(1, std::sync::atomic::Ordering::Relaxed));
+    let problem = with(vec![Hook::add("count", move |_| Ok(vec![Object::from_typed(&map(name()))?]))]).unwrap_err();
+    assert!(problem.reason() == Reason::HookFailed && problem.message().contains("run again"), "{problem}");
+}
+
+#[test]
+fn a_kind_without_storage_drivers_fields_is_not_told_to_set_them() {
+    let remove_all = json!({"target": {"group": "apps"}, "patch": "$patch: delete"});
+    let hooks = vec![Hook::patches(&[serde_json::from_value(remove_all).unwrap()])];
+    let problem = render(&Hooked { hooks, ..Hooked::default() }, &Context::new("ns")).unwrap_err();
+    assert_eq!(problem.message(), "the spec gives no objects");
+}

@@ -1,4 +1,4 @@
-//! Imports run one way. The layers are described in `docs/architecture.md`.
+//! Imports run one way. The layers are described in `docs/internals/architecture.md`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;

@@ -37,11 +37,11 @@ fn every_reason_has_a_troubleshooting_entry_and_no_other_word_has() {
     let reasons: BTreeSet<&str> =
         variants.chain([OBSERVATION_FAILED, "NodeDown", "NodeJoining", "NoOperator", "NoData"]).collect();
 
-    let page = Page::read(Path::new("docs/troubleshooting.md")).unwrap();
+    let page = Page::read(Path::new("docs/operate/troubleshooting.md")).unwrap();
     let section = page.headings.iter().map(String::as_str).skip_while(|heading| *heading != "Reasons").skip(1);
     let entries: BTreeSet<&str> = section.take_while(|heading| !heading.contains(' ')).collect();
     let odd: Vec<_> = reasons.symmetric_difference(&entries).collect();
-    assert!(odd.is_empty(), "docs/troubleshooting.md and the code disagree on the reasons {odd:?}");
+    assert!(odd.is_empty(), "docs/operate/troubleshooting.md and the code disagree on the reasons {odd:?}");
 }
 
 #[test]

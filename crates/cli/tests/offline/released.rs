@@ -1,4 +1,4 @@
-//! What the releases offered and stored, which every later version must keep. See `docs/compatibility.md`.
+//! What the releases offered and stored, which every later version must keep. See `docs/internals/releasing.md`.
 
 mod api;
 mod commands;

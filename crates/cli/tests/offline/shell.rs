@@ -13,10 +13,10 @@ fn bash_completes_commands_flags_and_values() {
     let script = csikeeper(&["completions", "bash"], "").stdout;
     let complete = |words: &str| {
         let call = format!(
-            "COMP_WORDS=(csikeeper {words}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
-             _csikeeper csikeeper ${{COMP_WORDS[COMP_CWORD]}} ${{COMP_WORDS[COMP_CWORD - 1]}}; echo ${{COMPREPLY[@]}}"
+            "COMP_LINE='csikeeper {words}'; COMP_POINT=${{#COMP_LINE}}; COMP_WORDS=($COMP_LINE); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
+             _csikeeper_with_names csikeeper ${{COMP_WORDS[COMP_CWORD]}} ${{COMP_WORDS[COMP_CWORD - 1]}}; echo ${{COMPREPLY[@]}}"
         );
-        command::pipe(&mut Command::new("bash"), &format!("{script}\n{call}")).unwrap()
+        command::pipe(Command::new("bash").env("KUBECONFIG", "/dev/null"), &format!("{script}\n{call}")).unwrap()
     };
     assert_eq!(["sta", "status --wa", "status -o j"].map(complete), ["status\n", "--watch --wait\n", "json\n"]);
     for shell in ["zsh", "fish", "powershell", "elvish"] {

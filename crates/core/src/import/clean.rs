@@ -19,11 +19,12 @@ const SERVER_METADATA: [&str; 9] = [
 ];
 
 /// Labels and annotations that record the life of one copy of an object.
-const BOOKKEEPING: [&str; 15] = [
+const BOOKKEEPING: [&str; 16] = [
     "argocd.argoproj.io/tracking-id",
     "batch.kubernetes.io/controller-uid",
     "controller-uid",
     crate::object::keys::ADOPTED_FROM,
+    crate::object::keys::OWNER_GROUP,
     OWNER_KEY,
     "deployment.kubernetes.io/revision",
     "deprecated.daemonset.template.generation",

@@ -25,6 +25,8 @@ mod startup_taints;
 mod tests;
 mod webhooks;
 
+pub mod text;
+
 use serde::Serialize;
 
 pub use self::drivers::Driver;

@@ -4,10 +4,12 @@ mod conclude;
 mod defaults;
 mod diff;
 mod nodes;
+pub mod report;
 mod restart;
 mod submission;
 #[cfg(test)]
 mod tests;
+pub mod text;
 
 use serde::Serialize;
 use serde_json::Value;

@@ -5,9 +5,11 @@
 
 use serde_json::{Value, json};
 
+use super::kind::Kind;
 use super::ownership::Owner;
 use crate::Object;
 use crate::object::clock::seconds;
+use crate::object::Digest;
 use crate::object::keys::EVICTING;
 use crate::object::{Clock, items, names};
 
@@ -47,17 +49,20 @@ impl Closure {
 
 /// The value of the taint and the label with which a resource closes a node.
 pub fn mark(owner: &Owner) -> String {
-    let whole = format!("{}.{}", owner.kind.to_lowercase(), owner.name);
-    if whole.len() <= 63 {
-        return whole;
-    }
-    let kind = &whole[..owner.kind.len().min(40)];
-    format!("{kind}.{}", names::hashed(&owner.name, 62 - kind.len()))
+    let prefix = prefix(owner);
+    let room = 63 - prefix.len();
+    if owner.name.len() <= room { prefix + &owner.name } else { prefix + &names::hashed(&owner.name, room) }
 }
 
 /// Whether a resource of this kind has made the mark.
-pub fn is_of_kind(mark: &str, kind: &str) -> bool {
-    mark.split_once('.').is_some_and(|(prefix, _)| kind.to_lowercase().get(..kind.len().min(40)) == Some(prefix))
+pub fn is_of_kind(mark: &str, kind: &Kind) -> bool {
+    mark.starts_with(&prefix(&Owner::of(&kind.id(None, ""))))
+}
+
+/// How every mark of the owner's kind starts.
+fn prefix(owner: &Owner) -> String {
+    let group = owner.marked_group().map(|group| format!("-{}", Digest::of(&group).short(6))).unwrap_or_default();
+    format!("{:.32}{group}.", owner.kind.to_lowercase())
 }
 
 /// The merge patch that closes a node, or changes the effect of its closure.

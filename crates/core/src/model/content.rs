@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::workload;
+use crate::object::keys::OWNER_GROUP;
 use crate::object::keys::OWNER_KEY;
 use crate::object::{Digest, items};
 use crate::{Object, ObjectId, Problem, Reason};
@@ -134,7 +135,9 @@ impl HashKey {
 impl TlsSecret {
     pub fn of(secret: &Value) -> Option<Self> {
         let field = |name: &str| &secret["metadata"][name];
-        let mark = |name: &str| field(name).get(OWNER_KEY).map_or_else(|| json!({}), |mark| json!({OWNER_KEY: mark}));
+        let mark = |name: &str| -> Value {
+            [OWNER_KEY, OWNER_GROUP].into_iter().filter_map(|key| Some((key, field(name).get(key)?.clone()))).collect()
+        };
         let metadata = json!({
             "name": field("name"),
             "namespace": field("namespace"),

@@ -3,6 +3,15 @@
 /// As a label, the owner's name, for selectors. As an annotation, `Kind/name`, which decides.
 pub const OWNER_KEY: &str = "csikeeper.io/owner";
 
+/// The API group of that kind. It is absent for csikeeper's own kinds, and on objects that the first release has marked.
+pub const OWNER_GROUP: &str = "csikeeper.io/owner-group";
+
+/// On the CRD of a vendor's kind: the name of the operator that manages it. The commands find the kind by it.
+pub const OPERATOR_LABEL: &str = "csikeeper.io/operator";
+
+/// The variable in which an operator's Deployment names the address that its probes use.
+pub const LISTEN_VARIABLE: &str = "OPERATOR_LISTEN";
+
 /// On an object that is created once, and is the user's from then on.
 pub(crate) const CREATE_ONLY: &str = "csikeeper.io/create-only";
 

@@ -183,7 +183,7 @@ pub struct ReconcileFacts {
     pub established: BTreeMap<ObjectId, bool>,
     pub own_definition_deleted: Option<bool>,
     /// By `Kind/name`.
-    pub owners: BTreeMap<String, bool>,
+    pub owners: BTreeMap<Owner, bool>,
     pub helm_records: BTreeMap<Release, bool>,
     pub nodes: Option<Arc<NodeSet>>,
     pub pods: BTreeMap<ObjectId, Arc<Vec<Arc<PodView>>>>,
@@ -294,7 +294,7 @@ impl ReconcileFacts {
     }
 
     pub(crate) fn owner_exists(&self, owner: &Owner) -> Step<bool> {
-        self.known(self.owners.get(&owner.to_string()), || Query::OwnerExists(owner.clone())).copied()
+        self.known(self.owners.get(owner), || Query::OwnerExists(owner.clone())).copied()
     }
 
     pub(crate) fn helm_remembers(&self, release: &Release) -> Step<bool> {

@@ -162,7 +162,8 @@ fn still_in_use(
 }
 
 fn force_command(request: &Request) -> String {
-    let (kind, name, generation) =
-        (request.owner.kind.to_lowercase(), &request.owner.name, request.controls.generation);
+    let (Request { owner, .. }, generation) = (request, request.controls.generation);
+    let group = owner.marked_group().map(|group| format!(".{group}")).unwrap_or_default();
+    let (kind, name) = (owner.kind.to_lowercase() + &group, &owner.name);
     format!("kubectl annotate --overwrite {kind} {name} csikeeper.io/force-remove={generation}")
 }

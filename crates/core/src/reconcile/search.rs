@@ -1,7 +1,7 @@
 //! An exhaustive search of a small cluster for a break of the two rules, with the real decisions of every stage.
 //!
 //! `world` is the cluster and what Kubernetes does in it, `operator` runs a reconcile on it, and `rules` judges it
-//! without any of the operator's code. `docs/reliability.md` says what the model leaves out.
+//! without any of the operator's code. `docs/internals/reliability.md` says what the model leaves out.
 
 mod objects;
 mod operator;

@@ -1,4 +1,4 @@
-//! Where a kind departs from what StorageDriver does, as one must that replaces an existing operator.
+//! What the operator must know of a kind besides its objects, above all of one that replaces an existing operator.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::Value;
@@ -25,6 +25,12 @@ pub const ALLOW_UNSAFE_CHANGE: &str = "csikeeper.io/allow-unsafe-change";
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct Conventions {
+    /// Says that the spec has [`Settings`](crate::Settings) flattened into it, so that its fields are StorageDriver's.
+    ///
+    /// Remedies then name those fields. And while the rest of a spec cannot be decoded, they still say whether to repair,
+    /// remove or orphan its objects. Without this, nothing of such a resource is touched until its spec is corrected.
+    pub settings_in_spec: bool,
+
     /// Gives each object a controlling owner reference to the resource, and counts an object that has one as ours.
     /// Objects that are never deleted, and create-only ones, get none.
     ///
@@ -102,6 +108,23 @@ pub struct Notice {
     pub reason: String,
     /// The cause, for people.
     pub message: String,
+}
+
+impl Conventions {
+    /// Those of csikeeper's own kinds.
+    pub(crate) fn built_in() -> Self {
+        Self { settings_in_spec: true, ..Self::default() }
+    }
+
+    /// How a message names one of the [`Settings`](crate::Settings), given as a path such as `rollout.windows`.
+    pub(crate) fn field(&self, setting: &str) -> String {
+        if self.settings_in_spec { format!("spec.{setting}") } else { format!("the setting {setting}") }
+    }
+
+    /// Words that tell the user to change a setting, unless the kind has no field for it.
+    pub(crate) fn if_settable<'a>(&self, remedy: &'a str) -> &'a str {
+        if self.settings_in_spec { remedy } else { "" }
+    }
 }
 
 impl Fixed {

@@ -4,12 +4,17 @@ use kube::ResourceExt;
 use serde_json::Value;
 
 use super::classes;
+use super::conventions::Conventions;
 use super::hook::Hook;
 use crate::api::{PluginSpec, StorageDriver};
 use crate::model::topology::DriverTopology;
 use crate::{Context, Object, Operand, Problem, Reason, Settings};
 
 impl Operand for StorageDriver {
+    fn conventions() -> Conventions {
+        Conventions::built_in()
+    }
+
     fn settings(&self) -> Settings {
         let spec = &self.spec;
         Settings {

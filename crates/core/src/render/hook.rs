@@ -1,4 +1,4 @@
-//! Changes to workloads, made after rendering and before anything is applied.
+//! Changes to the objects, made after rendering and before anything is applied.
 
 mod container;
 mod log_level;
@@ -15,6 +15,7 @@ use serde::de::DeserializeOwned;
 pub use self::container::{container, set_env, set_flag};
 use crate::api::{LogLevel, Patch};
 use crate::model::workload;
+use crate::object::scope;
 use crate::{Context, Input, Object, Problem, Reason, patch};
 
 /// Why a hook has failed. Its text goes into status, so it must hold no secret value.
@@ -64,9 +65,11 @@ pub enum Role {
 }
 
 type ChangeOne = dyn Fn(&mut Object, &Context) -> Result<(), Error> + Send + Sync;
+type MakeObjects = dyn Fn(&Context) -> Result<Vec<Object>, Error> + Send + Sync;
 
 #[derive(Clone)]
 enum Change {
+    Add(Arc<MakeObjects>),
     Each(Arc<ChangeOne>),
     Patches(Arc<[Patch]>),
 }
@@ -102,6 +105,15 @@ impl Hook {
         F: Fn(&mut PodTemplateSpec, &Context) -> Result<(), Error> + Send + Sync + 'static,
     {
         Self::typed(name, Object::pod_template_pointer, change)
+    }
+
+    /// Adds objects, which the hooks after it can change. One with no namespace gets the resource's. Of the cluster's
+    /// settings they get only the kubelet directory and the image mirrors, as a patch's additions do.
+    pub fn add<F>(name: impl Into<String>, objects: F) -> Self
+    where
+        F: Fn(&Context) -> Result<Vec<Object>, Error> + Send + Sync + 'static,
+    {
+        Self::new(name, Change::Add(Arc::new(objects)))
     }
 
     /// Sets every `-v` flag and numeric `LOG_LEVEL` variable, and gives the flag to sidecars that lack it. With `None`
@@ -145,6 +157,16 @@ impl Hook {
             |cause: String| Problem::new(Reason::HookFailed, format!("hook {position} ({}): {cause}", self.name));
         match &self.change {
             Change::Patches(patches) => patch::apply(patches, objects).map_err(|error| failed(error.to_string())),
+            Change::Add(make) => {
+                let context = context.restricted_to(&self.inputs);
+                let added = make(&context).map_err(|error| failed(error.to_string()))?;
+                if make(&context).ok().as_ref() != Some(&added) {
+                    return Err(failed("it gives other objects when it is run again; they must follow from its context".into()));
+                }
+                objects.extend(added);
+                scope::assign_namespace(objects, &context.namespace);
+                Ok(())
+            }
             Change::Each(change) => {
                 let context = context.restricted_to(&self.inputs);
                 let mut chosen = objects.iter_mut().filter(|object| self.role.is_none_or(|role| role.fits(object)));
@@ -170,6 +192,13 @@ impl Hook {
             None => Ok(()),
         };
         Self::new(name, Change::Each(Arc::new(each)))
+    }
+}
+
+/// Lets `?` turn the error of a hook's helper into the problem that [`Operand`](crate::Operand)'s methods return.
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        error.downcast().map_or_else(|other| Self::new(Reason::HookFailed, other.to_string()), |problem| *problem)
     }
 }
 

@@ -9,7 +9,7 @@ use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
 use crate::model::workload::{CLUSTER_CRITICAL, priority_quota};
-use crate::object::keys::{ENFORCED_LEVEL, RBAC_GROUP};
+use crate::object::keys::{ENFORCED_LEVEL, LISTEN_VARIABLE, OPERATOR_LABEL, OWN_GROUP, RBAC_GROUP};
 use crate::object::{child, remove, set};
 use crate::{Object, ObjectError, Operand, api};
 
@@ -26,7 +26,7 @@ pub struct Installation {
     pub namespace: String,
     /// Its image. Without one there is no Deployment.
     pub image: Option<String>,
-    /// The arguments that make the image run the operator and listen on [`PORT`](Self::PORT).
+    /// The arguments that make the image run the operator.
     pub args: Vec<String>,
     /// Rights beyond those for the kinds that drivers commonly ship.
     pub rules: Vec<PolicyRule>,
@@ -36,7 +36,7 @@ pub struct Installation {
 }
 
 impl Installation {
-    /// The port on which the Deployment expects `/healthz`, `/readyz` and `/metrics`.
+    /// The port on which the Deployment has the operator serve `/healthz`, `/readyz` and `/metrics`.
     pub const PORT: u16 = 8080;
 
     /// An installation in a namespace of the same name, that manages nothing yet.
@@ -55,7 +55,18 @@ impl Installation {
 
     /// Adds a kind's CRD, and the rights to manage its resources.
     pub fn manage<K: Operand + CustomResourceExt>(mut self) -> Self {
-        self.definitions.push(api::definition::<K>());
+        let mut definition = api::definition::<K>();
+        if K::group(&()) != OWN_GROUP {
+            set(child(child(&mut definition, "metadata"), "labels"), OPERATOR_LABEL, self.name.as_str().into());
+        }
+        self.definitions.push(definition);
+        // A cluster may ask for this right from whoever sets an owner reference that blocks deletion.
+        self.rules.extend(K::conventions().owner_references.then(|| PolicyRule {
+            api_groups: Some(vec![K::group(&()).into()]),
+            resources: Some(vec![format!("{}/finalizers", K::plural(&()))]),
+            verbs: vec!["update".into()],
+            ..PolicyRule::default()
+        }));
         self
     }
 
@@ -114,11 +125,14 @@ impl Installation {
             "name": self.name,
             "image": image,
             "args": self.args,
-            "env": [{"name": "POD_NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}],
+            "env": [
+                {"name": "POD_NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}},
+                {"name": LISTEN_VARIABLE, "value": format!("[::]:{}", Self::PORT)},
+            ],
             "ports": [{"name": "http", "containerPort": Self::PORT}],
             "livenessProbe": probe("/healthz", 20),
             "readinessProbe": probe("/readyz", 5),
-            // No CPU limit: a throttled leader would lose its Lease. docs/performance.md has the figures.
+            // No CPU limit: a throttled leader would lose its Lease. docs/internals/performance.md has the figures.
             "resources": {"requests": {"cpu": "10m", "memory": "48Mi"}, "limits": {"memory": "512Mi"}},
             "terminationMessagePolicy": "FallbackToLogsOnError",
             // Helm, where the image has it, needs a folder.

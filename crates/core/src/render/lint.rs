@@ -8,10 +8,6 @@ use crate::{Object, Problem};
 
 /// `chart` are the objects that a chart gave. Its Secrets are allowed, because their values are not in the resource.
 pub(crate) fn check(objects: &[Object], chart: &[Object]) -> Result<(), Problem> {
-    // Everything that is not rendered gets pruned, so a slip here would be an uninstall.
-    if objects.is_empty() {
-        return Err(Problem::invalid("the spec gives no objects; to uninstall, set managementState: Removed"));
-    }
     let mut seen = BTreeSet::new();
     for object in objects {
         let id = object.id();

@@ -2,8 +2,9 @@
 
 use kube::Resource;
 use kube::core::ClusterResourceScope;
-use serde::Deserialize;
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use super::conventions::Conventions;
 use super::hook::Hook;
@@ -20,7 +21,7 @@ pub trait Operand:
     /// Whether it is a CSI driver, and so is not Ready until a node has registered it.
     const IS_DRIVER: bool = true;
 
-    /// Where the kind departs from what StorageDriver does.
+    /// What the operator must know of the kind besides its objects.
     fn conventions() -> Conventions {
         Conventions::default()
     }
@@ -52,7 +53,10 @@ pub trait Operand:
 }
 
 /// How a resource is to be managed. The fields mean what they mean in a StorageDriver's spec.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+///
+/// To offer them all to your users, put this into your spec with `#[serde(flatten)]`, return it from
+/// [`Operand::settings`], and set [`Conventions::settings_in_spec`].
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Settings {
@@ -60,28 +64,47 @@ pub struct Settings {
     pub management_state: ManagementState,
     /// What deleting the resource does.
     pub deletion_policy: DeletionPolicy,
-    /// The namespace for objects that name none. `None`: the operator's.
+    /// The namespace for objects that name none. Unset, it is the operator's.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
     /// Whether to take over existing objects.
     pub adopt: bool,
-    /// A trial with a real volume, on a schedule and on a rollout's canary. Its pod runs the operator's own image,
-    /// whose program must answer as `csikeeper_runtime::probe` describes.
+    /// A trial with a real volume, on a schedule and on a rollout's canary. Its pod runs the operator's own image.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub probe: Option<crate::api::ProbeSpec>,
     /// Which Secrets and ConfigMaps restart the workloads that use them.
+    #[serde(skip_serializing_if = "is_default")]
     pub restart_on_change: RestartOnChange,
     /// Certificates to keep in Secrets. A webhook configuration annotated `csikeeper.io/inject-ca: IDENTITY` gets that
     /// identity's trust bundle as each `caBundle`.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub tls: Option<TlsSpec>,
     /// How a change reaches the node plugin's pods.
+    #[serde(skip_serializing_if = "is_default")]
     pub rollout: RolloutSpec,
     /// A taint to remove from each node once the driver is registered there.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub startup_taint: Option<crate::api::StartupTaint>,
     /// The cluster's settings that are not applied. The others are, before the resource's own hooks.
+    #[serde(skip_serializing_if = "is_default")]
     pub ignore_cluster_settings: Vec<ClusterSetting>,
-    /// Where to mount the cloud provider's configuration. `None`: nowhere.
+    /// Where to mount the cloud provider's configuration. Unset, it is mounted nowhere.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub cloud_config: Option<CloudConfig>,
     /// The chart to render into [`Context::chart`].
     #[doc(hidden)]
     #[serde(skip)]
     pub chart: Option<crate::api::ChartSpec>,
+}
+
+impl Settings {
+    /// What can be told of a resource that cannot be decoded as a whole.
+    #[doc(hidden)]
+    pub fn salvaged(resource: &Object, conventions: &Conventions) -> Option<Self> {
+        conventions.settings_in_spec.then(|| Self::deserialize(&resource.json()["spec"]).ok()).flatten()
+    }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }

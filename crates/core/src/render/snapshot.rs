@@ -11,6 +11,7 @@ mod webhook;
 use kube::ResourceExt;
 use serde_json::Value;
 
+use super::conventions::Conventions;
 use super::hook::Hook;
 use crate::api::SnapshotStack;
 use crate::{Context, Input, Object, Operand, Problem, Settings};
@@ -21,6 +22,10 @@ const NAME: &str = "cluster";
 
 impl Operand for SnapshotStack {
     const IS_DRIVER: bool = false;
+
+    fn conventions() -> Conventions {
+        Conventions::built_in()
+    }
 
     fn settings(&self) -> Settings {
         let spec = &self.spec;

@@ -88,7 +88,7 @@ impl Cluster {
                     Some(self.own_definition::<Deleting>(reads).await?.is_some_and(|it| it.0));
             }
             Query::OwnerExists(owner) => {
-                facts.owners.insert(owner.to_string(), self.may_exist(owner, reads).await?);
+                facts.owners.insert(owner.clone(), self.may_exist(owner, reads).await?);
             }
             Query::HelmRecords(release) => {
                 facts.helm_records.insert(release.clone(), has_records(release, reads).await?);
@@ -243,6 +243,7 @@ impl Cluster {
     async fn may_exist(&self, owner: &Owner, reads: &mut Reads) -> Result<bool, Error> {
         let id = self.kind.id(None, &owner.name);
         Ok(owner.kind != self.kind.name
+|| owner.group != self.kind.group()
             || reads.get::<Foreign>(&Source::one(self.kind.clone(), &id), &id).await?.is_some())
     }
 }

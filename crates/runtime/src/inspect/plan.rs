@@ -1,10 +1,12 @@
 //! What applying some resources would lead to, found by running the operator's own reconciles on the dry-run client.
 
+mod library;
 mod rights;
 mod submit;
 
 use std::sync::Arc;
 
+use csikeeper_core::inspect::plan::report::{self, Report};
 use csikeeper_core::inspect::plan::{Remark, ResourcePlan};
 use csikeeper_core::model::ownership::Owner;
 use csikeeper_core::model::refusal::Cause;
@@ -15,6 +17,7 @@ use csikeeper_core::{Object, ObjectId, Problem, Reason};
 use serde_json::json;
 
 use self::submit::submit;
+use super::doctor;
 use crate::Operator;
 use crate::cluster::client::{self, Api, Kind};
 use crate::cluster::connection::Connection;
@@ -42,15 +45,25 @@ pub struct Proposal {
     pub operator_user: Option<String>,
 }
 
-/// What a proposal leads to.
-#[derive(Default)]
+/// What applying some resources would do. It displays as `csikeeper plan` prints it, and serializes as that command's
+/// `-o json`.
 pub struct Plan {
-    /// One for each resource of the proposal, then one for each other resource that its companions or settings change.
-    pub resources: Vec<ResourcePlan>,
-    /// The companions, as the server would keep them.
-    pub companions: Vec<Object>,
+    #[doc(hidden)]
+    pub report: Report,
     /// What concerns no one resource.
+    #[doc(hidden)]
     pub notes: Vec<String>,
+}
+
+/// What the reconciles of a proposal have written.
+#[derive(Default)]
+struct Draft {
+    /// One for each resource of the proposal, then one for each other resource that its companions or settings change.
+    resources: Vec<ResourcePlan>,
+    /// The companions, as the server would keep them.
+    companions: Vec<Object>,
+    /// What concerns no one resource.
+    notes: Vec<String>,
 }
 
 /// Why there is no plan.
@@ -69,7 +82,17 @@ pub enum Error {
 
 /// Writes nothing to the cluster.
 pub async fn plan(operator: Operator, proposal: &Proposal) -> Result<Plan, Error> {
-    let (cluster, options, kinds, mut setup) = operator.into_parts();
+    let api = Api { client: operator.client.clone() };
+    let Draft { resources, companions, notes } = draft(operator, proposal).await?;
+    let written = resources.iter().flat_map(|planned| &planned.writes).filter_map(|write| write.after.clone());
+    let provided: Vec<Object> = companions.into_iter().chain(written).collect();
+    let changes: Vec<_> = resources.iter().map(|planned| report::change(planned, &provided)).collect();
+    let findings = doctor::check_changes(api, &changes).await.map_err(|error| Error::Failed(error.to_string()))?;
+    Ok(Plan { report: Report::new(resources, findings), notes })
+}
+
+async fn draft(operator: Operator, proposal: &Proposal) -> Result<Draft, Error> {
+    let Operator { client: cluster, options, kinds, settings: mut setup, .. } = operator;
     let observers = std::mem::take(&mut setup.observers);
     let once = async |proposal: &Proposal, bystanders| {
         let observers = Observers::new(observers.clone()).map_err(Error::Failed)?;
@@ -125,8 +148,8 @@ impl Planner {
         proposal: &Proposal,
         observers: Observers,
         bystanders: Option<Vec<ObjectId>>,
-    ) -> Result<Plan, Error> {
-        let mut plan = Plan::default();
+    ) -> Result<Draft, Error> {
+        let mut plan = Draft::default();
         let mut assumed = Vec::new();
         for object in &proposal.foundations {
             let kind = self.kind(object).await?;
@@ -177,7 +200,7 @@ impl Planner {
         Ok(plan)
     }
 
-    async fn accompany(&self, object: &Object, plan: &mut Plan) -> Result<(), Error> {
+    async fn accompany(&self, object: &Object, plan: &mut Draft) -> Result<(), Error> {
         let api = &self.connection.api;
         let Some(kind) = self.connection.kind(object.api_version(), object.kind()).await? else {
             plan.notes.push(format!("skipped {}, as the cluster has no such kind yet", object.id()));
@@ -219,7 +242,7 @@ impl Planner {
         let id = &planned.resource;
         let manages = |managed: &&Arc<ManagedKind>| id.is(managed.source.kind.group(), &managed.source.kind.name);
         let Some(managed) = self.kinds.iter().find(manages) else { return Ok(()) };
-        let owner = Owner { kind: id.kind.clone(), name: id.name.clone() };
+        let owner = Owner::of(id);
         self.dry_run.take_writes();
         let (settings, metrics) = (self.settings.clone(), Metrics::default().recorder(&owner));
         let mut reconciler =

@@ -45,7 +45,7 @@ impl Probe {
         namespace: &str,
         image: &str,
     ) -> Self {
-        let owner = Owner { kind: resource.kind().into(), name: resource.name().into() };
+        let owner = Owner::of(&resource.id());
         let run = ProbeRun::new(&owner, Origin::Command, &spec, "", None, now());
         let listed = resource.items("/status/inventory").iter().filter(|item| item["kind"] == "CSIDriver");
         let drivers = listed.filter_map(|item| item["name"].as_str().map(Into::into)).collect();

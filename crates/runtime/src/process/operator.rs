@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use csikeeper_core::Operand;
 use csikeeper_core::hook::Hook;
+use csikeeper_core::object::keys::LISTEN_VARIABLE;
 use csikeeper_core::observer::{ObservedConfig, Observer};
 use csikeeper_core::render::settings::observation::Observers;
 use tokio::task::JoinSet;
@@ -42,13 +43,14 @@ pub struct Options {
     pub image: Option<String>,
     /// Whether it acts only while it holds the Lease. On by default.
     pub leader_election: bool,
-    /// Where it serves `/healthz`, `/readyz` and `/metrics`. `None`: nowhere.
+    /// Where it serves `/healthz`, `/readyz` and `/metrics`. `None`: the address in `$OPERATOR_LISTEN`, which the
+    /// Deployment of an [`Installation`](crate::Installation) sets, and otherwise nowhere.
     pub listen: Option<SocketAddr>,
     /// The OpenShift `ClusterOperator` to which it also reports the status of all its resources. `None`: none.
     pub cluster_operator: Option<String>,
 }
 
-/// Why an operator has stopped.
+/// Why an operator has stopped, or could not make a plan.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -68,6 +70,9 @@ pub enum Error {
     /// Two observers claim one path, or one claims something that is no path.
     #[error("{0}")]
     Observers(String),
+    /// No plan could be made.
+    #[error("{0}")]
+    Plan(String),
     /// It could not renew its Lease in time, so another replica may be acting.
     #[error("lost the leader's Lease, and stopped so that two operators never act at once")]
     LeaseLost,
@@ -76,11 +81,11 @@ pub enum Error {
 /// Keeps the objects of every resource of one or more kinds.
 #[must_use]
 pub struct Operator {
-    client: kube::Client,
-    options: Options,
-    kinds: Vec<Arc<ManagedKind>>,
+    pub(crate) client: kube::Client,
+    pub(crate) options: Options,
+    pub(crate) kinds: Vec<Arc<ManagedKind>>,
     trigger: Trigger,
-    settings: settings::Setup,
+    pub(crate) settings: settings::Setup,
 }
 
 impl Options {
@@ -116,14 +121,18 @@ impl Operator {
 
     /// As [`manage`](Self::manage), with hooks that run for every resource, before its own. They can hold state of the
     /// process, such as what it has learnt from a storage system; use a [`Trigger`] when that changes.
-    pub fn manage_with<K: Operand>(mut self, hooks: Vec<Hook>) -> Self {
-        self.kinds.push(Arc::new(ManagedKind::of::<K>(hooks)));
-        self
+    pub fn manage_with<K: Operand>(self, hooks: Vec<Hook>) -> Self {
+        self.serve_with::<K>(Serving::default(), hooks)
     }
 
     /// As [`manage`](Self::manage), for a kind that is optional or has defaults of its own.
-    pub fn serve<K: Operand>(mut self, serving: Serving) -> Self {
-        self.kinds.push(Arc::new(ManagedKind { serving, ..ManagedKind::of::<K>(Vec::new()) }));
+    pub fn serve<K: Operand>(self, serving: Serving) -> Self {
+        self.serve_with::<K>(serving, Vec::new())
+    }
+
+    /// Both [`serve`](Self::serve) and [`manage_with`](Self::manage_with).
+    pub fn serve_with<K: Operand>(mut self, serving: Serving, hooks: Vec<Hook>) -> Self {
+        self.kinds.push(Arc::new(ManagedKind { serving, ..ManagedKind::of::<K>(hooks) }));
         self
     }
 
@@ -155,10 +164,6 @@ impl Operator {
         self.trigger.clone()
     }
 
-    pub(crate) fn into_parts(self) -> (kube::Client, Options, Vec<Arc<ManagedKind>>, settings::Setup) {
-        (self.client, self.options, self.kinds, self.settings)
-    }
-
     /// Runs until SIGTERM or SIGINT. Stopping leaves every object as it is.
     pub async fn run(self) -> Result<(), Error> {
         self.run_until(stop_signal().map_err(Error::Signals)?).await
@@ -168,7 +173,8 @@ impl Operator {
     pub async fn run_until(self, stop: impl Future<Output = ()>) -> Result<(), Error> {
         let Self { client, options, kinds, trigger, mut settings } = self;
         let observers = Observers::new(std::mem::take(&mut settings.observers)).map_err(Error::Observers)?;
-        let (leader_election, listen) = (options.leader_election, options.listen);
+        let listen = options.listen.or_else(|| std::env::var(LISTEN_VARIABLE).ok()?.parse().ok());
+        let leader_election = options.leader_election;
         let report_to = options.cluster_operator.clone();
         let mut stop = std::pin::pin!(stop);
         let connection = tokio::select! {

@@ -118,7 +118,7 @@ async fn manage(run: &mut Reconcile<'_>, caches: &mut Caches, spec: Spec<'_>) ->
     run.report.findings.problems.extend(run.report.contests.problems(&run.request.clock));
     probe::on_schedule(run).await?;
 
-    let failures = run.state().failures(&run.request.owner.name);
+    let failures = run.state().failures(run.request);
     run.report.findings.problems.extend(failures);
     run.save().await?;
     run.journal.delete_unused().await?;

@@ -96,13 +96,13 @@ impl Workers {
 impl Supervisor {
     /// `names` are the resources that exist.
     async fn open_abandoned_nodes(&self, names: &[String]) -> Result<(), Error> {
-        let kind = &*self.kind.source.kind.name;
-        let owner = |name: &String| Owner { kind: kind.to_owned(), name: name.clone() };
+        let kind = &self.kind.source.kind;
+        let owner = |name: &String| Owner::of(&kind.id(None, name));
         let is_abandoned = |mark: &str| {
             closure::is_of_kind(mark, kind) && names.iter().all(|name| closure::mark(&owner(name)) != mark)
         };
         for node in open_nodes(&self.workers.connection.api, is_abandoned).await? {
-            tracing::info!("opened Node {node}, which a {kind} that has gone had closed");
+            tracing::info!("opened Node {node}, which a {} that has gone had closed", kind.name);
         }
         Ok(())
     }
@@ -123,7 +123,7 @@ impl Task for Supervisor {
         let Ok(names) = self.kind.names(reads).await else { return Some(Next::default()) };
         for name in &names {
             self.by_name.entry(name.clone()).or_insert_with_key(|name| {
-                let owner = Owner { kind: self.kind.source.kind.name.to_string(), name: name.clone() };
+                let owner = Owner::of(&self.kind.source.kind.id(None, name));
                 // Filters of the log go by this name.
                 let span = tracing::info_span!("pass", of = %owner);
                 self.tasks.spawn(self.workers.clone().work(self.kind.clone(), owner).instrument(span))

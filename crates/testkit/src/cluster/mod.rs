@@ -139,6 +139,16 @@ impl Cluster {
         self.supervisor.spawn(name, command).map(drop)
     }
 
+    /// `program`, to be run beside the control plane, from where the pods can be reached.
+    pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        self.network.command(program)
+    }
+
+    /// `program`, to be run in the first node's network, whose loopback is that of its containerd.
+    pub fn command_on_node(&self, program: impl AsRef<std::ffi::OsStr>) -> Result<Command> {
+        Ok(network::in_namespace(self.nodes.first().context("the cluster has no node")?.process, program))
+    }
+
     /// Kills the API server, and returns once a new one is ready.
     pub fn restart_api_server(&self) -> Result<()> {
         self.supervisor.kill(Tool::ApiServer.name())?;

@@ -122,7 +122,7 @@ pub(super) fn bare(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
-fn in_namespace(process: u32, program: impl AsRef<OsStr>) -> Command {
+pub(super) fn in_namespace(process: u32, program: impl AsRef<OsStr>) -> Command {
     let mut nsenter = bare("nsenter");
     nsenter.arg(format!("--target={process}")).arg("--net").arg(program);
     nsenter

@@ -21,12 +21,14 @@ const SANDBOX_IMAGE: &str = "localhost/pause:1";
 pub(super) struct Node {
     pub(super) name: String,
     home: PathBuf,
+    /// A process in its namespaces.
+    pub(super) process: u32,
 }
 
 impl Node {
     pub(super) fn start(supervisor: &Supervisor, network: &Network, number: usize, kubelet_dir: &Path) -> Result<Self> {
         let (dir, name) = (supervisor.dir(), format!("node{number}"));
-        let node = Self { home: dir.join(&name), name: name.clone() };
+        let mut node = Self { home: dir.join(&name), name: name.clone(), process: 0 };
         let cni_plugins = system::cni_plugins().context("the CNI plugins are not installed")?;
         fs::create_dir_all(node.home.join("cni"))?;
         fs::write(node.home.join("cni/pods.conflist"), cni_config(number).to_string())?;
@@ -43,6 +45,7 @@ impl Node {
             fs::metadata(node.socket())?;
             command::output(node.ctr().arg("version"))
         })?;
+        node.process = process;
         network.attach(number, process)?;
         node.load_image(&sandbox_image(dir)?)?;
 

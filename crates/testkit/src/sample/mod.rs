@@ -141,6 +141,20 @@ pub fn chart(options: &Options, version: &str, driver_image: &str, folder: &Path
     Ok(())
 }
 
+/// What the pod of the tutorial and of the demo writes.
+pub const GREETING: &str = "Hello from a volume of the sample driver";
+
+/// Writes the files that the tutorial uses into `folder`: two good versions of the chart, a bad one, and a pod.
+pub fn tutorial_files(folder: &Path) -> Result<()> {
+    let (good, bad) = (Options::default(), Options { misbehave: Some(Misbehave::Crash), ..Options::default() });
+    for (version, options, image) in
+        [("1.0.0", &good, DRIVER_IMAGE), ("1.1.0", &good, NEXT_DRIVER_IMAGE), ("1.2.0", &bad, NEXT_DRIVER_IMAGE)]
+    {
+        chart(options, version, image, &folder.join(format!("sample-{version}")))?;
+    }
+    Ok(fs::write(folder.join("writer.yaml"), writer_pod(&good, "writer", GREETING))?)
+}
+
 /// A claim and a pod, both called `name` and with no namespace, as YAML.
 ///
 /// The pod writes `text` to `/data/message` on a volume of `driver`, syncs, reads it back into its log, and only then

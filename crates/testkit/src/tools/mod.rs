@@ -42,13 +42,23 @@ pub fn helm() -> Result<Command> {
 
 /// Helm 3, which differs from Helm 4 in how it renders.
 pub fn helm3() -> Result<PathBuf> {
+    from_conda("helm", "kubernetes-helm=3")
+}
+
+/// The program `name` from `PATH`, or else from this package of conda-forge.
+pub fn program(name: &str, package: &str) -> Result<PathBuf> {
+    let found = on_path(name).map_or_else(|| from_conda(name, package), Ok);
+    found.with_context(|| format!("{name} is not on PATH, and could not be fetched"))
+}
+
+fn from_conda(name: &str, package: &str) -> Result<PathBuf> {
     let cache = user_dir("XDG_CACHE_HOME", ".cache")?.join("tools");
-    let prefix = cache.join("conda/kubernetes-helm-3");
+    let prefix = cache.join("conda").join(package.replace('=', "-"));
     fs::create_dir_all(&cache)?;
-    let (lock, installed) = (File::create(cache.join("lock"))?, prefix.join("bin/helm"));
+    let (lock, installed) = (File::create(cache.join("lock"))?, prefix.join("bin").join(name));
     lock.lock()?;
     if !prefix.join(COMPLETE).exists() {
-        install_with_conda("kubernetes-helm=3", &prefix, &installed)?;
+        install_with_conda(package, &prefix, &installed)?;
     }
     Ok(installed)
 }
@@ -175,7 +185,7 @@ pub(crate) fn user_dir(variable: &str, default: &str) -> Result<PathBuf> {
 }
 
 /// The processor's name in Go and in image configurations.
-pub(crate) fn architecture() -> &'static str {
+pub fn architecture() -> &'static str {
     match env::consts::ARCH {
         "x86_64" => "amd64",
         "aarch64" => "arm64",

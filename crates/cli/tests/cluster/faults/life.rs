@@ -140,7 +140,7 @@ fn authority_name() -> String {
 }
 
 fn owner() -> Owner {
-    Owner { kind: "StorageDriver".into(), name: NAME.into() }
+    Owner::storage_driver(NAME)
 }
 
 /// The sample driver. Its controller mounts a certificate, and both workloads mount a ConfigMap.

@@ -112,7 +112,7 @@ fn a_job_has_the_same_mark_whatever_the_settings() {
 }
 
 fn owner(name: &str) -> Owner {
-    Owner { kind: "StorageDriver".into(), name: name.into() }
+    Owner::storage_driver(name)
 }
 
 fn daemon_set(version: &str) -> Object {

@@ -62,7 +62,7 @@ fn a_secret_has_no_fields_at_all() {
     let secret = |value| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "data": {"k": value}});
     let [before, after] = ["YQ==", "Yg=="].map(|value| Object::try_from(secret(value)).ok());
     let write = PlannedWrite { before, after, sent: secret("Yg=="), deleted: false };
-    assert_eq!(write.change(&Owner { kind: "K".into(), name: "n".into() }).unwrap().fields, []);
+    assert_eq!(write.change(&Owner::storage_driver("n")).unwrap().fields, []);
 }
 
 #[test]

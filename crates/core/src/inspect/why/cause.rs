@@ -185,7 +185,7 @@ impl Cause {
             let course = if entry.course == Course::MayPass { " It can pass by itself." } else { "" };
             format!("\n## {}\n\n{}{course}\n\n{}\n", entry.name, entry.meaning, entry.remedy)
         };
-        let head = "# Why storage is stuck\n\nThese are the causes that [`csikeeper why`](why.md) reports, in the order of a \
+        let head = "# Why storage is stuck\n\nThese are the causes that [`csikeeper why`](../operate/why.md) reports, in the order of a \
                     volume's life.\n";
         [head.to_owned()].into_iter().chain(TABLE.iter().map(entry)).collect()
     }

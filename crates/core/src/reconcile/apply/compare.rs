@@ -183,7 +183,7 @@ fn leave(
         Ok(is_ours) => is_ours,
         Err(conflict) => return Ok(Some(conflict.into())),
     };
-    match keeps_definition(wanted, live, is_ours, facts)? {
+    match keeps_definition(request, wanted, live, is_ours, facts)? {
         Ok(false) => {}
         Ok(true) => return Ok(Some(Verdict::of(live, is_ours && is_labelled(live)))),
         Err(problem) => return Ok(Some(problem.into())),
@@ -224,13 +224,14 @@ fn may_manage(
     } else if request.conventions.owner_references && !owner_exists {
         Err(owner_references::conflict(&request.resource, live))
     } else {
-        Err(ownership.conflict(live, owner_exists))
+        Err(ownership.conflict(live, owner_exists, request.conventions.settings_in_spec))
     })
 }
 
 /// Whether `live` is a CRD that names its release and stays as it is. It is a problem if it can neither stay nor be
 /// upgraded.
 fn keeps_definition(
+    request: &Request,
     wanted: &Object,
     live: &Object,
     is_ours: bool,
@@ -246,7 +247,7 @@ fn keeps_definition(
         facts.watch_definition(live)?;
     }
     Ok(match (obstacle, definition::readable_version(live)) {
-        _ if keeps => definition::check_usable(live, wanted).map(|()| true),
+        _ if keeps => definition::check_usable(live, wanted, request.conventions.settings_in_spec).map(|()| true),
         (None, _) => Ok(false),
         (Some(_), Some(version)) if !facts.has_instances(&Kind::defined_by(live, version))? => Ok(false),
         (Some(obstacle), _) => Err(obstacle),

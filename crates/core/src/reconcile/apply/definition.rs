@@ -67,15 +67,17 @@ pub fn first_loss(live: &Object, wanted: &Object) -> Option<String> {
 }
 
 /// Checks that a live CRD which is not ours to change serves the version that we need.
-pub fn check_usable(live: &Object, wanted: &Object) -> Result<(), Problem> {
+pub fn check_usable(live: &Object, wanted: &Object, can_adopt: bool) -> Result<(), Problem> {
     let needed = newest(wanted);
     if version(live, needed).is_some_and(|version| version["served"] == true) {
         return Ok(());
     }
     let remedy = if is_newer(live, wanted) {
         "it is from a newer release and is never downgraded, so upgrade csikeeper"
-    } else {
+    } else if can_adopt {
         "upgrade it with the tool that installed it, or set spec.adopt to have it upgraded"
+    } else {
+        "upgrade it with the tool that installed it"
     };
     let message = format!("{} stores {} and does not serve {needed}; {remedy}", live.id(), storage(live));
     Err(Problem::new(Reason::StoredVersions, message))
@@ -202,8 +204,8 @@ mod tests {
 
     #[test]
     fn a_crd_that_stays_must_serve_our_newest_version() {
-        assert_eq!(check_usable(&crd(None, &[("v1beta1", &[]), ("v1", &[])]), &wanted()), Ok(()));
-        let message = |name| check_usable(&crd(None, &[(name, &[])]), &wanted()).unwrap_err().to_string();
+        assert_eq!(check_usable(&crd(None, &[("v1beta1", &[]), ("v1", &[])]), &wanted(), true), Ok(()));
+        let message = |name| check_usable(&crd(None, &[(name, &[])]), &wanted(), true).unwrap_err().to_string();
         assert!(message("v1alpha1").contains("spec.adopt") && message("v2").contains("upgrade csikeeper"));
     }
 

@@ -19,7 +19,7 @@ pub(crate) fn inherit(
     (api_version, kind): (&str, &str),
     found: &[&ControlledObject],
 ) {
-    let owner = Owner { kind: resource.kind().into(), name: resource.name().into() }.to_string();
+    let owner = Owner::of(&resource.id()).to_string();
     let controlled =
         |object: &ControlledObject| object.controller.is_some() && object.controller.as_deref() == resource.uid();
     for object in found.iter().filter(|object| controlled(object)) {

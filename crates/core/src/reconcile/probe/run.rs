@@ -118,7 +118,7 @@ impl ProbeRun {
             _ if !self.is_late(clock) => return None,
             (Some(warning), _) => format!("{late}: {}", warning.text),
             (None, Some(left)) if self.is_deleting() => format!("{late}: {left} still exists; {remedy}"),
-            (None, _) => format!("{late}, with no warning event; {remedy}, or raise spec.probe.timeoutSeconds"),
+            (None, _) => format!("{late}, with no warning event; {remedy}, or raise the probe's timeoutSeconds"),
         };
         Some(self.fail(step, &message, now))
     }

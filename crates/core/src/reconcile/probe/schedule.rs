@@ -105,7 +105,7 @@ pub fn start_canary(
     }
     if facts.get("v1", &ObjectId::new("", "Node", None, node))?.is_some_and(|live| !suits(spec, live)) {
         record.skip_canary(key);
-        let message = format!("the canary {node} is not Linux, or is outside spec.probe.nodeSelector");
+        let message = format!("the canary {node} is not Linux, or is outside the probe's nodeSelector");
         return Ok(Decision::new(Some(Ok(()))).saved().announcing([Event::of(COMPONENT, "ProbeSkipped", message)]));
     }
     let run = ProbeRun::new(&request.owner, Origin::Operator, spec, key, Some(node), now);

@@ -7,7 +7,7 @@ use crate::Object;
 use crate::api::ProbeStep;
 
 fn owner() -> Owner {
-    Owner { kind: "StorageDriver".into(), name: "a.example.com".into() }
+    Owner::storage_driver("a.example.com")
 }
 
 fn run(canary: Option<&str>, now: i64) -> ProbeRun {

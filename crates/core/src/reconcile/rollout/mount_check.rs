@@ -133,7 +133,7 @@ pub fn keep(
 }
 
 pub fn cannot_check(cause: &str) -> Problem {
-    let message = format!("the rollout waits for spec.rollout.verifyMounts, and the check cannot be made: {cause}");
+    let message = format!("the rollout waits because of verifyMounts, whose check cannot be made: {cause}");
     Problem::new(Reason::ProbeFailed, message)
 }
 

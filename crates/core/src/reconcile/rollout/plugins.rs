@@ -243,7 +243,7 @@ pub fn follow_up(
             Wait::paused(request)
         }
         Progress::Paused if request.settings.rollout.check().is_err() => {
-            Wait::rolling("is updated once spec.rollout is valid")
+            Wait::rolling(&format!("is updated once {} is valid", request.conventions.field("rollout")))
         }
         Progress::Paused => Wait::rolling("is updated once its pods could start"),
         Progress::Failed(fault) => {

@@ -150,7 +150,8 @@ impl State {
     }
 
     /// The failures, for status.
-    pub fn failures(&self, name: &str) -> Vec<Problem> {
+    pub fn failures(&self, request: &Request) -> Vec<Problem> {
+        let name = &request.owner.name;
         let explain = |Failure { revision, fault }: &Failure| {
             let place = fault.node.as_ref().map_or("in the controller".into(), |node| format!("on {node}"));
             format!("revision {revision} failed {place}: {}", fault.cause)
@@ -161,10 +162,12 @@ impl State {
         });
         let halted = self.rollout.halt.iter().map(|failure| {
             if failure.fault.broke_mounts {
+                let evict = request.conventions.if_settable(
+                    ". To go on, set spec.rollout.strategy to Evict, which moves the pods off each node before its plugin \
+                     is replaced",
+                );
                 let remedy = format!(
-                    "the rollout has stopped. Restart those pods, and set spec.rollout.strategy to Evict, which moves \
-                     the pods off each node before its plugin is replaced; or to check again, run `csikeeper rollout \
-                     retry {name}`"
+                    "the rollout has stopped. Restart those pods{evict}. To check again, run `csikeeper rollout retry {name}`"
                 );
                 return Problem::new(Reason::MountsBroken, format!("{}; {remedy}", explain(failure)));
             }

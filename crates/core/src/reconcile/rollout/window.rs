@@ -62,7 +62,8 @@ pub(crate) fn wait(request: &Request) -> (Option<i64>, Problem) {
         }
         None => "none of them is valid".to_owned(),
     };
-    let message = format!("the node plugin is updated only within spec.rollout.windows, and {when}");
+    let windows = request.conventions.field("rollout.windows");
+    let message = format!("the node plugin is updated only within {windows}, and {when}");
     (opening, Problem::new(Reason::WaitingForWindow, message))
 }
 

@@ -61,14 +61,14 @@ pub(super) fn apply(
     // These are checked on every cluster, so that a slip shows before the driver reaches one with a cloud.
     if !wanted.mount_path.starts_with('/') || wanted.mount_path.trim_matches('/').is_empty() {
         return Err(Problem::invalid(
-            "spec.cloudConfig.mountPath must be an absolute path below /, such as /etc/cloud",
+            "cloudConfig.mountPath must be an absolute path below /, such as /etc/cloud",
         ));
     }
     let containers = objects.iter().filter_map(Object::pod_template).flat_map(workload::containers);
     let known: BTreeSet<&str> = containers.filter_map(|container| container["name"].as_str()).collect();
     if let Some(name) = wanted.containers.iter().find(|name| !known.contains(name.as_str())) {
         return Err(Problem::invalid(format!(
-            "spec.cloudConfig.containers: no workload has a container {name:?}; the containers are {}",
+            "cloudConfig.containers: no workload has a container {name:?}; the containers are {}",
             Vec::from_iter(known).join(", ")
         )));
     }

@@ -189,7 +189,7 @@ fn no_pod_is_evicted_for_nothing_where_no_other_node_can_take_it() {
 
 #[test]
 fn a_node_that_another_driver_has_closed_is_left_alone_and_its_time_does_not_run() {
-    let other = closure::mark(&Owner { kind: "StorageDriver".into(), name: "other".into() });
+    let other = closure::mark(&Owner::storage_driver("other"));
     let closing = closure::closing(&node("a"), &other, Effect::NoSchedule, &Clock::new(NOW));
     let mut rig = evicting(&[]);
     rig.edit("Node", "a", &closing);
@@ -206,9 +206,11 @@ fn a_node_that_another_driver_has_closed_is_left_alone_and_its_time_does_not_run
 fn a_mark_fits_a_label_and_tells_its_kind() {
     let long = "a".repeat(63);
     let marks = [&long, &long[1..], "short"]
-        .map(|name| closure::mark(&Owner { kind: "StorageDriver".into(), name: name.into() }));
+        .map(|name| closure::mark(&Owner::storage_driver(name)));
     assert!(marks[0] != marks[1] && marks.iter().all(|mark| mark.len() <= 63));
-    assert!(
-        marks.iter().all(|mark| closure::is_of_kind(mark, "StorageDriver") && !closure::is_of_kind(mark, "Storage"))
-    );
+    let kinds = [("csikeeper.io/v1", "StorageDriver"), ("csikeeper.io/v1", "Storage"), ("example.com/v1", "StorageDriver")]
+        .map(|(api_version, name)| crate::model::kind::Kind::new(api_version, name, "things", false));
+    for mark in marks {
+        assert_eq!(kinds.each_ref().map(|kind| closure::is_of_kind(&mark, kind)), [true, false, false]);
+    }
 }

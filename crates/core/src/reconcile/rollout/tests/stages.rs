@@ -204,7 +204,7 @@ fn a_canary_passes_or_fails_by_its_probe() {
     assert_eq!(events(&follow_up(&mut scenario, &proving, Some(&Ok(())))), ["CanaryPassed"]);
 
     drop(follow_up(&mut scenario, &proving, Some(&failure)));
-    assert!(scenario.state.failures(DRIVER)[0].message().contains("failed on a: no mount; it was rolled back"));
+    assert!(scenario.state.failures(&scenario.request)[0].message().contains("failed on a: no mount; it was rolled back"));
     assert_eq!(plugins::canary_to_probe(&scenario.state, &proving), None);
     assert_eq!(events(&follow_up(&mut scenario, &proving, None)), ["CanaryPassed"]);
 }
@@ -214,7 +214,7 @@ fn a_failure_rolls_back_only_if_that_is_allowed_safe_and_a_possible_cure() {
     let failure_of = |mut scenario: Scenario| {
         scenario.state.release_nodes();
         assert!(follow_up(&mut scenario, &Progress::Failed(Fault::on("a", "it crashed")), None).save_first);
-        scenario.state.failures(DRIVER)[0].reason()
+        scenario.state.failures(&scenario.request)[0].reason()
     };
     assert_eq!(failure_of(upgrading(&driver("v2"))), Reason::RolledBack);
 
