@@ -548,6 +548,8 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.name
+            - name: OPERATOR_LISTEN
+              value: "[::]:8080"
           image: csikeeper:0.1.0
           livenessProbe:
             httpGet:

@@ -42,7 +42,7 @@ fn command_line() -> Command {
         Command::new("demo")
             .about("Show the operator at work on a throwaway cluster")
             .arg(switch("keep", "Leave the cluster running"))
-.arg(switch("empty", "Only start a cluster for the tutorial, and leave it running")),
+            .arg(switch("empty", "Only start a cluster for the tutorial, and leave it running")),
         Command::new("down").about("Stop the clusters that `demo` has left running"),
         Command::new("test").about("Run every test, and name any tier that had to be skipped").arg(cargo_arguments),
         faults::command(),
@@ -67,7 +67,11 @@ fn command_line() -> Command {
             .arg(switch("quick", "Only make and inspect the packages; compile nothing")),
         Command::new("release")
             .about("Write all the files of a release to target/dist, and try them on a cluster")
-            .arg(option("url", "Where the files will be downloaded from, for the krew manifest").value_name("URL").required(true))
+            .arg(
+                option("url", "Where the files will be downloaded from, for the krew manifest")
+                    .value_name("URL")
+                    .required(true),
+            )
             .arg(switch("no-trial", "Do not try the files, which needs root")),
         Command::new("deny").about("Check the dependencies' licences, and look for duplicate versions"),
         Command::new("generate")

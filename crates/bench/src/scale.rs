@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use csikeeper_testkit::json::condition;
-use csikeeper_testkit::{Cluster, wait};
+use csikeeper_testkit::{Cluster, command, wait};
 use serde_json::{Value, json};
 
 use self::commands::Commands;
@@ -76,6 +76,9 @@ fn measure(binary: &Path, nodes: usize, report: &mut Report) -> Result<Rollout> 
     let cluster = Cluster::preloaded(fleet::objects(nodes, &driver.name(), NAMESPACE))?;
     let mut scene = Scene { site: Site::on(cluster, binary)?, nodes, driver };
     let _kubelets = Kubelets::start(&scene.site.api, NAMESPACE);
+    // The driver has no roles of its own, and is not Ready while its sidecars lack their rights.
+    let account = format!("--serviceaccount={NAMESPACE}:default");
+    command::output(scene.site.cluster.kubectl().args(["create", "clusterrolebinding", NAMESPACE, "--clusterrole=cluster-admin", &account]))?;
     let operator = scene.site.operator()?;
     scene.site.api.create(&scene.driver.resource())?;
     scene.site.drivers_are("ready", 1, |status| scene.is_complete(status))?;

@@ -11,9 +11,9 @@ use csikeeper_core::inspect::doctor::text as findings;
 use csikeeper_runtime::inspect::doctor::{self, Check, Finding, Report, Severity};
 
 use self::archive::Archive;
+use crate::cluster;
 use crate::input::shown;
 use crate::output::{self, Format, Text, Tone, note};
-use crate::cluster;
 
 const FOUND: u8 = 1;
 const COULD_NOT_TELL: u8 = 2;

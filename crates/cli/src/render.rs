@@ -76,7 +76,7 @@ pub(crate) async fn read(args: &Source, cluster: &cluster::Args) -> Result<(Reso
         documents.into_iter().partition(|document| renderer(&document.object).is_some());
     ensure!(
         !drivers.is_empty(),
-        "{} holds no StorageDriver or SnapshotStack; `csikeeper import` makes the first from a vendor's manifests",
+        "{} holds no StorageDriver or SnapshotStack; `csikeeper import` makes a StorageDriver from a vendor's manifests",
         input::shown(&args.file)
     );
     let given: Vec<Object> = others.iter().map(|other| other.object.clone()).collect();

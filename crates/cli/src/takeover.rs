@@ -102,7 +102,7 @@ async fn take_over(api: &Api, args: &Args) -> Result<()> {
     if let Some(other) = live.as_ref().and_then(|live| live.annotation(TAKEN_FROM)) {
         ensure!(
             release::is_same_release(other, draft.resource.annotation(TAKEN_FROM).unwrap_or_default()),
-            "StorageDriver {name} was made of another release ({other}), whose objects this would delete; add this \
+            "StorageDriver {name} came from another release ({other}), whose objects this takeover would delete; add this \
              release's objects to its spec.extraManifests, or pass another --name"
         );
     }
@@ -163,8 +163,9 @@ async fn review(api: &Api, draft: &mut Draft, args: &Args) -> Result<()> {
     ensure!(!report.is_refused(), "the operator would refuse it, as the plan says; nothing was changed");
     ensure!(
         report.restarted().is_empty() || args.allow_restarts || args.dry_run,
-        "pods would restart, as the plan says, and nothing was changed. Pass --allow-restarts; or pass --dry-run and \
-         --save, correct and apply that file, as with spec.ignoreClusterSettings, and run this command again"
+        "pods would restart, as the plan says, so nothing was changed. To accept that, pass --allow-restarts. To avoid it, \
+         write the resource to a file with --dry-run and --save, correct it (spec.ignoreClusterSettings often helps), \
+         apply it, and run this command again"
     );
     Ok(())
 }
@@ -208,8 +209,8 @@ async fn report_earlier_run(api: &Api, args: &Args) -> Result<()> {
     let (release, namespace) = (&args.release, &args.namespace);
     ensure!(
         Records::were_saved(api, release, namespace).await?,
-        "Helm has no record of it there; `helm list --all-namespaces` lists the releases. Argo CD makes none: for a \
-         driver of its, use `csikeeper import --adopt`"
+        "Helm has no record of it there; `helm list --all-namespaces` lists the releases. If Argo CD has installed \
+         the driver, there is no release, so use `csikeeper import --adopt`"
     );
     output::write(&format!("The release {namespace}/{release} has been taken over already; see `csikeeper status`.\n"))
 }

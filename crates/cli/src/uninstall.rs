@@ -58,9 +58,7 @@ pub(crate) async fn run(args: Args, cluster: &cluster::Args) -> Result<()> {
 /// Takes away what an unfinished rollout has on the nodes. A vendor's operator marks them in the same way.
 async fn clear_nodes(api: &Api, namespace: &str) -> Result<()> {
     let served = install::served()?;
-    let is_ours = |mark: &str| {
-        served.iter().map(crate::install::kind_of).any(|kind| closure::is_of_kind(mark, &kind))
-    };
+    let is_ours = |mark: &str| served.iter().map(crate::install::kind_of).any(|kind| closure::is_of_kind(mark, &kind));
     let opened = match open_nodes(api, is_ours).await {
         // The node has changed since it was listed.
         Err(error) if error.code() == Some(409) => open_nodes(api, is_ours).await,

@@ -53,7 +53,11 @@ fn build<K: Operand>(resource: &K, hooks: &[Hook], context: &Context) -> Result<
     let mut objects = resource.objects(&context.restricted_to(&resource.inputs()))?;
     let of_settings = |problem: Problem| {
         let preface = "this spec gives an invalid setting. In the words of a StorageDriver:";
-        if K::conventions().settings_in_spec { problem } else { Problem::new(problem.reason(), format!("{preface} {problem}")) }
+        if K::conventions().settings_in_spec {
+            problem
+        } else {
+            Problem::new(problem.reason(), format!("{preface} {problem}"))
+        }
     };
     settings.rollout.check().map_err(of_settings)?;
 
@@ -67,9 +71,11 @@ fn build<K: Operand>(resource: &K, hooks: &[Hook], context: &Context) -> Result<
         return Err(Problem::invalid(format!("the spec gives no objects{remedy}")));
     }
     if let Some(taint) = &settings.startup_taint {
-        startup_taint::tolerate(&mut objects, taint, resource.meta().name.as_deref().unwrap_or_default()).map_err(of_settings)?;
+        startup_taint::tolerate(&mut objects, taint, resource.meta().name.as_deref().unwrap_or_default())
+            .map_err(of_settings)?;
     }
-    tls::check(settings.tls.map(|spec| tls::in_namespace(spec, &context.namespace)).as_ref(), &objects).map_err(of_settings)?;
+    tls::check(settings.tls.map(|spec| tls::in_namespace(spec, &context.namespace)).as_ref(), &objects)
+        .map_err(of_settings)?;
     Ok(objects)
 }
 

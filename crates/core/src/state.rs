@@ -137,7 +137,9 @@ impl State {
         match asked {
             Some(asked) if asked != fixed => Err(Problem::new(
                 Reason::ImmutableField,
-                format!("the spec asks for the namespace {asked}, but the objects were placed in {fixed}; undo that change"),
+                format!(
+                    "the spec asks for the namespace {asked}, but the objects were placed in {fixed}; undo that change"
+                ),
             )),
             _ => Ok(fixed.clone()),
         }

@@ -56,11 +56,7 @@ impl Operand for AcmeArray {
             hook::set_env(hook::container(template, "driver")?, "TRANSPORT", transport);
             Ok(())
         });
-        vec![
-            array.on(Role::Controller),
-            fabric.reads(site()),
-            Hook::patches(&self.spec.patches),
-        ]
+        vec![array.on(Role::Controller), fabric.reads(site()), Hook::patches(&self.spec.patches)]
     }
 }
 

@@ -223,7 +223,10 @@ impl Reconciler {
         let settings: Result<Settings, Problem> = match &operand {
             Ok(operand) => Ok(operand.settings()),
             Err(problem) => Settings::salvaged(&resource, &self.kind.conventions).ok_or_else(|| {
-                Problem::new(problem.reason(), format!("{problem}; nothing is repaired or removed until that is corrected"))
+                Problem::new(
+                    problem.reason(),
+                    format!("{problem}; nothing is repaired or removed until that is corrected"),
+                )
             }),
         };
         let (settings, outcome) = match settings {

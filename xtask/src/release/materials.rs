@@ -23,7 +23,9 @@ pub(super) fn bill(version: &str) -> Result<Value> {
     let crates: BTreeSet<_> = crates.collect::<Option<_>>().context("`cargo tree` has printed an unexpected line")?;
     let components: Value = crates.into_iter().map(|it| component("library", it)).collect();
     let own = component("application", (OPERATOR, version, env!("CARGO_PKG_LICENSE")));
-    Ok(json!({"bomFormat": "CycloneDX", "specVersion": "1.5", "version": 1, "metadata": {"component": own}, "components": components}))
+    Ok(
+        json!({"bomFormat": "CycloneDX", "specVersion": "1.5", "version": 1, "metadata": {"component": own}, "components": components}),
+    )
 }
 
 fn component(type_: &str, (name, version, licence): (&str, &str, &str)) -> Value {

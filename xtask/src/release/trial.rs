@@ -86,7 +86,12 @@ fn start_prometheus(cluster: &Cluster, chart: &str) -> Result<()> {
     });
     fs::write(cluster.dir().join("prometheus.yml"), config.to_string())?;
     let mut prometheus = cluster.command(tools::program("prometheus", "prometheus")?);
-    prometheus.args(["--config.file=prometheus.yml", "--storage.tsdb.path=samples", "--web.listen-address", PROMETHEUS]);
+    prometheus.args([
+        "--config.file=prometheus.yml",
+        "--storage.tsdb.path=samples",
+        "--web.listen-address",
+        PROMETHEUS,
+    ]);
     cluster.spawn("prometheus", prometheus.current_dir(cluster.dir()))
 }
 

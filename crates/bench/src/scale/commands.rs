@@ -47,7 +47,7 @@ impl<'a> Commands<'a> {
         let file = tempfile::Builder::new().suffix(".json").tempfile()?;
         fs::write(&file, changed.to_string())?;
         let status = self.compare(&["status"], &["pv", "volumeattachments"], report)?;
-        ensure!(status["resources"][0]["volumes"]["total"].is_number(), "status answered {status:#}");
+        ensure!(status["items"][0]["volumes"]["total"].is_number(), "status answered {:.2000}", status.to_string());
         let kinds = [WORKLOADS, "nodes", "csinodes", "pods", "pv"];
         let plan = self.compare(&["plan", &file.path().to_string_lossy()], &kinds, report)?;
         ensure!(

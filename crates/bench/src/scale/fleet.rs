@@ -124,7 +124,7 @@ fn pod((namespace, name): (&str, &str), (kind, owner): (&str, &str), node: usize
     let probe = json!({"httpGet": {"path": "/healthz", "port": 8080}, "periodSeconds": 10});
     let container = |name: &str| {
         json!({
-            "name": name, "image": format!("example.com/{name}:v1"), "env": (0..9).map(variable).collect::<Value>(),
+            "name": name, "image": format!("example.com/{name}:v1"), "env": (0..12).map(variable).collect::<Value>(),
             "livenessProbe": probe, "readinessProbe": probe, "resources": {"requests": {"cpu": "100m", "memory": "128Mi"}},
             "volumeMounts": [{"name": "token", "mountPath": "/var/run/secrets/kubernetes.io/serviceaccount", "readOnly": true}],
         })
@@ -132,6 +132,7 @@ fn pod((namespace, name): (&str, &str), (kind, owner): (&str, &str), node: usize
     let toleration = |key| json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300});
     let spec = json!({
         "nodeName": node_name(node),
+        "serviceAccountName": "default",
         "containers": [container("application"), container("proxy")],
         "tolerations": (["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"].map(toleration)),
         "volumes": [{"name": "token", "projected": {"sources": [{"serviceAccountToken": {"path": "token"}}]}}],

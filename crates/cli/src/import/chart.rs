@@ -65,7 +65,7 @@ pub(super) async fn import(
         flags.own.version.as_ref().filter(|asked| asked.trim_start_matches('v') != version.trim_start_matches('v'))
     {
         bail!(
-            "{location} is of the version {version}, and not {asked}; pass that version's folder or archive with --chart"
+            "{location} has the version {version}, and not {asked}; pass that version's folder or archive with --chart"
         );
     }
     let mut given = Withheld::recorded(record.values.clone());

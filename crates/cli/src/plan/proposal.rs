@@ -36,7 +36,7 @@ pub(super) fn read(path: &Path, documents: Vec<Document>) -> Result<Proposal> {
     let is_vendors = proposal.companions.iter().any(|object| object.group() == "apps" || object.kind() == "CSIDriver");
     ensure!(
         !(proposal.resources.is_empty() && (is_vendors || proposal.companions.is_empty())),
-        "{} holds no StorageDriver, SnapshotStack or StorageConfig; `csikeeper import` makes the first from a vendor's \
+        "{} holds no StorageDriver, SnapshotStack or StorageConfig; `csikeeper import` makes a StorageDriver from a vendor's \
          manifests",
         input::shown(path)
     );

@@ -26,14 +26,15 @@ fn asked_cluster(root: &Command, words: &[String]) -> Option<cluster::Args> {
     let innermost: &ArgMatches = std::iter::successors(Some(&matches), |it| Some(it.subcommand()?.1)).last()?;
     let is_next = |id| innermost.try_get_raw(id).ok().flatten().is_some_and(|mut values| values.any(|it| it == NEXT));
     let takes_driver = ["status", "rollout", "probe"].contains(&matches.subcommand_name()?);
-    (takes_driver && ["name", "target"].into_iter().any(is_next)).then(|| cluster::Args::from_arg_matches(&matches).ok())?
+    (takes_driver && ["name", "target"].into_iter().any(is_next))
+        .then(|| cluster::Args::from_arg_matches(&matches).ok())?
 }
 
 async fn list(cluster: &cluster::Args) -> Result<BTreeSet<String>> {
     let (api, mut names) = (cluster.connect()?, BTreeSet::new());
     for kind in kinds::rolled_out(&api).await? {
         // A kind that is not installed, or may not be listed, has no names to offer.
-        let _ = api.for_each(&kind, Query::default().lean(), |it| drop(names.insert(it.name().to_owned()))).await;
+        let _ = api.for_each(&kind, Query::default().lean(), |it| names.extend([it.name().to_owned()])).await;
     }
     Ok(names)
 }
@@ -47,11 +48,13 @@ mod tests {
 
     #[test]
     fn the_cluster_is_asked_only_where_a_drivers_name_is_due() {
-        let asks = |line: &str| asked_cluster(&Cli::command(), &line.split(' ').map(Into::into).collect::<Vec<_>>()).is_some();
+        let asks =
+            |line: &str| asked_cluster(&Cli::command(), &line.split(' ').map(Into::into).collect::<Vec<_>>()).is_some();
         for line in ["status", "status --wait", "rollout undo", "--context a rollout history -o json", "probe"] {
             assert!(asks(line), "{line}");
         }
-        for line in ["rollout", "status a", "status --context", "rollout undo a --to-revision", "import --name", "why"] {
+        for line in ["rollout", "status a", "status --context", "rollout undo a --to-revision", "import --name", "why"]
+        {
             assert!(!asks(line), "{line}");
         }
     }

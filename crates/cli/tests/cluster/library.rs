@@ -112,8 +112,16 @@ fn the_commands_know_the_vendors_kind(world: &World, program: &Path) {
 }
 
 /// A kind with a word of its own for orphaning.
-#[derive(Clone, Debug, serde::Serialize, serde::Deserialize, kube::CustomResource, csikeeper_runtime::schemars::JsonSchema)]
-#[kube(group = "own.example.com", version = "v1", kind = "Own", status = "Status", crates(schemars = "csikeeper_runtime::schemars"))]
+#[derive(
+    Clone, Debug, serde::Serialize, serde::Deserialize, kube::CustomResource, csikeeper_runtime::schemars::JsonSchema,
+)]
+#[kube(
+    group = "own.example.com",
+    version = "v1",
+    kind = "Own",
+    status = "Status",
+    crates(schemars = "csikeeper_runtime::schemars")
+)]
 #[schemars(crate = "csikeeper_runtime::schemars")]
 struct OwnSpec {
     keep: bool,
@@ -153,7 +161,10 @@ fn a_spec_that_cannot_be_decoded_holds_the_deletion_of_a_kind_with_its_own_word_
     world.patch("own a", &json!({"spec": {"size": 1000}}));
     world.kubectl("delete own a --wait=false");
     let held = world.wait("own a", |own| own.is_null() || own["status"]["observedGeneration"] == 3);
-    assert_says(&condition(&held["status"], "Ready")["message"].to_string(), &["spec.size", "nothing is repaired or removed"]);
+    assert_says(
+        &condition(&held["status"], "Ready")["message"].to_string(),
+        &["spec.size", "nothing is repaired or removed"],
+    );
     world.patch("own a", &json!({"spec": {"size": 1}}));
     world.wait("own a", Value::is_null);
     assert_eq!(world.get("configmap own -n own")["metadata"]["uid"], made["metadata"]["uid"]);

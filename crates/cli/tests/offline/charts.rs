@@ -177,7 +177,7 @@ fn what_cannot_be_fetched_or_trusted_is_refused_with_the_remedy() {
         ("./1.0.0 --set password=a,hunter2", "--set number 1"),
         ("./1.0.0 --set password=hunter2,template=\\{{fail(.Values.password)}}", "cannot be rendered"),
         ("./1.0.0 --as-chart", "push the chart to a repository"),
-        ("./1.0.0 --version 1.1.0", "is of the version 1.0.0"),
+        ("./1.0.0 --version 1.1.0", "has the version 1.0.0"),
     ] {
         let outcome = site.run(&format!("import --offline --chart {flags}"));
         outcome.assert_refused(words);

@@ -213,7 +213,10 @@ data:
 #[test]
 fn a_hook_adds_a_typed_object_that_later_hooks_see_and_must_give_the_same_one_twice() {
     use k8s_openapi::api::core::v1::ConfigMap;
-    let map = |name: String| ConfigMap { metadata: ObjectMeta { name: Some(name), ..ObjectMeta::default() }, ..ConfigMap::default() };
+    let map = |name: String| ConfigMap {
+        metadata: ObjectMeta { name: Some(name), ..ObjectMeta::default() },
+        ..ConfigMap::default()
+    };
     let with = |hooks| render(&Hooked { hooks, ..Hooked::default() }, &Context::new("ns"));
     let patch = json!({"target": {"namespace": "ns", "name": "added"}, "patch": "data: {key: value}"});
     let add = Hook::add("map", move |_| Ok(vec![Object::from_typed(&map("added".into()))?]));

@@ -32,15 +32,15 @@ pub(super) enum Cause {
     TooManyAliases,
     #[error("not UTF-8 or UTF-16 text; save the file as UTF-8")]
     Encoding,
-    #[error("this is an archive; unpack it, or for a Helm chart run `helm template NAME CHART | csikeeper import -`")]
+    #[error("this is an archive; unpack it, or for a Helm chart run `csikeeper import --chart FILE`")]
     Archive,
     #[error("holds a control character; remove it, or write it as an escape in double quotes")]
     ControlCharacter,
     #[error("invalid {format} at column {column}: {detail}")]
     Syntax { format: &'static str, column: usize, detail: String },
     #[error(
-        "this is an unrendered Helm template or chart; render it first: \
-         `helm template NAME CHART --include-crds --namespace NAMESPACE | csikeeper import -`"
+        "this is an unrendered Helm template or chart; give the chart's folder to \
+         `csikeeper import --chart FOLDER`"
     )]
     Template,
     #[error("invalid YAML: this line is a Markdown code fence; remove it")]

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::kind::Kind;
 use super::ownership::Owner;
 use crate::Object;
-use crate::object::clock::seconds;
 use crate::object::Digest;
+use crate::object::clock::seconds;
 use crate::object::keys::EVICTING;
 use crate::object::{Clock, items, names};
 

@@ -4,7 +4,9 @@ use std::fmt;
 
 use super::kind::{SNAPSHOT_STACK, STORAGE_DRIVER};
 use crate::object::keys::RESOURCE_POLICY;
-use crate::object::keys::{CRD_GROUP, CREATE_ONLY, GROUP_SNAPSHOT_GROUP, OWN_GROUP, OWNER_GROUP, OWNER_KEY, SNAPSHOT_GROUP};
+use crate::object::keys::{
+    CRD_GROUP, CREATE_ONLY, GROUP_SNAPSHOT_GROUP, OWN_GROUP, OWNER_GROUP, OWNER_KEY, SNAPSHOT_GROUP,
+};
 use crate::object::names;
 use crate::{Object, ObjectId, Problem, Reason};
 
@@ -89,7 +91,8 @@ impl fmt::Display for Owner {
 impl Ownership {
     /// The problem of needing `live` when it is not ours. `owner_exists` is about the other owner.
     pub fn conflict(&self, live: &Object, owner_exists: bool, can_adopt: bool) -> Problem {
-        let remedy = if can_adopt { "set spec.adopt to take it over, or delete it" } else { "delete it if nothing uses it" };
+        let remedy =
+            if can_adopt { "set spec.adopt to take it over, or delete it" } else { "delete it if nothing uses it" };
         let cause = match self {
             Self::Other(Owner { kind, name, .. }) => {
                 let group = live.annotation(OWNER_GROUP).map(|group| format!(".{group}")).unwrap_or_default();
@@ -156,7 +159,8 @@ mod tests {
 
     #[test]
     fn a_mark_with_no_group_is_still_its_owners() {
-        let claim = |kind, uid| owner("a.example.com", kind).claim(&marked(&json!({OWNER_KEY: format!("{kind}/disk")})), uid);
+        let claim =
+            |kind, uid| owner("a.example.com", kind).claim(&marked(&json!({OWNER_KEY: format!("{kind}/disk")})), uid);
         assert_eq!(claim("Array", None), Ownership::Ours);
         assert_eq!(claim("StorageDriver", Some("u")), Ownership::Ours);
     }

@@ -39,7 +39,8 @@ pub(super) fn conflicts(request: &Request, state: &State, facts: &ReconcileFacts
     let (wanted, known, authority) = (secrets_of(request, state, spec), secrets(request, state), authority(request));
     if wanted.iter().filter(|id| **id == authority).count() > 1 {
         return Ok(vec![Problem::invalid(format!(
-            "{}: {authority} holds the CA's key; choose another secretName", request.conventions.field("tls")
+            "{}: {authority} holds the CA's key; choose another secretName",
+            request.conventions.field("tls")
         ))]);
     }
     let mut problems = Vec::new();
@@ -147,7 +148,8 @@ fn conflict(request: &Request, state: &State, secret: &TlsSecret, facts: &Reconc
         Ownership::Other(owner) => facts.owner_exists(owner)?,
         Ownership::Unmarked => false,
     };
-    Ok((owner_exists || !request.settings.adopt).then(|| ownership.conflict(&secret.head, owner_exists, request.conventions.settings_in_spec)))
+    Ok((owner_exists || !request.settings.adopt)
+        .then(|| ownership.conflict(&secret.head, owner_exists, request.conventions.settings_in_spec)))
 }
 
 fn secrets_of(request: &Request, state: &State, spec: &TlsSpec) -> Vec<ObjectId> {

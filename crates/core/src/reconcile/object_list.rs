@@ -29,12 +29,7 @@ impl<'a> ObjectList<'a> {
     }
 
     fn views<V>(&self, kind: &str, view: impl Fn(&Value) -> Option<V>) -> Vec<Arc<V>> {
-        self.0
-            .iter()
-            .filter(|it| it.kind().starts_with(kind))
-            .filter_map(|it| view(it.json()))
-            .map(Arc::new)
-            .collect()
+        self.0.iter().filter(|it| it.kind().starts_with(kind)).filter_map(|it| view(it.json())).map(Arc::new).collect()
     }
 
     pub(super) fn nodes(&self) -> NodeSet {
@@ -74,9 +69,9 @@ impl<'a> ObjectList<'a> {
                 facts.own_definition_deleted =
                     Some(has(&|it| it.name() == "storagedrivers.csikeeper.io" && it.is_terminating()));
             }
-            Query::OwnerExists(owner) => facts
-                .owners
-                .extend([(owner.clone(), has(&|it| it.kind() == owner.kind && it.name() == owner.name))]),
+            Query::OwnerExists(owner) => {
+                facts.owners.extend([(owner.clone(), has(&|it| it.kind() == owner.kind && it.name() == owner.name))]);
+            }
             Query::HelmRecords(release) => {
                 facts.helm_records.extend([(release, has(&|it| it.label("owner") == Some("helm")))]);
             }
@@ -100,13 +95,13 @@ impl<'a> ObjectList<'a> {
                 facts.snapshot_controllers = Some(running.map(Object::id).collect());
             }
             Query::ConsumersOn(nodes) | Query::WatchedConsumersOn(nodes) => {
-                let is_there = |pod: &Consumer| pod.node.as_ref().is_some_and(|node| nodes.iter().any(|it| **it == **node));
+                let is_there =
+                    |pod: &Consumer| pod.node.as_ref().is_some_and(|node| nodes.iter().any(|it| **it == **node));
                 let found = self.views("Pod", |it| Consumer::of(it).filter(is_there));
                 facts.consumers.insert(nodes, found);
             }
             Query::ConsumerPodsOn(nodes) => {
-                let pods =
-                    self.0.iter().filter(|it| it.kind() == "Pod").filter_map(|it| ConsumerPod::of(it.json()));
+                let pods = self.0.iter().filter(|it| it.kind() == "Pod").filter_map(|it| ConsumerPod::of(it.json()));
                 let is_there = |pod: &ConsumerPod| {
                     nodes.is_empty() || nodes.iter().any(|it| pod.consumer.node.as_deref() == Some(it))
                 };
@@ -133,7 +128,13 @@ impl<'a> ObjectList<'a> {
     }
 
     /// Only the volumes and pods for which `is_seen` holds are read.
-    pub(super) fn read_storage(&self, part: StoragePart, refusal: Option<Refusal>, is_seen: &dyn Fn(&Value) -> bool, facts: &mut ReconcileFacts) {
+    pub(super) fn read_storage(
+        &self,
+        part: StoragePart,
+        refusal: Option<Refusal>,
+        is_seen: &dyn Fn(&Value) -> bool,
+        facts: &mut ReconcileFacts,
+    ) {
         fn known<T>(refusal: Option<Refusal>, items: Vec<Arc<T>>) -> Known<T> {
             refusal.map_or(Known::Read(items.into()), Known::Unreadable)
         }

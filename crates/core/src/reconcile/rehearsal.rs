@@ -74,7 +74,8 @@ impl Rehearsal {
             "claimRef": metadata,
             "persistentVolumeReclaimPolicy": "Delete",
         });
-        let pod = json!({"nodeName": "node", "volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": name}}]});
+        let pod =
+            json!({"nodeName": "node", "volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": name}}]});
         let objects = [
             json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": spec, "status": {"phase": "Bound"}}),
             json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod, "status": {"phase": "Running"}}),
@@ -118,13 +119,16 @@ impl Rehearsal {
             Course::LeaveAlone | Course::Orphan => return Ok(Outcome::default()),
             Course::Remove => Vec::new(),
             Course::Manage(None) => {
-                let namespace = state.resolve_namespace(request.settings.namespace.as_deref(), &self.context.namespace)?;
+                let namespace =
+                    state.resolve_namespace(request.settings.namespace.as_deref(), &self.context.namespace)?;
                 let mut context = self.context.clone();
                 context.namespace = namespace;
                 let candidate = Candidate::rendered(render(resource, &context)?);
                 match installed.ask(|facts| admit::screen(&request, &state, &candidate, facts))?.outcome {
                     Screening::Known => {}
-                    Screening::New(holds) | Screening::Refused(holds) => holds.into_iter().next().map_or(Ok(()), Err)?,
+                    Screening::New(holds) | Screening::Refused(holds) => {
+                        holds.into_iter().next().map_or(Ok(()), Err)?;
+                    }
                 }
                 candidate.revision.objects.clone()
             }

@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 pub(crate) use self::objects::*;
 use super::desired::Desired;
 use super::facts::DryRun;
-use super::object_list::ObjectList;
 use super::guard::{self, Ruling};
+use super::object_list::ObjectList;
 use super::{ApplyProgress, Controls, Decision, Mode, Need, Query, ReconcileFacts, Request, Step, Stop, Write};
 use crate::model::content::HashKey;
 use crate::model::ownership::Owner;
@@ -220,7 +220,11 @@ impl Scenario {
         let (good, nodes_held_at, definitions) = (find(&state.good), find(&state.nodes_held_at), find(&state.latest));
         let desired = Desired { target, good, nodes_held_at, definitions, besides: &[] };
         let all: Vec<&Object> = target.objects.iter().collect();
-        ApplyProgress { applied: all.clone(), written: all, ..ApplyProgress::new(desired, Arc::new(ObjectList(&self.objects).nodes())) }
+        ApplyProgress {
+            applied: all.clone(),
+            written: all,
+            ..ApplyProgress::new(desired, Arc::new(ObjectList(&self.objects).nodes()))
+        }
     }
 
     fn find(&self, id: &ObjectId) -> Option<&Object> {
@@ -242,13 +246,17 @@ impl Scenario {
 
     fn query(&self, query: Query, facts: &mut ReconcileFacts) {
         match (query, &self.cached) {
-            (query @ (Query::Managed { .. } | Query::Pods(_) | Query::Workloads(_)), Some(cached)) if !self.is_current => {
+            (query @ (Query::Managed { .. } | Query::Pods(_) | Query::Workloads(_)), Some(cached))
+                if !self.is_current =>
+            {
                 cached.query(query, facts);
             }
             (Query::DryRun(kind, body), _) if !matches!(kind, DryRun::Patch(_)) => {
                 facts.dry_runs.push((kind, self.dry_run.clone().or(Some(body))));
             }
-            (Query::TemplateHash { daemon_set, .. }, _) => facts.template_hashes.extend([(daemon_set, Some("new".into()))]),
+            (Query::TemplateHash { daemon_set, .. }, _) => {
+                facts.template_hashes.extend([(daemon_set, Some("new".into()))]);
+            }
             (Query::Log { pod, container, .. }, _) => {
                 let log = self.find(&pod).and_then(|pod| pod.annotation(&format!("log-of-{container}")));
                 facts.logs.insert(pod, log.unwrap_or_default().into());

@@ -193,8 +193,7 @@ impl Reporter<'_> {
 
     /// The status of a resource that the operator does not look after, so that nothing is known of its health.
     pub fn unmanaged(&self, notes: &[Problem]) -> Status {
-        let why =
-            Problem::new(Reason::Unmanaged, "the resource is Unmanaged: nothing is applied, repaired or checked");
+        let why = Problem::new(Reason::Unmanaged, "the resource is Unmanaged: nothing is applied, repaired or checked");
         let why =
             Problem::new(why.reason(), notes.iter().fold(why.to_string(), |text, note| format!("{text}; {note}")));
         let unknown = |type_| self.condition(&self.previous.conditions, type_, None, &[&why]);

@@ -161,7 +161,9 @@ impl Hook {
                 let context = context.restricted_to(&self.inputs);
                 let added = make(&context).map_err(|error| failed(error.to_string()))?;
                 if make(&context).ok().as_ref() != Some(&added) {
-                    return Err(failed("it gives other objects when it is run again; they must follow from its context".into()));
+                    return Err(failed(
+                        "it gives other objects when it is run again; they must follow from its context".into(),
+                    ));
                 }
                 objects.extend(added);
                 scope::assign_namespace(objects, &context.namespace);

@@ -243,7 +243,7 @@ impl Cluster {
     async fn may_exist(&self, owner: &Owner, reads: &mut Reads) -> Result<bool, Error> {
         let id = self.kind.id(None, &owner.name);
         Ok(owner.kind != self.kind.name
-|| owner.group != self.kind.group()
+            || owner.group != self.kind.group()
             || reads.get::<Foreign>(&Source::one(self.kind.clone(), &id), &id).await?.is_some())
     }
 }

@@ -70,7 +70,8 @@ pub(crate) fn search_path() -> OsString {
     path
 }
 
-pub(crate) fn program(name: &str) -> Result<PathBuf> {
+/// The path of a program that the system packages provide.
+pub fn program(name: &str) -> Result<PathBuf> {
     find_in(env::split_paths(&search_path()), name).with_context(|| format!("{name} is not installed"))
 }
 

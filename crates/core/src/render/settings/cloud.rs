@@ -60,9 +60,7 @@ pub(super) fn apply(
 ) -> Result<(), Problem> {
     // These are checked on every cluster, so that a slip shows before the driver reaches one with a cloud.
     if !wanted.mount_path.starts_with('/') || wanted.mount_path.trim_matches('/').is_empty() {
-        return Err(Problem::invalid(
-            "cloudConfig.mountPath must be an absolute path below /, such as /etc/cloud",
-        ));
+        return Err(Problem::invalid("cloudConfig.mountPath must be an absolute path below /, such as /etc/cloud"));
     }
     let containers = objects.iter().filter_map(Object::pod_template).flat_map(workload::containers);
     let known: BTreeSet<&str> = containers.filter_map(|container| container["name"].as_str()).collect();

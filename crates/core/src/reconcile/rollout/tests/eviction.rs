@@ -205,11 +205,11 @@ fn a_node_that_another_driver_has_closed_is_left_alone_and_its_time_does_not_run
 #[test]
 fn a_mark_fits_a_label_and_tells_its_kind() {
     let long = "a".repeat(63);
-    let marks = [&long, &long[1..], "short"]
-        .map(|name| closure::mark(&Owner::storage_driver(name)));
+    let marks = [&long, &long[1..], "short"].map(|name| closure::mark(&Owner::storage_driver(name)));
     assert!(marks[0] != marks[1] && marks.iter().all(|mark| mark.len() <= 63));
-    let kinds = [("csikeeper.io/v1", "StorageDriver"), ("csikeeper.io/v1", "Storage"), ("example.com/v1", "StorageDriver")]
-        .map(|(api_version, name)| crate::model::kind::Kind::new(api_version, name, "things", false));
+    let kinds =
+        [("csikeeper.io/v1", "StorageDriver"), ("csikeeper.io/v1", "Storage"), ("example.com/v1", "StorageDriver")]
+            .map(|(api_version, name)| crate::model::kind::Kind::new(api_version, name, "things", false));
     for mark in marks {
         assert_eq!(kinds.each_ref().map(|kind| closure::is_of_kind(&mark, kind)), [true, false, false]);
     }

@@ -98,7 +98,8 @@ impl Rig {
             }
         }
         let kept = self.scenario.decide(|request, state, facts| mount_check::keep(request, state, &checks, facts));
-        self.wait = self.carry_out(kept).or(self.scenario.state.failures(&self.scenario.request).pop()).or(self.wait.take());
+        self.wait =
+            self.carry_out(kept).or(self.scenario.state.failures(&self.scenario.request).pop()).or(self.wait.take());
         for node in self.scenario.ask(|request, _, facts| closure::amiss(request, &wanted, facts)) {
             let decision = self.scenario.ask(|request, _, facts| closure::correct(request, &node, &wanted, facts));
             self.carry_out(decision);

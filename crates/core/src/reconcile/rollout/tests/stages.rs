@@ -204,7 +204,9 @@ fn a_canary_passes_or_fails_by_its_probe() {
     assert_eq!(events(&follow_up(&mut scenario, &proving, Some(&Ok(())))), ["CanaryPassed"]);
 
     drop(follow_up(&mut scenario, &proving, Some(&failure)));
-    assert!(scenario.state.failures(&scenario.request)[0].message().contains("failed on a: no mount; it was rolled back"));
+    assert!(
+        scenario.state.failures(&scenario.request)[0].message().contains("failed on a: no mount; it was rolled back")
+    );
     assert_eq!(plugins::canary_to_probe(&scenario.state, &proving), None);
     assert_eq!(events(&follow_up(&mut scenario, &proving, None)), ["CanaryPassed"]);
 }
