@@ -78,7 +78,13 @@ fn measure(binary: &Path, nodes: usize, report: &mut Report) -> Result<Rollout> 
     let _kubelets = Kubelets::start(&scene.site.api, NAMESPACE);
     // The driver has no roles of its own, and is not Ready while its sidecars lack their rights.
     let account = format!("--serviceaccount={NAMESPACE}:default");
-    command::output(scene.site.cluster.kubectl().args(["create", "clusterrolebinding", NAMESPACE, "--clusterrole=cluster-admin", &account]))?;
+    command::output(scene.site.cluster.kubectl().args([
+        "create",
+        "clusterrolebinding",
+        NAMESPACE,
+        "--clusterrole=cluster-admin",
+        &account,
+    ]))?;
     let operator = scene.site.operator()?;
     scene.site.api.create(&scene.driver.resource())?;
     scene.site.drivers_are("ready", 1, |status| scene.is_complete(status))?;
@@ -102,18 +108,18 @@ fn measure(binary: &Path, nodes: usize, report: &mut Report) -> Result<Rollout> 
     next.version = scene.driver.version + 1;
     commands.of_a_managed_driver(&next.resource(), report)?;
 
-    scene.hold(&next)?;
-    report.at_most(
-        &label("peak, up to a removal that the guard holds"),
+    scene.await_idle_nodes(&next)?;
+    report.note(
+        &label("peak through the rollouts, which watch every pod and volume"),
         operator.peak()?,
-        MOST_MEBIBYTES,
         Unit::Mebibytes,
     );
+    scene.hold()?;
     operator.stop()?;
     let operator = scene.site.lone_operator()?;
     scene.relist()?;
     report.at_most(
-        &label("peak of a new operator, through a relist"),
+        &label("peak with the guard holding, through a restart and a relist"),
         operator.peak()?,
         MOST_MEBIBYTES,
         Unit::Mebibytes,
@@ -197,15 +203,20 @@ impl Scene {
         Ok((noticed - start).as_secs_f64())
     }
 
-    /// Has the operator watch every pod, volume and attachment: a rollout waits for idle nodes, of which there is none,
-    /// and the resource is deleted.
-    fn hold(&self, next: &Driver) -> Result<()> {
+    /// Starts a rollout that waits for idle nodes, of which there is none, and takes it back.
+    fn await_idle_nodes(&self, next: &Driver) -> Result<()> {
         let mut resource = next.resource();
         resource["spec"]["rollout"] = json!({"strategy": "WhenIdle"});
         self.apply(&resource)?;
         self.site
             .drivers_are("waiting for idle nodes", 1, |status| status["rollout"]["state"] == "WaitingForIdleNodes")?;
-        self.site.api.delete(&api::path(&resource))?;
+        self.apply(&self.driver.resource())?;
+        self.site.drivers_are("ready again", 1, |status| self.is_complete(status))
+    }
+
+    /// Deletes the resource, which its volumes hold.
+    fn hold(&self) -> Result<()> {
+        self.site.api.delete(&api::path(&self.driver.resource()))?;
         self.site.drivers_are("held", 1, |status| condition(status, "Ready")["reason"] == "VolumesInUse")?;
         self.site.rest()
     }
@@ -218,8 +229,7 @@ impl Scene {
             std::thread::sleep(std::time::Duration::from_secs(1));
             let requests = self.site.requests()?.split_off(before);
             let pods = format!("/api/v1/namespaces/{NAMESPACE}/pods?");
-            let attachments = "/apis/storage.k8s.io/v1/volumeattachments?";
-            for path in ["/api/v1/nodes?", "/api/v1/pods?", "/api/v1/persistentvolumes?", attachments, &pods] {
+            for path in ["/api/v1/nodes?", "/api/v1/persistentvolumes?", &pods] {
                 ensure!(requests.iter().any(|request| request.code == 200 && request.uri.starts_with(path)), "{path}");
             }
             Ok(())

@@ -22,8 +22,9 @@ pub(crate) mod watch;
 mod writer;
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, Weak};
 
+use csikeeper_core::model::storage::Usage;
 use csikeeper_core::object::Digest;
 use tokio::sync::{Notify, OwnedMutexGuard};
 use tokio::time::Instant;
@@ -48,6 +49,8 @@ pub(crate) struct Cluster {
     served_apis: Memos<capabilities::Served>,
     /// By a DaemonSet's UID: its template, and the hash that its controller gives that.
     template_hashes: HashMap<String, (Digest, String)>,
+    /// Which pods use the driver on each node, for as long as the reconciles read all pods.
+    usage: Weak<Mutex<Usage>>,
 }
 
 impl Cluster {
@@ -59,6 +62,7 @@ impl Cluster {
             unserved: Memos::default(),
             served_apis: Memos::default(),
             template_hashes: HashMap::new(),
+            usage: Weak::new(),
         }
     }
 

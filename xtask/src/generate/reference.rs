@@ -38,7 +38,7 @@ pub(super) fn page(objects: &[Value], values: &Value) -> Result<String> {
         statuses.push((kind, status));
     }
     parts.push("## Helm values".into());
-    parts.push("A value with no default here has that of [`values.yaml`](../deploy/chart/values.yaml).".into());
+    parts.push("A value with no default here has that of [`values.yaml`](../../deploy/chart/values.yaml).".into());
     parts.push(table(values)?);
     Ok(parts.iter().map(|part| part.trim_end()).collect::<Vec<_>>().join("\n\n") + "\n")
 }

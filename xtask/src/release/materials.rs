@@ -1,4 +1,4 @@
-//! The software bill of materials, in CycloneDX's JSON.
+//! The software bill of materials.
 
 use std::collections::BTreeSet;
 

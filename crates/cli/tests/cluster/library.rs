@@ -158,14 +158,14 @@ fn a_spec_that_cannot_be_decoded_holds_the_deletion_of_a_kind_with_its_own_word_
     world.apply(&json!({"apiVersion": "own.example.com/v1", "kind": "Own", "metadata": {"name": "a"}, "spec": spec}));
     let made = world.wait("configmap own -n own", Value::is_object);
 
-    world.patch("own a", &json!({"spec": {"size": 1000}}));
+    world.kubectl(r#"patch own a --type=merge -p {"spec":{"size":1000}}"#);
     world.kubectl("delete own a --wait=false");
     let held = world.wait("own a", |own| own.is_null() || own["status"]["observedGeneration"] == 3);
     assert_says(
         &condition(&held["status"], "Ready")["message"].to_string(),
         &["spec.size", "nothing is repaired or removed"],
     );
-    world.patch("own a", &json!({"spec": {"size": 1}}));
+    world.kubectl(r#"patch own a --type=merge -p {"spec":{"size":1}}"#);
     world.wait("own a", Value::is_null);
     assert_eq!(world.get("configmap own -n own")["metadata"]["uid"], made["metadata"]["uid"]);
     drop(runtime);

@@ -36,27 +36,33 @@ pub(crate) fn is_binding(id: &ObjectId) -> bool {
 /// The ServiceAccounts among a binding's subjects.
 pub(crate) fn accounts(binding: &Value) -> impl Iterator<Item = ObjectId> {
     let subjects = items(&binding["subjects"]).iter().filter(|subject| subject["kind"] == "ServiceAccount");
-    subjects.filter_map(|subject| {
-        let namespace = subject["namespace"].as_str().filter(|namespace| !namespace.is_empty());
-        let namespace = namespace.or(binding["metadata"]["namespace"].as_str());
-        Some(kind::SERVICE_ACCOUNT.id(namespace, subject["name"].as_str()?))
-    })
+    subjects.filter_map(|subject| Some(kind::SERVICE_ACCOUNT.id(home_of(subject, binding), subject["name"].as_str()?)))
 }
 
 /// Whether a binding applies to an account, by name or through a group.
 pub(crate) fn binds(binding: &Object, account: &ObjectId) -> bool {
-    if !binding.json()["subjects"].is_array() {
-        return false;
-    }
     let home = account.namespace.as_deref().unwrap_or_default();
-    let user = format!("system:serviceaccount:{home}:{}", account.name);
-    let groups = ["system:authenticated", "system:serviceaccounts", &format!("system:serviceaccounts:{home}")];
-    let is_it = |subject: &Value| match (subject["kind"].as_str(), subject["name"].as_str()) {
-        (Some("User"), Some(name)) => name == user,
-        (Some("Group"), Some(name)) => groups.contains(&name),
-        _ => false,
-    };
-    accounts(binding.json()).any(|subject| subject == *account) || binding.items("/subjects").iter().any(is_it)
+    items(&binding.json()["subjects"]).iter().any(|subject| {
+        let name = subject["name"].as_str().unwrap_or_default();
+        match subject["kind"].as_str() {
+            Some("ServiceAccount") => {
+                name == account.name && home_of(subject, binding.json()) == account.namespace.as_deref()
+            }
+            Some("User") => {
+                name.strip_prefix("system:serviceaccount:").and_then(|it| it.split_once(':'))
+                    == Some((home, &account.name))
+            }
+            Some("Group") => {
+                ["system:authenticated", "system:serviceaccounts"].contains(&name)
+                    || name.strip_prefix("system:serviceaccounts:") == Some(home)
+            }
+            _ => false,
+        }
+    })
+}
+
+fn home_of<'a>(subject: &'a Value, binding: &'a Value) -> Option<&'a str> {
+    subject["namespace"].as_str().filter(|it| !it.is_empty()).or_else(|| binding["metadata"]["namespace"].as_str())
 }
 
 /// What the bindings and roles among `objects` grant to an account.

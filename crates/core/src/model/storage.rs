@@ -5,15 +5,17 @@ mod persistent_volume;
 mod seen;
 #[cfg(test)]
 mod tests;
+mod usage;
 mod views;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use foldhash::HashMap;
 
 pub(crate) use self::attachment::AttachmentStep;
 pub(crate) use self::persistent_volume::PersistentVolume;
+pub use self::usage::Usage;
 pub use self::views::{Consumer, Dependent, Volume};
 pub(crate) use self::views::{DependentKind, MountStage, claim_name, claims_of};
 use super::refusal::Refusal;
@@ -34,6 +36,8 @@ pub struct StorageGraph {
     pub snapshots: Known<Dependent>,
     /// Of every driver, and of none.
     pub all_volumes: Known<Volume>,
+    /// It may be that of an earlier graph, which saves work and changes no answer.
+    pub usage: Arc<Mutex<Usage>>,
     /// The drivers of all those volumes. A decision asks for them often.
     drivers: OnceLock<BTreeSet<Arc<str>>>,
 }
@@ -124,6 +128,21 @@ impl StorageGraph {
         Ok(Mounts { consumers: Known::items(Some(&self.consumers), || StoragePart::Consumers)?, ..unused })
     }
 
+    /// The pods that use the drivers, by node. `counts` chooses among their volumes, and must not vary.
+    pub(crate) fn usage(
+        &self,
+        drivers: &[String],
+        counts: fn(&Volume) -> bool,
+    ) -> Result<MutexGuard<'_, Usage>, Unknown> {
+        let of = |driver: &String| {
+            Known::shared(self.volumes.get(driver), || StoragePart::Volumes { driver: driver.clone() }).cloned()
+        };
+        let volumes = drivers.iter().map(of).collect::<Result<_, _>>()?;
+        let mut usage = self.usage.lock().unwrap_or_else(PoisonError::into_inner);
+        usage.update(drivers, volumes, counts, Known::shared(Some(&self.consumers), || StoragePart::Consumers)?);
+        Ok(usage)
+    }
+
     /// The drivers' volumes alone, for a caller that has its own pods to give to [`Mounts::among`].
     pub(crate) fn mounts_without_pods(&self, drivers: &[String]) -> Result<Mounts<'_>, Unknown> {
         let mut volumes = Vec::new();
@@ -140,6 +159,10 @@ impl StorageGraph {
 
 impl<T> Known<T> {
     fn items(known: Option<&Self>, part: impl FnOnce() -> StoragePart) -> Result<&[Arc<T>], Unknown> {
+        Self::shared(known, part).map(|items| items.as_slice())
+    }
+
+    fn shared(known: Option<&Self>, part: impl FnOnce() -> StoragePart) -> Result<&Arc<Vec<Arc<T>>>, Unknown> {
         match known {
             None | Some(Self::NotRead) => Err(Unknown::NotRead(part())),
             Some(Self::Unreadable(refusal)) => Err(Unknown::Unreadable(refusal.clone())),
@@ -158,10 +181,6 @@ impl<'a> Mounts<'a> {
     pub(crate) fn pods(&self) -> impl Iterator<Item = &'a Consumer> {
         let uses = |pod: &&Consumer| self.volumes_of(pod).next().is_some();
         self.consumers.iter().map(AsRef::as_ref).filter(uses)
-    }
-
-    pub(crate) fn has_driver(&self, driver: &str) -> bool {
-        self.drivers.iter().any(|own| own == driver)
     }
 
     /// The volumes that the pod's claims are bound to.
@@ -207,10 +226,6 @@ impl<'a> Mounts<'a> {
             index
         };
         self.by_claim.get_or_init(index).get(claim).copied()
-    }
-
-    pub(crate) fn has_all_volumes_of(&self, pod: &Consumer) -> bool {
-        self.volumes_of(pod).count() >= pod.claims.len() + pod.inline.len()
     }
 
     /// Whether the pod has an inline volume of the drivers, which no PersistentVolume stands for.

@@ -18,7 +18,7 @@ use self::access::Needs;
 pub(super) use self::access::accounts_to_keep;
 use self::change::Change;
 pub(super) use self::csi_driver::{hold_csi_driver_change, hold_csi_driver_changes};
-pub(crate) use self::drivers::{mounts, mounts_among};
+pub(crate) use self::drivers::{counts, mounts, mounts_among, served};
 pub(super) use self::fixed::hold_unsafe_change;
 use self::stranding::Stranding;
 use super::{Decision, ReconcileFacts, Request, Step, Stop, Write};

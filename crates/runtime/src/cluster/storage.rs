@@ -47,7 +47,12 @@ impl Cluster {
             }
             StoragePart::Snapshots => graph.snapshots = known(self.dependents(SNAPSHOTS, None, reads).await)?,
             StoragePart::AllVolumes => graph.all_volumes = known(reads.shared(&views::volumes(), None).await)?,
-            StoragePart::Consumers => graph.consumers = known(reads.shared(&views::pods(None), None).await)?,
+            StoragePart::Consumers => {
+                graph.consumers = known(reads.shared(&views::pods(None), None).await)?;
+                graph.usage = self.usage.upgrade().unwrap_or_default();
+                self.usage = Arc::downgrade(&graph.usage);
+                reads.keep(graph.usage.clone());
+            }
         }
         Ok(())
     }

@@ -235,13 +235,17 @@ impl Reads {
         self.signal.raise();
     }
 
+    /// Keeps something alive for as long as the subscriptions, and so until the next decision has been made.
+    pub(crate) fn keep(&mut self, value: Arc<AnyCache>) {
+        if !self.held.iter().any(|held| Arc::ptr_eq(held, &value)) {
+            self.held.push(value);
+        }
+    }
+
     /// Keeps the source's watch running, and waits until its cache can be read.
     async fn hold<V: View>(&mut self, source: &Source) -> Arc<Cache<V>> {
         let cache = self.watches.cache::<V>(source);
-        let erased: Arc<AnyCache> = cache.clone();
-        if !self.held.iter().any(|held| Arc::ptr_eq(held, &erased)) {
-            self.held.push(erased);
-        }
+        self.keep(cache.clone());
         cache.settle().await;
         cache
     }

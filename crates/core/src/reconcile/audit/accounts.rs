@@ -18,13 +18,10 @@ pub(super) fn missing_rights(
     facts: &ReconcileFacts,
 ) -> Step<Vec<Problem>> {
     let account = workload::account_of(object);
-    let mut problems = Vec::new();
+    let (mut problems, own) = (Vec::new(), rbac::grants(&progress.applied, &account));
     for sidecar in sidecars::of(object) {
         let mut needs: Vec<Need> = rbac::needs(&sidecar).into_iter().filter_map(Need::into_vital).collect();
-        if needs.is_empty() {
-            continue;
-        }
-        let own = rbac::grants(&progress.applied, &account);
+
         needs.retain(|need| need.lacking(&own).is_some());
         if needs.is_empty() {
             continue;
@@ -32,7 +29,7 @@ pub(super) fn missing_rights(
 
         // Only now are other people's bindings read. If they cannot be, nothing is known.
         let Ok(others) = Stop::catch(granting(&needs, object, facts))? else { continue };
-        let all = [own, rbac::grants(&others, &account)].concat();
+        let all = [own.clone(), rbac::grants(&others, &account)].concat();
         let lacking: Vec<String> = needs.iter().filter_map(|need| need.lacking(&all)).collect();
         if !lacking.is_empty() {
             let message = format!(

@@ -8,7 +8,7 @@ use crate::model::ownership::Ownership;
 use crate::model::provider::{Provider, Service};
 use crate::model::selector::selects_labels;
 use crate::model::storage::Consumer;
-use crate::model::storage::Mounts;
+use crate::model::storage::{Mounts, Volume};
 use crate::model::topology::driver_named_by;
 use crate::model::workload;
 use crate::reconcile::{ReconcileFacts, Request, Step, orphans, probe};
@@ -37,7 +37,12 @@ impl Source {
 
 /// The volumes of the resource's drivers and the pods that use them. Asking for this starts a watch of all pods.
 pub(crate) fn mounts<'a>(request: &Request, state: &State, facts: &'a ReconcileFacts) -> Step<Mounts<'a>> {
-    mounts_of(&names(request, state, (&live_workloads(request, state, [], facts)?, &[]), facts)?, facts)
+    mounts_of(&served(request, state, facts)?, facts)
+}
+
+/// The drivers that the resource's live workloads serve.
+pub(crate) fn served(request: &Request, state: &State, facts: &ReconcileFacts) -> Step<Vec<String>> {
+    names(request, state, (&live_workloads(request, state, [], facts)?, &[]), facts)
 }
 
 /// As [`mounts`], but only of these pods.
@@ -47,15 +52,20 @@ pub(crate) fn mounts_among<'a>(
     pods: &'a [Arc<Consumer>],
     facts: &'a ReconcileFacts,
 ) -> Step<Mounts<'a>> {
-    let drivers = names(request, state, (&live_workloads(request, state, [], facts)?, &[]), facts)?;
+    let drivers = served(request, state, facts)?;
     Ok(facts.storage.mounts_without_pods(&drivers)?.among(pods))
 }
 
 /// Leaves out a probe's own volumes.
 pub(super) fn mounts_of<'a>(drivers: &[String], facts: &'a ReconcileFacts) -> Step<Mounts<'a>> {
     let mut mounts = facts.storage.mounts_of(drivers)?;
-    mounts.volumes.retain(|volume| !volume.claim_name().is_some_and(probe::is_probe_claim));
+    mounts.volumes.retain(|volume| counts(volume));
     Ok(mounts)
+}
+
+/// A probe's own volume holds nothing up.
+pub(crate) fn counts(volume: &Volume) -> bool {
+    !volume.claim_name().is_some_and(probe::is_probe_claim)
 }
 
 /// The live workloads of the inventory and of `also`, and the pods of a handover.

@@ -11,11 +11,15 @@ use crate::model::kind::CSI_DRIVER;
 use crate::model::node::NodeSet;
 use crate::model::placement::{Fit, selects};
 use crate::model::provider::Service;
-use crate::model::storage::{Consumer, DependentKind};
+use crate::model::storage::{Consumer, DependentKind, Volume};
 use crate::object::names::listing;
 use crate::reconcile::{ReconcileFacts, Request, Step};
 use crate::state::State;
 use crate::{Object, ObjectId};
+
+/// When this many volumes hold a change, nothing else is looked for. The answer would be the same, and a large cluster's
+/// pods and attachments would have to be watched for it.
+const ENOUGH_HOLDERS: usize = 1000;
 
 /// One thing that a driver loses.
 pub(super) struct Loss<'a> {
@@ -59,6 +63,9 @@ pub(super) fn of_services(
     for loss in &losses {
         all.extend(loss.holders(state, change, facts)?);
         Holder::arrange(&mut all);
+        if all.len() >= ENOUGH_HOLDERS && matches!(change.scope, Scope::Removal { .. }) {
+            break;
+        }
         if !all.is_empty() && !matches!(change.scope, Scope::Removal { .. }) {
             return Ok(Stranding::of(loss.describe(drivers.len() > 1, facts.nodes()?), all));
         }
@@ -159,6 +166,10 @@ impl Loss<'_> {
             return Ok(holders);
         }
         let (driver, nodes) = ([self.driver.to_owned()], facts.nodes()?);
+        let volumes = self.needing_volumes(state, change, facts)?;
+        if volumes.len() >= ENOUGH_HOLDERS {
+            return Ok(volumes.into_iter().map(|volume| Holder::Volume(volume, None)).collect());
+        }
         let (mounts, lost) = (drivers::mounts_of(&driver, facts)?, self.lost_nodes(nodes));
         let is_lost = |node: Option<&Arc<str>>| self.nodes.is_none() || node.is_some_and(|node| lost.contains(&**node));
         let (dependents, mut holders) = (facts.storage.dependents_of(&driver)?, Vec::new());
@@ -183,21 +194,8 @@ impl Loss<'_> {
             holders.extend(holder);
         }
 
-        let attaches = self.service == Some(Attacher) && attaches(self.driver, state, change, facts)?;
-        let mut by_affinity = BTreeMap::new();
-        for &volume in &mounts.volumes {
-            let needs = match self.service {
-                None | Some(NodePlugin | Controller) => true,
-                Some(Provisioner) => volume.is_deleted_with_claim,
-                Some(Attacher) => attaches,
-                Some(Mounter | Snapshotter | SnapshotController) => false,
-            };
-            let affinity = volume.affinity.as_deref();
-            if needs && *by_affinity.entry(affinity).or_insert_with(|| self.leaves_no_home(affinity, nodes)) {
-                holders
-                    .push(Holder::Volume(volume, volume.claim.as_deref().and_then(|claim| users.get(claim)).copied()));
-            }
-        }
+        let users_of = |volume: &Volume| volume.claim.as_deref().and_then(|claim| users.get(claim)).copied();
+        holders.extend(volumes.into_iter().map(|volume| Holder::Volume(volume, users_of(volume))));
 
         for dependent in dependents {
             let is_attachment = dependent.kind == DependentKind::VolumeAttachment;
@@ -212,6 +210,32 @@ impl Loss<'_> {
         }
         Holder::arrange(&mut holders);
         Ok(holders)
+    }
+
+    fn needing_volumes<'a>(
+        &self,
+        state: &State,
+        change: &Change<'_>,
+        facts: &'a ReconcileFacts,
+    ) -> Step<Vec<&'a Volume>> {
+        use Service::{Attacher, Controller, Mounter, NodePlugin, Provisioner, SnapshotController, Snapshotter};
+
+        let (nodes, volumes) = (facts.nodes()?, facts.storage.volumes_of(self.driver)?);
+        let attaches = self.service == Some(Attacher) && attaches(self.driver, state, change, facts)?;
+        let mut by_affinity = BTreeMap::new();
+        let is_stranded = |volume: &&'a Volume| {
+            let needs = match self.service {
+                None | Some(NodePlugin | Controller) => true,
+                Some(Provisioner) => volume.is_deleted_with_claim,
+                Some(Attacher) => attaches,
+                Some(Mounter | Snapshotter | SnapshotController) => false,
+            };
+            let affinity = volume.affinity.as_deref();
+            needs
+                && drivers::counts(volume)
+                && *by_affinity.entry(affinity).or_insert_with(|| self.leaves_no_home(affinity, nodes))
+        };
+        Ok(volumes.iter().map(AsRef::as_ref).filter(is_stranded).collect())
     }
 
     fn lost_nodes<'a>(&self, nodes: &'a NodeSet) -> BTreeSet<&'a str> {

@@ -86,6 +86,16 @@ fn the_override_counts_only_for_its_generation() {
 }
 
 #[test]
+fn a_thousand_volumes_hold_a_removal_without_a_watch_of_pods_or_attachments() {
+    let mut scenario = Scenario::installed(&driver("v1"));
+    scenario.objects.extend((0..1000).map(|number| volume(&format!("v{number:03}"))));
+    let hold = scenario.ask(hold_removal).outcome.unwrap();
+    assert!(hold.message().contains("PersistentVolume v000 (claim ns/v000)") && hold.message().contains("992 more"));
+    let is_dependents = |query: &Query| matches!(query, Query::Storage(StoragePart::Dependents { .. }));
+    assert!(!scenario.watched_all_pods() && !scenario.queries().iter().any(is_dependents));
+}
+
+#[test]
 fn what_cannot_be_read_holds_and_is_asked_again() {
     let unreadable: [fn(&Need) -> bool; 3] = [
         |need| matches!(need, Need::Cluster(Query::Storage(StoragePart::Volumes { .. }))),

@@ -50,7 +50,7 @@ pub(crate) struct NodeRollout {
     /// Whether it has only just joined the cluster, so that a plugin which does not work there yet is no fault.
     pub joining: bool,
     /// The pods on it that use the driver.
-    pub consumers: Vec<Arc<str>>,
+    pub consumers: Arc<[Arc<str>]>,
     /// What has gone wrong with the driver's volumes on it since its plugin was replaced.
     pub trouble: Option<Trouble>,
     pub plugins: Vec<Plugin>,

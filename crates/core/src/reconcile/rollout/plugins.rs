@@ -118,11 +118,11 @@ pub fn step(
     gate.follow(&plugins.key, &plugins.nodes, clock);
     let mut nodes = Cow::Borrowed(&plugins.nodes[..]);
     if gate.is_under_way(&nodes) {
-        let (gate, mounts) = (&state.rollout.gate, guard::mounts(request, state, facts)?);
-        volumes::fill_in(nodes.to_mut(), &mounts, (gate, !state.is_rolled_back()), clock, facts)?;
-        volumes::fill_in_unreleased(nodes.to_mut(), &mounts, state, facts)?;
+        let (gate, drivers) = (&state.rollout.gate, guard::served(request, state, facts)?);
+        volumes::fill_in(nodes.to_mut(), &drivers, (gate, !state.is_rolled_back()), clock, facts)?;
+        volumes::fill_in_unreleased(nodes.to_mut(), &drivers, state, facts)?;
         if request.settings.rollout.verifies() && !state.is_rolled_back() {
-            mount_check::fill_in(request, gate, (nodes.to_mut(), &mounts), facts)?;
+            mount_check::fill_in(request, gate, (nodes.to_mut(), &guard::mounts(request, state, facts)?), facts)?;
         }
     }
 
@@ -150,7 +150,9 @@ pub fn step(
             break decision;
         }
         for node in nodes.to_mut() {
-            node.consumers.extend(busy.remove(&*node.node).unwrap_or_default());
+            if let Some(pods) = busy.remove(&*node.node) {
+                node.consumers = pods.into();
+            }
         }
     };
     let pods = decision.delete.iter().map(|pod| Target::pod(Some(&pod.namespace), &pod.name, &pod.uid));

@@ -4,9 +4,9 @@
 use super::nodes::Trouble;
 use super::{Access, Condition, NodeRollout};
 use crate::model::event::MountFailure;
-use crate::model::storage::{Consumer, MountStage, Mounts};
+use crate::model::storage::{Consumer, MountStage};
 use crate::object::Clock;
-use crate::reconcile::{ReconcileFacts, Step};
+use crate::reconcile::{ReconcileFacts, Step, guard};
 use crate::state::{Gate, State};
 
 /// A mount that the driver has refused for this long has been tried about five times.
@@ -18,28 +18,28 @@ const UNMOUNT_SECONDS: i64 = 30;
 /// Fills in which pods use the driver on each node, and, if the rollout is `on_trial`, what goes wrong for them.
 pub(super) fn fill_in(
     nodes: &mut [NodeRollout],
-    mounts: &Mounts<'_>,
+    drivers: &[String],
     (gate, on_trial): (&Gate, bool),
     clock: &Clock,
     facts: &ReconcileFacts,
 ) -> Step<()> {
-    let mut by_node: foldhash::HashMap<&str, Vec<&Consumer>> = foldhash::HashMap::default();
-    for (node, pod) in mounts.pods().filter_map(|pod| Some((pod.node.as_deref()?, pod))) {
-        by_node.entry(node).or_default().push(pod);
-    }
+    let usage = facts.storage.usage(drivers, guard::counts)?;
     for node in nodes {
-        let pods = by_node.remove(&*node.node).unwrap_or_default();
-        node.consumers = pods.iter().map(|pod| pod.name.clone()).collect();
+        let Some(here) = usage.on(&node.node) else { continue };
+        node.consumers = here.pods.clone();
+        if here.unsettled.is_empty() {
+            continue;
+        }
         let working =
             |condition: &Condition| if let Condition::Working { since } = condition { Some(*since) } else { None };
         let ready = node.new_plugins().filter_map(|plugin| working(&plugin.condition)).max();
         let is_judged = on_trial && node.is_serving() && gate.has_updated(node);
         let Some((ready, began)) = ready.zip(gate.since).filter(|_| is_judged) else { continue };
-        for pod in pods {
+        for (pod, volumes) in &here.unsettled {
             let trouble = match pod.stage {
                 MountStage::Mounting => {
                     let mut trouble = None;
-                    for volume in mounts.volumes_of(pod) {
+                    for volume in volumes {
                         let failures = facts.mount_failures(volume)?;
                         // A volume that did not mount under the old plugin says nothing of the new one.
                         let is_new =
@@ -50,7 +50,9 @@ pub(super) fn fill_in(
                     trouble
                 }
                 // Nothing shows which of a pod's volumes is stuck.
-                MountStage::Unmounting(since) if since >= began && mounts.has_all_volumes_of(pod) => {
+                MountStage::Unmounting(since)
+                    if since >= began && volumes.len() >= pod.claims.len() + pod.inline.len() =>
+                {
                     Some(of_unmount(pod, since.max(ready), clock))
                 }
                 _ => None,
@@ -65,14 +67,14 @@ pub(super) fn fill_in(
 /// there on purpose.
 pub(super) fn fill_in_unreleased(
     nodes: &mut [NodeRollout],
-    mounts: &Mounts<'_>,
+    drivers: &[String],
     state: &State,
     facts: &ReconcileFacts,
 ) -> Step<()> {
     let probed = state.probe.run.as_ref().and_then(|run| run.canary.as_ref());
     for node in nodes.iter_mut().filter(|node| node.access == Access::Closed && Some(&node.node) != probed) {
         let closure = facts.nodes()?.nodes.get(&node.node).and_then(|node| node.closure.as_deref());
-        node.holds_volumes = closure.is_some_and(|it| it.drivers_in_use.iter().any(|driver| mounts.has_driver(driver)));
+        node.holds_volumes = closure.is_some_and(|it| it.drivers_in_use.iter().any(|driver| drivers.contains(driver)));
     }
     Ok(())
 }
