@@ -3,7 +3,7 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .
-RUN RUSTFLAGS=-Cforce-unwind-tables=no cargo rustc --locked --release --package csikeeper --bin csikeeper \
+RUN cargo rustc --locked --release --package csikeeper --bin csikeeper \
     -- -C target-feature=+crt-static -C link-arg=-Wl,-z,pack-relative-relocs
 
 FROM rust:1.95-bookworm AS get-helm

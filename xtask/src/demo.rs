@@ -7,10 +7,10 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
-use csikeeper_testkit::{Cluster, Options, Tier, cargo, command, sample, tools, wait};
+use csikeeper_testkit::{Cluster, Options, Tier, cargo, command, image, sample, tools, wait};
 use serde_json::json;
 
-use crate::{OPERATOR, image};
+use crate::OPERATOR;
 
 const OPERATOR_IMAGE: &str = "csikeeper:demo";
 const TIMEOUT: &str = "--timeout=3m";
@@ -83,13 +83,15 @@ struct Demo {
 impl Demo {
     fn with_nodes(progress: Progress) -> Result<Self> {
         progress.step("Building the images of the operator and the sample driver (minutes, the first time)");
-        let operator = image::build(OPERATOR_IMAGE, "dev", false, None)?;
+        let operator = cargo::build(OPERATOR)?;
+        let archive = operator.with_extension("demo.tar");
+        image::from_binary(OPERATOR_IMAGE, &operator, &archive)?;
         let sample = sample::image()?;
         progress.step("Starting a cluster with two nodes");
         let cluster = Cluster::start(&Options { nodes: 2, ..Options::default() })?;
-        cluster.load_image(&operator.archive)?;
+        cluster.load_image(&archive)?;
         cluster.load_image(&sample)?;
-        Ok(Self { progress, cluster, operator: operator.binary, driver: sample::Options::default() })
+        Ok(Self { progress, cluster, operator, driver: sample::Options::default() })
     }
 
     fn without_nodes(progress: Progress, reason: &str) -> Result<Self> {

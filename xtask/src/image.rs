@@ -14,12 +14,12 @@ pub(crate) struct Built {
     pub(crate) archive: PathBuf,
 }
 
-/// Builds the operator in `profile`. With no `output`, the archive goes beside the binary.
-pub(crate) fn build(tag: &str, profile: &str, with_helm: bool, output: Option<PathBuf>) -> Result<Built> {
+/// Builds the operator for release. With no `output`, the archive goes beside the binary.
+pub(crate) fn build(tag: &str, with_helm: bool, output: Option<PathBuf>) -> Result<Built> {
     ensure!(cfg!(target_os = "linux"), "the image holds a binary built here, so it needs Linux; use the Dockerfile");
     // Before the build, which takes minutes.
     image::qualify(tag)?;
-    let binary = cargo::build_static(OPERATOR, profile)?;
+    let binary = cargo::build_static(OPERATOR, "release")?;
     let libraries = image::libraries(&binary)?;
     ensure!(libraries.is_empty(), "{} should be static, but loads {libraries:?}", binary.display());
     let archive = output.unwrap_or_else(|| binary.with_extension(if with_helm { "helm.tar" } else { "tar" }));

@@ -93,7 +93,7 @@ fn run(matches: &ArgMatches) -> Result<()> {
             let default = format!("{}{}", image::DEFAULT_TAG, if with_helm { "-helm" } else { "" });
             let tag = options.get_one::<String>("tag").unwrap_or(&default);
             let output = options.get_one::<PathBuf>("output").cloned();
-            println!("{}", image::build(tag, "release", with_helm, output)?.archive.display());
+            println!("{}", image::build(tag, with_helm, output)?.archive.display());
             Ok(())
         }
         Some(("package", options)) => package::run(options.get_flag("quick")),

@@ -33,8 +33,8 @@ pub(crate) fn run(url: &str, with_trial: bool) -> Result<()> {
         let name = format!("{name}-{version}.crate");
         fs::copy(target.join("package").join(&name), dist.join(name))?;
     }
-    let built = image::build(image::DEFAULT_TAG, "release", false, Some(file(".oci.tar")))?;
-    image::build(&format!("{}-helm", image::DEFAULT_TAG), "release", true, Some(file("-helm.oci.tar")))?;
+    let built = image::build(image::DEFAULT_TAG, false, Some(file(".oci.tar")))?;
+    image::build(&format!("{}-helm", image::DEFAULT_TAG), true, Some(file("-helm.oci.tar")))?;
     let archive = file(&format!("-linux-{}.tar.gz", tools::architecture()));
     pack(&built.binary, &archive)?;
     command::output(tools::helm()?.arg("package").arg(cargo::workspace().join("deploy/chart")).arg("-d").arg(&dist))?;

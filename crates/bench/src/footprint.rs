@@ -41,7 +41,8 @@ pub(crate) fn memory(binary: &Path, report: &mut Report) -> Result<()> {
 
     operator.stop()?;
     let operator = site.operator()?;
-    report.at_most("Resident, 50 drivers, after a restart", operator.resident()?, 16.0, Unit::Mebibytes);
+    report.at_most("Resident, 50 drivers, peak after a restart", operator.peak()?, 16.0, Unit::Mebibytes);
+    report.note("Resident then", operator.resident()?, Unit::Mebibytes);
     report.note("Of that, not the binary's pages", operator.heap()?, Unit::Mebibytes);
     report.at_most("Requests in five minutes at rest", count(sent), 0.0, Unit::Count);
     Ok(())

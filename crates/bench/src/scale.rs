@@ -108,18 +108,23 @@ fn measure(binary: &Path, nodes: usize, report: &mut Report) -> Result<Rollout> 
     next.version = scene.driver.version + 1;
     commands.of_a_managed_driver(&next.resource(), report)?;
 
+    report.note(&label("peak through those rollouts"), operator.peak()?, Unit::Mebibytes);
+    operator.stop()?;
+
+    let operator = scene.site.lone_operator()?;
     scene.await_idle_nodes(&next)?;
     report.note(
-        &label("peak through the rollouts, which watch every pod and volume"),
+        &label("peak of a rollout that waits for idle nodes, through a relist"),
         operator.peak()?,
         Unit::Mebibytes,
     );
     scene.hold()?;
-    operator.stop()?;
+    drop(operator);
+
     let operator = scene.site.lone_operator()?;
-    scene.relist()?;
+    scene.relist("/api/v1/persistentvolumes?", is_held)?;
     report.at_most(
-        &label("peak with the guard holding, through a restart and a relist"),
+        &label("peak with the guard holding, through a relist"),
         operator.peak()?,
         MOST_MEBIBYTES,
         Unit::Mebibytes,
@@ -203,13 +208,14 @@ impl Scene {
         Ok((noticed - start).as_secs_f64())
     }
 
-    /// Starts a rollout that waits for idle nodes, of which there is none, and takes it back.
+    /// Starts a rollout that waits for idle nodes, of which there is none. It is taken back after a relist.
     fn await_idle_nodes(&self, next: &Driver) -> Result<()> {
         let mut resource = next.resource();
         resource["spec"]["rollout"] = json!({"strategy": "WhenIdle"});
         self.apply(&resource)?;
-        self.site
-            .drivers_are("waiting for idle nodes", 1, |status| status["rollout"]["state"] == "WaitingForIdleNodes")?;
+        let waits = |status: &Value| status["rollout"]["state"] == "WaitingForIdleNodes";
+        self.site.drivers_are("waiting for idle nodes", 1, waits)?;
+        self.relist("/api/v1/pods?", waits)?;
         self.apply(&self.driver.resource())?;
         self.site.drivers_are("ready again", 1, |status| self.is_complete(status))
     }
@@ -217,25 +223,24 @@ impl Scene {
     /// Deletes the resource, which its volumes hold.
     fn hold(&self) -> Result<()> {
         self.site.api.delete(&api::path(&self.driver.resource()))?;
-        self.site.drivers_are("held", 1, |status| condition(status, "Ready")["reason"] == "VolumesInUse")?;
-        self.site.rest()
+        self.site.drivers_are("held", 1, is_held)
     }
 
-    /// A new API server has no history, so every watch must list again.
-    fn relist(&self) -> Result<()> {
+    /// A new API server has no history, so every watch must list again. `awaited` is a list that must be among them.
+    fn relist(&self, awaited: &str, is_as_before: fn(&Value) -> bool) -> Result<()> {
         let before = self.site.requests()?.len();
         self.site.cluster.restart_api_server()?;
         wait::until("the operator to list again", PATIENCE, || {
             std::thread::sleep(std::time::Duration::from_secs(1));
             let requests = self.site.requests()?.split_off(before);
             let pods = format!("/api/v1/namespaces/{NAMESPACE}/pods?");
-            for path in ["/api/v1/nodes?", "/api/v1/persistentvolumes?", &pods] {
+            for path in ["/api/v1/nodes?", awaited, &pods] {
                 ensure!(requests.iter().any(|request| request.code == 200 && request.uri.starts_with(path)), "{path}");
             }
             Ok(())
         })?;
         self.site.silence()?;
-        self.site.drivers_are("held again", 1, |status| condition(status, "Ready")["reason"] == "VolumesInUse")
+        self.site.drivers_are("as before", 1, is_as_before)
     }
 
     fn stop_controller(&self) -> Result<()> {
@@ -262,4 +267,8 @@ impl Scene {
             && status["rollout"]["state"] == "Complete"
             && status["nodes"]["registered"] == self.nodes
     }
+}
+
+fn is_held(status: &Value) -> bool {
+    condition(status, "Ready")["reason"] == "VolumesInUse"
 }

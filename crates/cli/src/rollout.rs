@@ -9,6 +9,7 @@ use csikeeper_core::api::annotations::{PAUSED, PIN_REVISION, PROMOTE, RETRY};
 use csikeeper_core::api::{Rollout, RolloutState};
 use csikeeper_core::manifest::printable;
 use csikeeper_core::model::kind::Kind;
+use csikeeper_core::model::ownership::Owner;
 use csikeeper_runtime::client::Api;
 use serde_json::{Value, json};
 
@@ -60,9 +61,9 @@ enum Action {
 
 #[derive(clap::Args)]
 struct Target {
-    /// The driver's name
-    #[arg(value_parser = cluster::name)]
-    name: String,
+    /// The driver's name, or KIND/NAME where two kinds share it
+    #[arg(value_parser = kinds::Target::parse)]
+    name: kinds::Target,
 }
 
 pub(crate) async fn run(args: Args, cluster: &cluster::Args) -> Result<()> {
@@ -72,7 +73,7 @@ pub(crate) async fn run(args: Args, cluster: &cluster::Args) -> Result<()> {
     | Action::Retry(target)
     | Action::Undo { target, .. }
     | Action::History { target, .. }) = &args.action;
-    let name = printable(&target.name);
+    let name = printable(&target.name.name);
     let api = cluster.connect()?;
     let (kind, driver) = find(&api, &target.name)
         .await?
@@ -113,18 +114,21 @@ pub(crate) async fn run(args: Args, cluster: &cluster::Args) -> Result<()> {
 }
 
 /// The resource of this name, of any kind that an operator manages.
-async fn find(api: &Api, name: &str) -> Result<Option<(Kind, Object)>> {
-    let mut refusal = None;
-    for kind in kinds::rolled_out(api).await? {
-        match api.get(&kind, &kind.id(None, name)).await {
-            Ok(Some(found)) => return Ok(Some((kind, found))),
-            Ok(None) => {}
+async fn find(api: &Api, target: &kinds::Target) -> Result<Option<(Kind, Object)>> {
+    let (mut found, mut refusal) = (Vec::new(), None);
+    for kind in kinds::rolled_out(&target.among(kinds::all(api).await?)?) {
+        match api.get(&kind, &kind.id(None, &target.name)).await {
+            Ok(resource) => found.extend(resource.map(|resource| (kind, resource))),
             // The user of a vendor's operator may have rights for that kind alone.
             Err(error) if error.code() == Some(403) => refusal = refusal.or(Some(error)),
             Err(error) => return Err(explain(error)),
         }
     }
-    refusal.map_or(Ok(None), |error| Err(explain(error)))
+    match (found.as_slice(), refusal) {
+        ([(_, first), (_, second), ..], _) => Err(kinds::ambiguity(&Owner::of(&first.id()), &Owner::of(&second.id()))),
+        ([], Some(error)) => Err(explain(error)),
+        _ => Ok(found.pop()),
+    }
 }
 
 fn earlier<'a>(rollout: &'a Rollout, asked: Option<&str>) -> Result<&'a str> {

@@ -13,8 +13,9 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 use tokio::time::{Instant, timeout_at};
 
-use self::reader::{Reader, Target};
+use self::reader::Reader;
 use crate::cluster;
+use crate::kinds::Target;
 use crate::output::{self, Format, Text, Tone, note};
 use csikeeper_runtime::client::Api;
 

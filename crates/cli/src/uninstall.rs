@@ -8,7 +8,7 @@ use csikeeper_core::inspect::doctor;
 use csikeeper_core::model::kind::{DAEMON_SET, Kind, LEASE, POD};
 use csikeeper_core::model::startup_taint::Awaited;
 use csikeeper_core::model::{closure, mount_check};
-use csikeeper_core::object::keys::{MANAGER, OWNER_KEY};
+use csikeeper_core::object::keys::{MANAGER, OWNER_GROUP, OWNER_KEY};
 use csikeeper_core::reconcile::apply::strategy;
 use csikeeper_runtime::client::{Api, Propagation, Query};
 use csikeeper_runtime::open_nodes;
@@ -95,7 +95,11 @@ async fn restore_strategy(api: &Api) -> Result<()> {
     for live in api.list_matching(&DAEMON_SET, Query::labels(OWNER_KEY)).await.map_err(explain)?.objects {
         // A vendor's operator built on the library marks its DaemonSets in the same way, and is still running.
         let owner = live.annotation(OWNER_KEY).and_then(|owner| owner.split('/').next());
-        if !kinds.iter().any(|crd| crd.text("/spec/names/kind") == owner) {
+        let is_of = |crd: &Object| {
+            crd.text("/spec/names/kind") == owner
+                && live.annotation(OWNER_GROUP).is_none_or(|it| crd.text("/spec/group") == Some(it))
+        };
+        if !kinds.iter().any(is_of) {
             continue;
         }
         if let Some(Awaited { key, .. }) = Awaited::of_plugin(&live) {

@@ -131,15 +131,13 @@ impl State {
         self.unknown.added_to(json!(self))
     }
 
-    /// Fixes the namespace at the first call, and refuses another one later.
-    pub fn resolve_namespace(&mut self, asked: Option<&str>, default: &str) -> Result<String, Problem> {
+    /// Fixes the namespace at the first call, and refuses another one later. `field` is where that is asked for.
+    pub fn resolve_namespace(&mut self, asked: Option<&str>, default: &str, field: &str) -> Result<String, Problem> {
         let fixed = self.namespace.get_or_insert_with(|| asked.unwrap_or(default).to_owned());
         match asked {
             Some(asked) if asked != fixed => Err(Problem::new(
                 Reason::ImmutableField,
-                format!(
-                    "the spec asks for the namespace {asked}, but the objects were placed in {fixed}; undo that change"
-                ),
+                format!("{field} is {asked}, but the objects were placed in {fixed}; undo that change"),
             )),
             _ => Ok(fixed.clone()),
         }
@@ -304,9 +302,12 @@ mod tests {
     #[test]
     fn the_namespace_is_fixed_at_the_first_reconcile() {
         let mut state = State::new(&[]);
-        assert_eq!(state.resolve_namespace(None, "first").unwrap(), "first");
-        assert_eq!(state.resolve_namespace(None, "second").unwrap(), "first");
-        assert_eq!(state.resolve_namespace(Some("third"), "first").unwrap_err().reason(), Reason::ImmutableField);
+        assert_eq!(state.resolve_namespace(None, "first", "field").unwrap(), "first");
+        assert_eq!(state.resolve_namespace(None, "second", "field").unwrap(), "first");
+        assert_eq!(
+            state.resolve_namespace(Some("third"), "first", "field").unwrap_err().reason(),
+            Reason::ImmutableField
+        );
     }
 
     #[test]

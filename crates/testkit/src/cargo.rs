@@ -47,17 +47,12 @@ pub fn build_example(name: &str) -> Result<PathBuf> {
 pub fn build_static(name: &str, profile: &str) -> Result<PathBuf> {
     let mut cargo = command("rustc");
     cargo.args(["--package", name, "--bin", name, "--profile", profile, MESSAGE_FORMAT]);
-    let mut link = vec!["-C", "target-feature=+crt-static"];
-    if profile == "release" {
-        // A panic aborts, so nothing reads the unwind tables, which are a tenth of the binary.
-        cargo.arg(r#"--config=build.rustflags=["-Cforce-unwind-tables=no"]"#);
-        link.extend(unpacks_relocations().then_some("-Clink-arg=-Wl,-z,pack-relative-relocs"));
-    }
+    let packed = unpacks_relocations().then_some("-Clink-arg=-Wl,-z,pack-relative-relocs");
     // The C library is chosen at the final link, so the dependencies need no build of their own for this.
-    executable(cargo.arg("--").args(link), name)
+    executable(cargo.args(["--", "-C", "target-feature=+crt-static"]).args(packed), name)
 }
 
-/// Packed relocations save half a MiB of memory, but a glibc before 2.36 would crash on them.
+/// Packed relocations make the binary half a megabyte smaller, but a glibc before 2.36 would crash on them.
 fn unpacks_relocations() -> bool {
     let version = command::output(Command::new("getconf").arg("GNU_LIBC_VERSION")).unwrap_or_default();
     version.trim().strip_prefix("glibc 2.").and_then(|minor| minor.parse::<u32>().ok()).is_some_and(|minor| minor >= 36)

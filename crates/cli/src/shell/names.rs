@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::{ArgMatches, Command, FromArgMatches};
+use csikeeper_core::model::kind::STORAGE_DRIVER;
 use csikeeper_runtime::client::Query;
 
 use crate::{NAME, cluster, kinds};
@@ -14,25 +15,26 @@ const PATIENCE: Duration = Duration::from_secs(3);
 
 /// The names that could follow `words`. A failure gives none, since an error would land in the middle of the user's line.
 pub(super) async fn after(root: &Command, words: &[String]) -> BTreeSet<String> {
-    let Some(cluster) = asked_cluster(root, words) else { return BTreeSet::new() };
-    tokio::time::timeout(PATIENCE, list(&cluster)).await.ok().and_then(Result::ok).unwrap_or_default()
+    let Some((cluster, is_probe)) = asked_cluster(root, words) else { return BTreeSet::new() };
+    tokio::time::timeout(PATIENCE, list(&cluster, is_probe)).await.ok().and_then(Result::ok).unwrap_or_default()
 }
 
-/// The flags that choose the cluster, if the next word is a driver's name.
-fn asked_cluster(root: &Command, words: &[String]) -> Option<cluster::Args> {
+/// The flags that choose the cluster, and whether the command is `probe`, if the next word is a driver's name.
+fn asked_cluster(root: &Command, words: &[String]) -> Option<(cluster::Args, bool)> {
     const NEXT: &str = "next.word";
     let line = [NAME].into_iter().chain(words.iter().map(String::as_str)).chain([NEXT]);
     let matches = root.clone().try_get_matches_from(line).ok()?;
     let innermost: &ArgMatches = std::iter::successors(Some(&matches), |it| Some(it.subcommand()?.1)).last()?;
     let is_next = |id| innermost.try_get_raw(id).ok().flatten().is_some_and(|mut values| values.any(|it| it == NEXT));
-    let takes_driver = ["status", "rollout", "probe"].contains(&matches.subcommand_name()?);
-    (takes_driver && ["name", "target"].into_iter().any(is_next))
-        .then(|| cluster::Args::from_arg_matches(&matches).ok())?
+    let command = matches.subcommand_name().filter(|it| ["status", "rollout", "probe"].contains(it))?;
+    ["name", "target"].into_iter().any(is_next).then_some(())?;
+    Some((cluster::Args::from_arg_matches(&matches).ok()?, command == "probe"))
 }
 
-async fn list(cluster: &cluster::Args) -> Result<BTreeSet<String>> {
+async fn list(cluster: &cluster::Args, is_probe: bool) -> Result<BTreeSet<String>> {
     let (api, mut names) = (cluster.connect()?, BTreeSet::new());
-    for kind in kinds::rolled_out(&api).await? {
+    let kinds = if is_probe { vec![STORAGE_DRIVER] } else { kinds::rolled_out(&kinds::all(&api).await?) };
+    for kind in kinds {
         // A kind that is not installed, or may not be listed, has no names to offer.
         let _ = api.for_each(&kind, Query::default().lean(), |it| names.extend([it.name().to_owned()])).await;
     }

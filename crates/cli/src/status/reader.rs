@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::Result;
 use csikeeper_core::Object;
 use csikeeper_core::inspect::status::{Overview, VolumeSummary};
 use csikeeper_core::model::kind::{Kind, PERSISTENT_VOLUME, VOLUME_ATTACHMENT};
@@ -13,6 +13,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::operator::Sign;
 use crate::cluster::explain;
+use crate::kinds::Target;
 use crate::output::note;
 use crate::{install, kinds, progress};
 
@@ -22,13 +23,6 @@ const REFRESH: Duration = Duration::from_secs(10);
 const PACE: Duration = Duration::from_millis(250);
 /// The time to the next read after a failure, or without the right to watch.
 const RETRY: Duration = Duration::from_secs(2);
-/// The argument: `NAME` or `KIND/NAME`.
-#[derive(Clone)]
-pub(super) struct Target {
-    kind: Option<String>,
-    name: String,
-}
-
 pub(super) struct Reader {
     api: Api,
     name: Option<String>,
@@ -43,27 +37,13 @@ pub(super) struct Reader {
     warned: BTreeSet<String>,
 }
 
-impl Target {
-    pub(super) fn parse(text: &str) -> Result<Self, &'static str> {
-        let (kind, name) = text.split_once('/').map_or((None, text), |(kind, name)| (Some(kind.to_lowercase()), name));
-        let valid = !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-".contains(&byte));
-        valid.then(|| Self { kind, name: name.to_owned() }).ok_or("a name has letters, digits, dashes and dots")
-    }
-}
-
 impl Reader {
     pub(super) async fn new(api: Api, target: Option<Target>) -> Result<Self> {
-        let (kind, name) = target.map_or((None, None), |target| (target.kind, Some(target.name)));
         let mut kinds = kinds::all(&api).await?;
-        if let Some(kind) = kind {
-            let known = kinds.iter().map(kind_name).collect::<Vec<_>>().join(", ");
-            kinds.retain(|crd| {
-                let names =
-                    ["/spec/names/singular", "/spec/names/plural", "/spec/names/shortNames/0", "/metadata/name"];
-                names.iter().any(|pointer| crd.text(pointer) == Some(&kind))
-            });
-            ensure!(!kinds.is_empty(), "there is no kind {kind}; choose from {known}");
+        if let Some(target) = &target {
+            kinds = target.among(kinds)?;
         }
+        let name = target.map(|target| target.name);
         let (listed, warned) = Default::default();
         Ok(Self { api, name, kinds, listed, due: Instant::now(), summary: None, warned })
     }
@@ -97,10 +77,7 @@ impl Reader {
             return Err(refusals.swap_remove(0));
         }
         match (&self.name, resources.as_slice()) {
-            (Some(name), [first, second, ..]) => {
-                let [first, second] = [first, second].map(|found| found.kind.to_lowercase());
-                bail!("more than one resource is named {name}; ask for {first}/{name} or {second}/{name}");
-            }
+            (Some(_), [first, second, ..]) => return Err(kinds::ambiguity(&first.owner, &second.owner)),
             (Some(_), _) => {}
             (None, _) => refusals.iter().for_each(|refusal| self.warn(format!("{refusal:#}"))),
         }

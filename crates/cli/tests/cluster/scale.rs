@@ -65,17 +65,19 @@ fn a_plan_lists_the_cluster_in_pages_and_no_more_often_for_three_resources_than_
         printed(&run(&world, &drivers.iter().map(|driver| &driver.resource).collect::<Vec<_>>(), &[]), 1);
         for request in requests().skip(before).filter(|request| request.verb == "list") {
             assert!(request.uri.contains("limit="), "{} is not paged", request.uri);
-            // What has a namespace or a selector is a resource's own.
-            let is_selective = request.uri.split(['?', '&']).any(|it| it.contains("Selector=") && !it.ends_with('='));
-            if !is_selective && !request.uri.contains("/namespaces/") {
+            if !request.uri.contains("/namespaces/") && !request.uri.contains("metadata.name") {
                 *lists.entry(request.uri.split('?').next().unwrap().to_owned()).or_default() += 1;
             }
         }
         lists
     };
     let (one, three) = (lists_for(&drivers[..1]), lists_for(&drivers));
-    for path in ["/api/v1/nodes", "/apis/apps/v1/daemonsets", "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings"]
-    {
+    for path in [
+        "/api/v1/nodes",
+        "/api/v1/serviceaccounts",
+        "/apis/apps/v1/daemonsets",
+        "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings",
+    ] {
         assert_eq!(three[path], one[path], "{one:#?} against {three:#?}");
     }
 }

@@ -49,6 +49,8 @@ pub struct ProposedChange {
     pub provided: Vec<Object>,
     /// Whether the spec says how the node plugin is to be replaced.
     pub has_strategy: bool,
+    /// Whether its kind lacks StorageDriver's field for that.
+    pub has_own_fields: bool,
 }
 
 /// What `doctor` has to say of a cluster.

@@ -88,6 +88,8 @@ pub struct ResourcePlan {
     /// Whether the spec names a rollout strategy.
     #[serde(skip)]
     pub has_strategy: bool,
+    #[serde(skip)]
+    pub has_own_fields: bool,
 }
 
 impl ResourcePlan {
@@ -104,6 +106,7 @@ impl ResourcePlan {
             wanted: Vec::new(),
             writes: Vec::new(),
             has_strategy: false,
+            has_own_fields: false,
         }
     }
 

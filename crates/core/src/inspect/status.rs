@@ -14,6 +14,7 @@ use crate::Object;
 use crate::ObjectId;
 use crate::api::InventoryItem;
 use crate::api::{Nodes, Rollout};
+use crate::model::ownership::Owner;
 use crate::object::items;
 use crate::reconcile::status::WARNINGS;
 
@@ -39,6 +40,8 @@ pub struct Overview {
     pub rollout: Option<Rollout>,
     /// `None` if it is no driver, or the volumes were not read.
     pub volumes: Option<Volumes>,
+    #[serde(skip)]
+    pub owner: Owner,
     /// The CSI drivers that it runs.
     #[serde(skip)]
     pub drivers: Vec<String>,
@@ -131,6 +134,7 @@ impl Overview {
             rollout: Rollout::deserialize(&status["rollout"]).ok(),
             volumes: None,
             drivers: drivers(resource),
+            owner: Owner::of(&resource.id()),
             inventory: inventory(status),
             plan,
         }

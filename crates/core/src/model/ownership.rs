@@ -50,6 +50,12 @@ impl Owner {
         (self.group != OWN_GROUP).then_some(&self.group)
     }
 
+    /// The resource as kubectl's arguments name it.
+    pub(crate) fn for_kubectl(&self) -> String {
+        let group = self.marked_group().map(|group| format!(".{group}")).unwrap_or_default();
+        format!("{}{group} {}", self.kind.to_lowercase(), self.name)
+    }
+
     pub fn mark(&self, object: &mut Object) {
         object.put_annotation(OWNER_GROUP, self.marked_group());
         object.set_label(OWNER_KEY, &self.label());

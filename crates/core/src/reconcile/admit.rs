@@ -94,7 +94,11 @@ pub fn fix_namespace(
             owner_references::inherit(state, &request.resource, (api_version, kind), &found);
         }
     }
-    Ok(Decision::new(state.resolve_namespace(request.settings.namespace.as_deref(), default)))
+    Ok(Decision::new(state.resolve_namespace(
+        request.settings.namespace.as_deref(),
+        default,
+        &request.conventions.field("namespace"),
+    )))
 }
 
 /// The revision that has failed, if `rendered` differs from it only through an upgrade of the operator. Taking that

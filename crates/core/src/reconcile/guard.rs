@@ -162,8 +162,6 @@ fn still_in_use(
 }
 
 fn force_command(request: &Request) -> String {
-    let (Request { owner, .. }, generation) = (request, request.controls.generation);
-    let group = owner.marked_group().map(|group| format!(".{group}")).unwrap_or_default();
-    let (kind, name) = (owner.kind.to_lowercase() + &group, &owner.name);
-    format!("kubectl annotate --overwrite {kind} {name} csikeeper.io/force-remove={generation}")
+    let (resource, generation) = (request.owner.for_kubectl(), request.controls.generation);
+    format!("kubectl annotate --overwrite {resource} csikeeper.io/force-remove={generation}")
 }

@@ -9,12 +9,13 @@ use serde_json::json;
 use super::admit::{self, Candidate, Screening};
 use super::lifecycle::{self, Course};
 use super::object_list::ObjectList;
-use super::{Controls, Mode, Need, ReconcileFacts, Request, Step, Stop};
+use super::{Controls, Mode, Need, ReconcileFacts, Request, Step, Stop, apply};
 use crate::model::content::HashKey;
 use crate::model::kind::NODE;
 use crate::model::ownership::{Owner, Retention, is_kept};
 use crate::object::{Clock, child, set};
-use crate::render::render;
+use crate::render::hook::Hook;
+use crate::render::render_with;
 use crate::state::{Revision, State};
 use crate::{Context, Object, ObjectId, Operand, Problem, Reason};
 
@@ -27,6 +28,7 @@ use crate::{Context, Object, ObjectId, Operand, Problem, Reason};
 pub struct Rehearsal {
     context: Context,
     objects: Vec<Object>,
+    hooks: Vec<Hook>,
 }
 
 /// What a change does to a resource's objects.
@@ -37,7 +39,7 @@ pub struct Outcome {
     pub created: Vec<ObjectId>,
     /// The objects that change.
     pub updated: Vec<ObjectId>,
-    /// Those of them whose pod template changes.
+    /// Those of them whose pod template changes. A restart for a changed ConfigMap or Secret is not foreseen.
     pub restarted: Vec<ObjectId>,
     /// The objects that are deleted, in the case of a class once no volume uses it.
     pub pruned: Vec<ObjectId>,
@@ -56,12 +58,18 @@ impl Rehearsal {
         let metadata = json!({"name": "node", "labels": {"kubernetes.io/os": "linux"}});
         let status = json!({"conditions": [{"type": "Ready", "status": "True"}]});
         let node = json!({"apiVersion": NODE.api_version, "kind": NODE.name, "metadata": metadata, "status": status});
-        Self { context, objects: Object::try_from(node).into_iter().collect() }
+        Self { context, objects: Object::try_from(node).into_iter().collect(), hooks: Vec::new() }
     }
 
     /// Adds objects to the cluster, such as nodes, volumes, attachments, snapshots and pods.
     pub fn with(mut self, objects: impl IntoIterator<Item = Object>) -> Self {
         self.objects.extend(objects);
+        self
+    }
+
+    /// Adds the hooks that the operator is given for the kind, which run before each resource's own.
+    pub fn with_hooks(mut self, hooks: Vec<Hook>) -> Self {
+        self.hooks.extend(hooks);
         self
     }
 
@@ -97,16 +105,15 @@ impl Rehearsal {
 
     fn install<K: Operand + Serialize>(&self, resource: &K) -> Result<Installed, Problem> {
         let request = self.request(resource, Object::from_typed(resource)?);
-        let (revision, mut state) = (Arc::new(Revision::new(render(resource, &self.context)?)), State::new(&[]));
-        state.resolve_namespace(request.settings.namespace.as_deref(), &self.context.namespace)?;
+        let mut state = State::new(&[]);
+        let revision = Arc::new(Revision::new(self.render(resource, &mut state)?));
         state.accept(&revision);
         state.succeed(&revision, None, &request);
         let mut live = self.objects.clone();
-        for mut object in revision.objects.iter().cloned() {
+        for mut object in revision.objects.iter().map(|object| apply::mark(&request, object)) {
             let uid = object.id().to_string();
             state.set_uid(&object.id(), Some(&uid));
             set(child(object.json_mut(), "metadata"), "uid", uid.into());
-            request.owner.mark(&mut object);
             live.push(object);
         }
         Ok(Installed { state, revision, live })
@@ -119,11 +126,7 @@ impl Rehearsal {
             Course::LeaveAlone | Course::Orphan => return Ok(Outcome::default()),
             Course::Remove => Vec::new(),
             Course::Manage(None) => {
-                let namespace =
-                    state.resolve_namespace(request.settings.namespace.as_deref(), &self.context.namespace)?;
-                let mut context = self.context.clone();
-                context.namespace = namespace;
-                let candidate = Candidate::rendered(render(resource, &context)?);
+                let candidate = Candidate::rendered(self.render(resource, &mut state)?);
                 match installed.ask(|facts| admit::screen(&request, &state, &candidate, facts))?.outcome {
                     Screening::Known => {}
                     Screening::New(holds) | Screening::Refused(holds) => {
@@ -136,7 +139,18 @@ impl Rehearsal {
         Ok(Outcome::between(&installed.revision.objects, &wanted))
     }
 
-    fn request<K: Operand>(&self, resource: &K, object: Object) -> Request {
+    fn render<K: Operand>(&self, resource: &K, state: &mut State) -> Result<Vec<Object>, Problem> {
+        let mut context = self.context.clone();
+        context.namespace = state.resolve_namespace(
+            resource.settings().namespace.as_deref(),
+            &context.namespace,
+            &K::conventions().field("namespace"),
+        )?;
+        render_with(resource, &[self.hooks.clone(), resource.hooks()].concat(), &context)
+    }
+
+    fn request<K: Operand>(&self, resource: &K, mut object: Object) -> Request {
+        set(child(object.json_mut(), "metadata"), "uid", "resource".into());
         Request {
             owner: Owner::of(&object.id()),
             settings: resource.settings(),
@@ -216,6 +230,38 @@ mod tests {
         assert!(in_use.deletion(&old).unwrap_err().message().contains("pod default/data-1"));
         assert!(empty.deletion(&old).unwrap().pruned.iter().any(|id| id.kind == "CSIDriver"));
         assert_eq!(in_use.deletion(&driver(&json!({"deletionPolicy": "Orphan"}))), Ok(Outcome::default()));
+    }
+
+    #[derive(Serialize, serde::Deserialize, kube::Resource)]
+    #[serde(rename_all = "camelCase")]
+    #[resource(inherit = StorageDriver)]
+    struct Owning {
+        api_version: String,
+        kind: String,
+        metadata: kube::api::ObjectMeta,
+    }
+
+    impl Operand for Owning {
+        fn conventions() -> crate::conventions::Conventions {
+            crate::conventions::Conventions { owner_references: true, ..Default::default() }
+        }
+
+        fn objects(&self, context: &Context) -> Result<Vec<Object>, Problem> {
+            driver(&json!({})).objects(context)
+        }
+    }
+
+    #[test]
+    fn a_kind_with_owner_references_is_held_too_and_the_operators_hooks_run() {
+        let resource = Owning {
+            api_version: "example.com/v1".into(),
+            kind: "Owning".into(),
+            metadata: driver(&json!({})).metadata,
+        };
+        let cluster = Rehearsal::new(Context::new("ns")).with_mounted_volume(DRIVER);
+        assert_eq!(cluster.deletion(&resource).unwrap_err().reason(), Reason::VolumesInUse);
+        let failing = cluster.with_hooks(vec![Hook::add("fails", |_| Err("no".into()))]);
+        assert_eq!(failing.deletion(&resource).unwrap_err().reason(), Reason::HookFailed);
     }
 
     #[test]

@@ -13,7 +13,7 @@ use csikeeper_core::Object;
 use csikeeper_core::inspect::plan::PlannedWrite;
 use csikeeper_core::model::refusal::Refusal;
 use futures::{StreamExt, stream};
-use http::{HeaderMap, Method};
+use http::{HeaderMap, HeaderValue, Method};
 use http_body_util::StreamBody;
 use hyper::body::{Bytes, Frame};
 use kube::client::Body;
@@ -30,6 +30,9 @@ const FIRST_VERSION: u64 = 1 << 62;
 pub(crate) struct DryRunClient {
     cluster: kube::Client,
     stage: Mutex<Stage>,
+    /// The cluster's answer to each list, by path, query and the form that was asked for. Every resource of a plan sends
+    /// the same ones. Those of the numerous kinds are too large to keep, and their watches last instead.
+    lists: Mutex<BTreeMap<ListKey, Value>>,
 }
 
 /// The results of the dry runs so far, which reads lay over the cluster's objects.
@@ -55,11 +58,12 @@ struct Request {
     body: Value,
 }
 
+type ListKey = (String, String, Option<HeaderValue>);
 type Answer = Result<Value, kube::Error>;
 
 impl DryRunClient {
     pub(crate) fn new(cluster: kube::Client) -> Arc<Self> {
-        Arc::new(Self { cluster, stage: Mutex::default() })
+        Arc::new(Self { cluster, stage: Mutex::default(), lists: Mutex::default() })
     }
 
     pub(crate) fn client(self: &Arc<Self>) -> kube::Client {
@@ -125,7 +129,7 @@ impl DryRunClient {
     /// Whether it lists a numerous kind of which nothing is staged, so that the answer need not be parsed here.
     fn is_plain_list(&self, request: &Request) -> bool {
         let list = Address::of(&request.path).filter(|it| request.method == Method::GET && it.name.is_none());
-        list.filter(|list| NUMEROUS.iter().any(|kind| kind.group() == list.group && kind.plural == list.plural))
+        list.filter(is_numerous)
             .is_some_and(|list| !lock(&self.stage).objects.keys().any(|address| list.holds(address)))
     }
 
@@ -185,6 +189,10 @@ impl Request {
     fn is_dry_run(&self) -> bool {
         self.parameter("dryRun").is_some_and(|value| value == "All")
     }
+}
+
+fn is_numerous(collection: &Address) -> bool {
+    NUMEROUS.iter().any(|kind| kind.group() == collection.group && kind.plural == collection.plural)
 }
 
 fn refuse(code: u16) -> kube::Error {

@@ -9,6 +9,8 @@ const TURNS: usize = 8;
 /// A reconcile that takes longer than this waits for something, such as a webhook that hangs. It gives up its turn and
 /// goes on, so that it delays no other resource.
 const LONGEST_TURN: Duration = Duration::from_millis(500);
+/// With those that have given up their turn. Under a slow API server, that is all of them.
+const MOST_AT_ONCE: u32 = 24;
 
 pub(crate) struct Turns {
     free: Semaphore,
@@ -18,7 +20,7 @@ pub(crate) struct Turns {
 
 impl Turns {
     pub(crate) fn new() -> Self {
-        Self { free: Semaphore::new(TURNS), running: RwLock::default() }
+        Self { free: Semaphore::new(TURNS), running: RwLock::with_max_readers((), MOST_AT_ONCE) }
     }
 
     /// Runs `work` once it has a turn.

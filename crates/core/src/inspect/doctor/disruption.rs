@@ -18,6 +18,15 @@ const CHOOSE_WHEN_IDLE: &str = "set spec.rollout.strategy to WhenIdle or Evict";
 const WHEN_IDLE: &str =
     "if it is meant, set spec.rollout.strategy to WhenIdle or Evict, so that no node has a mount when it is updated";
 
+/// `remedy` names a field of StorageDriver, which not every kind has.
+fn fitting<'a>(change: &ProposedChange, remedy: &'a str) -> &'a str {
+    if change.has_own_fields {
+        "have the operator update each node only while no pod there uses the driver"
+    } else {
+        remedy
+    }
+}
+
 pub(super) fn check(change: &ProposedChange) -> Vec<Finding> {
     let mut findings = Vec::new();
     let pruned = DriverTopology::of(&change.pruned);
@@ -29,7 +38,7 @@ pub(super) fn check(change: &ProposedChange) -> Vec<Finding> {
         let (changes, remedy) = if kind::CSI_DRIVER.is_of(&id) {
             (of_driver(old, new), "if it is meant, first stop the pods that use the driver")
         } else if workload::is_node_plugin(old) {
-            (of_plugin(old, new), WHEN_IDLE)
+            (of_plugin(old, new), fitting(change, WHEN_IDLE))
         } else {
             continue;
         };
@@ -44,14 +53,20 @@ pub(super) fn fuse(change: &ProposedChange) -> Vec<Finding> {
     if change.has_strategy {
         return Vec::new();
     } else if let Some((plugin, reason)) = known_drivers::fragile_plugin("", &change.wanted) {
-        return vec![Finding::new(Severity::Warning, Check::FuseMounts, plugin.id(), reason, CHOOSE_WHEN_IDLE)];
+        return vec![Finding::new(
+            Severity::Warning,
+            Check::FuseMounts,
+            plugin.id(),
+            reason,
+            fitting(change, CHOOSE_WHEN_IDLE),
+        )];
     }
     let is_unknown = !known_drivers::covers(&change.wanted);
     let plugins = change.wanted.iter().filter(|object| is_unknown && workload::is_replaced_under_fuse(object));
     let finding = |plugin: &Object| {
         let message = "it mounts /dev/fuse, so its volumes' mounts may die whenever its pods are replaced";
         let remedy = "set spec.rollout.strategy to WhenIdle, or to Staged if the mounts outlive the pod";
-        Finding::new(Severity::Warning, Check::FuseMounts, plugin.id(), message, remedy)
+        Finding::new(Severity::Warning, Check::FuseMounts, plugin.id(), message, fitting(change, remedy))
     };
     plugins.map(finding).collect()
 }

@@ -44,6 +44,7 @@ impl ResourcePlan {
         let wanted = facts.revision(state.target.as_ref())?.map(|target| target.objects.clone()).unwrap_or_default();
 
         let mut plan = Self { wanted, writes: result.writes.to_vec(), ..self.clone() };
+        plan.has_own_fields = !request.conventions.settings_in_spec;
         plan.has_strategy = request.settings.rollout.strategy.is_some();
         plan.changes = result.writes.iter().filter_map(|write| write.change(&request.owner)).collect();
         let (rollout, protects) = (&request.settings.rollout, state.good.is_some());

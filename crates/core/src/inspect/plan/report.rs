@@ -71,5 +71,6 @@ pub fn change(planned: &ResourcePlan, provided: &[Object]) -> ProposedChange {
         pruned: before(true),
         provided: provided.to_vec(),
         has_strategy: planned.has_strategy,
+        has_own_fields: planned.has_own_fields,
     }
 }

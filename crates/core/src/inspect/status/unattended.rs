@@ -8,10 +8,10 @@ use serde_json::json;
 use super::{Overview, Plan};
 use crate::model::live_workload::WorkloadView;
 use crate::model::node::{NodeSet, Registrations};
+use crate::model::ownership::Ownership;
 use crate::model::pod::PodView;
 use crate::model::{health, kind, workload};
 use crate::object::Clock;
-use crate::object::keys::OWNER_KEY;
 use crate::{Object, ObjectId};
 
 const NO_OPERATOR: &str = "NoOperator";
@@ -53,8 +53,8 @@ impl LiveWorkloads {
     }
 
     fn faults(&self, resource: &Overview, clock: &Clock) -> Vec<String> {
-        let owner = format!("{}/{}", resource.kind, resource.name);
-        let own: Vec<&Object> = self.workloads.iter().filter(|it| it.annotation(OWNER_KEY) == Some(&owner)).collect();
+        let own: Vec<&Object> =
+            self.workloads.iter().filter(|it| resource.owner.claim(it, None) == Ownership::Ours).collect();
         let listed = resource.inventory.iter().filter(|id| workload::is_workload_id(id));
         let gone = listed.filter(|id| own.iter().all(|live| live.id() != **id));
         let mut faults: Vec<String> = gone.map(|id| format!("{id} does not exist")).collect();

@@ -51,10 +51,9 @@ pub(super) fn is_overridden(request: &Request) -> bool {
 }
 
 pub(super) fn remedy(request: &Request) -> String {
-    let (kind, name, generation) =
-        (request.owner.kind.to_lowercase(), &request.owner.name, request.controls.generation);
+    let (resource, generation) = (request.owner.for_kubectl(), request.controls.generation);
     format!(
-        "undo the change, delete the volumes, or accept the risk with `kubectl annotate --overwrite {kind} {name} \
+        "undo the change, delete the volumes, or accept the risk with `kubectl annotate --overwrite {resource} \
          {ALLOW_UNSAFE_CHANGE}={generation}`"
     )
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::change::{Change, Scope};
 use super::csi_driver::requires_attachment;
 use super::drivers::{self, Source};
-use super::stranding::{Holder, Stranding};
+use super::stranding::{ENOUGH_HOLDERS, Holder, Stranding};
 use crate::model::kind::CSI_DRIVER;
 use crate::model::node::NodeSet;
 use crate::model::placement::{Fit, selects};
@@ -16,10 +16,6 @@ use crate::object::names::listing;
 use crate::reconcile::{ReconcileFacts, Request, Step};
 use crate::state::State;
 use crate::{Object, ObjectId};
-
-/// When this many volumes hold a change, nothing else is looked for. The answer would be the same, and a large cluster's
-/// pods and attachments would have to be watched for it.
-const ENOUGH_HOLDERS: usize = 1000;
 
 /// One thing that a driver loses.
 pub(super) struct Loss<'a> {

@@ -6,6 +6,10 @@ use std::fmt::{self, Display};
 use crate::model::storage::{Consumer, Dependent, DependentKind, Volume};
 use crate::object::names::first_of;
 
+/// When this many volumes hold a change, nothing else is looked for. The answer would be the same, and a large cluster's
+/// pods and attachments would have to be watched for it.
+pub(super) const ENOUGH_HOLDERS: usize = 1000;
+
 /// What a change would strand.
 #[derive(Debug)]
 pub(super) struct Stranding {
@@ -19,7 +23,9 @@ pub(super) struct Stranding {
 
 impl Stranding {
     pub(super) fn of(what: impl Display, holders: impl IntoIterator<Item = impl Display>) -> Option<Self> {
-        let holders = first_of(holders, 8);
+        let holders = holders.into_iter();
+        let doubt = if holders.size_hint().0 >= ENOUGH_HOLDERS { " at least" } else { "" };
+        let holders = first_of(holders, 8) + doubt;
         (!holders.is_empty()).then(|| Self { what: what.to_string(), holders, until: "those are gone" })
     }
 }

@@ -90,7 +90,10 @@ fn a_thousand_volumes_hold_a_removal_without_a_watch_of_pods_or_attachments() {
     let mut scenario = Scenario::installed(&driver("v1"));
     scenario.objects.extend((0..1000).map(|number| volume(&format!("v{number:03}"))));
     let hold = scenario.ask(hold_removal).outcome.unwrap();
-    assert!(hold.message().contains("PersistentVolume v000 (claim ns/v000)") && hold.message().contains("992 more"));
+    assert!(
+        hold.message().contains("PersistentVolume v000 (claim ns/v000)")
+            && hold.message().contains("992 more at least")
+    );
     let is_dependents = |query: &Query| matches!(query, Query::Storage(StoragePart::Dependents { .. }));
     assert!(!scenario.watched_all_pods() && !scenario.queries().iter().any(is_dependents));
 }

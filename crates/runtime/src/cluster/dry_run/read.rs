@@ -4,7 +4,7 @@ use csikeeper_core::Object;
 use http::{HeaderMap, Method};
 use serde_json::{Value, json};
 
-use super::{Address, Answer, DryRunClient, Request, has_code, refuse};
+use super::{Address, Answer, DryRunClient, Request, has_code, is_numerous, refuse};
 use crate::cluster::watch::lock;
 
 impl DryRunClient {
@@ -23,7 +23,7 @@ impl DryRunClient {
     }
 
     pub(super) async fn list(&self, collection: &Address, request: &Request) -> Answer {
-        let mut page = match self.send(request).await {
+        let mut page = match self.list_once(collection, request).await {
             // The kind's CRD is only staged, so the cluster has no objects of it.
             answer if has_code(&answer, 404) => json!({"metadata": {"resourceVersion": "1"}}),
             answer => answer?,
@@ -43,6 +43,16 @@ impl DryRunClient {
             items.extend(objects.filter(|object| selects(request, object)).map(|object| object.json().clone()));
         }
         Ok(with(page, "items", items))
+    }
+
+    async fn list_once(&self, collection: &Address, request: &Request) -> Answer {
+        let key = (request.path.clone(), request.query.clone(), request.headers.get(http::header::ACCEPT).cloned());
+        if let Some(page) = lock(&self.lists).get(&key) {
+            return Ok(page.clone());
+        }
+        let page = self.send(request).await?;
+        lock(&self.lists).extend((!is_numerous(collection)).then(|| (key, page.clone())));
+        Ok(page)
     }
 
     /// Answers a discovery request, adding the kinds that staged CRDs define.

@@ -15,14 +15,20 @@ use crate::{Error, Operator};
 
 impl Operator {
     /// What applying `objects` would do, as `csikeeper plan` shows it for a StorageDriver. It writes nothing, and needs
-    /// the operator's rights. Objects of a kind that the operator does not manage, such as Secrets, count as applied.
+    /// the operator's rights. Objects of a kind that the operator does not manage, such as Secrets, count as applied,
+    /// and at least one must be of a kind that it does.
     ///
     /// Unless the options name an image, it is that of the operator's Deployment.
     pub async fn plan(mut self, objects: impl IntoIterator<Item = Object>) -> Result<Plan, Error> {
         let is_managed = |object: &Object| self.kinds.iter().any(|managed| managed.source.kind.is_of(&object.id()));
         let (resources, mut companions): (Vec<_>, Vec<_>) = objects.into_iter().partition(is_managed);
-        if resources.is_empty() && companions.is_empty() {
-            return Err(Error::Plan("there is no object to plan".into()));
+        if resources.is_empty() {
+            let kinds =
+                self.kinds.iter().map(|it| format!("{} of {}", it.source.kind.name, it.source.kind.api_version));
+            return Err(Error::Plan(format!(
+                "there is no {} among the objects",
+                kinds.collect::<Vec<_>>().join(" or ")
+            )));
         }
         companions.sort_by_key(Wave::of);
 
