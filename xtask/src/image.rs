@@ -19,7 +19,7 @@ pub(crate) fn build(tag: &str, with_helm: bool, output: Option<PathBuf>) -> Resu
     ensure!(cfg!(target_os = "linux"), "the image holds a binary built here, so it needs Linux; use the Dockerfile");
     // Before the build, which takes minutes.
     image::qualify(tag)?;
-    let binary = cargo::build_static(OPERATOR, "release")?;
+    let binary = cargo::build_static(OPERATOR)?;
     let libraries = image::libraries(&binary)?;
     ensure!(libraries.is_empty(), "{} should be static, but loads {libraries:?}", binary.display());
     let archive = output.unwrap_or_else(|| binary.with_extension(if with_helm { "helm.tar" } else { "tar" }));

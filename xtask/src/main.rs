@@ -107,7 +107,7 @@ fn run(matches: &ArgMatches) -> Result<()> {
 }
 
 fn deny() -> Result<()> {
-    let mut deny = std::process::Command::new(tools::program("cargo-deny", "cargo-deny")?);
+    let mut deny = std::process::Command::new(tools::program("cargo-deny")?);
     command::show(deny.args(["--locked", "check", "licenses", "bans", "sources"]).current_dir(cargo::workspace()))
 }
 

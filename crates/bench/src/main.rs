@@ -80,7 +80,7 @@ fn run(args: &Args, report: &mut Report) -> Result<()> {
     anyhow::ensure!(cfg!(target_os = "linux"), "the benchmark reads /proc, so it needs Linux");
     let binary = match &args.binary {
         Some(path) => path.canonicalize().with_context(|| format!("cannot use --binary {}", path.display()))?,
-        None => cargo::build_static("csikeeper", "release")?,
+        None => cargo::build_static("csikeeper")?,
     };
     for part in Part::value_variants().iter().filter(|part| args.parts.is_empty() || args.parts.contains(part)) {
         match part {

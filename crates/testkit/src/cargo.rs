@@ -43,10 +43,10 @@ pub fn build_example(name: &str) -> Result<PathBuf> {
     executable(command("build").args(["--workspace", "--example", name, MESSAGE_FORMAT]), name)
 }
 
-/// Builds the binary of the package `name` with no shared libraries, and returns its path.
-pub fn build_static(name: &str, profile: &str) -> Result<PathBuf> {
+/// Builds the binary of the package `name` for release, with no shared libraries, and returns its path.
+pub fn build_static(name: &str) -> Result<PathBuf> {
     let mut cargo = command("rustc");
-    cargo.args(["--package", name, "--bin", name, "--profile", profile, MESSAGE_FORMAT]);
+    cargo.args(["--package", name, "--bin", name, "--release", MESSAGE_FORMAT]);
     let packed = unpacks_relocations().then_some("-Clink-arg=-Wl,-z,pack-relative-relocs");
     // The C library is chosen at the final link, so the dependencies need no build of their own for this.
     executable(cargo.args(["--", "-C", "target-feature=+crt-static"]).args(packed), name)

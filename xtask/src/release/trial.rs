@@ -61,7 +61,7 @@ fn publish(cluster: &Cluster, image: &Path, chart: &Path, version: &str) -> Resu
         command.env("HOME", cluster.dir()).current_dir(cluster.dir());
         Ok(command)
     };
-    let skopeo = tools::program("skopeo", "skopeo")?;
+    let skopeo = tools::program("skopeo")?;
     let places = [format!("oci-archive:{}", image.display()), format!("docker://{REGISTRY}/{OPERATOR}:{version}")];
     wait::until("the registry to take the image", PATIENCE, || {
         command::output(on_node(&skopeo)?.args(["copy", "--insecure-policy", "--dest-tls-verify=false"]).args(&places))
@@ -85,7 +85,7 @@ fn start_prometheus(cluster: &Cluster, chart: &str) -> Result<()> {
         "scrape_configs": [{"job_name": OPERATOR, "static_configs": [{"targets": [format!("{address}:{port}")]}]}],
     });
     fs::write(cluster.dir().join("prometheus.yml"), config.to_string())?;
-    let mut prometheus = cluster.command(tools::program("prometheus", "prometheus")?);
+    let mut prometheus = cluster.command(tools::program("prometheus")?);
     prometheus.args([
         "--config.file=prometheus.yml",
         "--storage.tsdb.path=samples",

@@ -45,9 +45,9 @@ pub fn helm3() -> Result<PathBuf> {
     from_conda("helm", "kubernetes-helm=3")
 }
 
-/// The program `name` from `PATH`, or else from this package of conda-forge.
-pub fn program(name: &str, package: &str) -> Result<PathBuf> {
-    let found = on_path(name).map_or_else(|| from_conda(name, package), Ok);
+/// The program `name` from `PATH`, or else from conda-forge's package of that name.
+pub fn program(name: &str) -> Result<PathBuf> {
+    let found = on_path(name).map_or_else(|| from_conda(name, name), Ok);
     found.with_context(|| format!("{name} is not on PATH, and could not be fetched"))
 }
 
