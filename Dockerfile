@@ -4,7 +4,8 @@ FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .
 RUN cargo rustc --locked --release --package csikeeper --bin csikeeper \
-    -- -C target-feature=+crt-static -C link-arg=-Wl,-z,pack-relative-relocs
+    -- -C target-feature=+crt-static -C link-arg=-Wl,-z,pack-relative-relocs \
+    -C link-arg=-T/src/crates/cli/layout.ld
 
 FROM rust:1.95-bookworm AS get-helm
 ARG HELM_VERSION=v4.2.0

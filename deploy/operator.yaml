@@ -550,7 +550,7 @@ spec:
                   fieldPath: metadata.name
             - name: OPERATOR_LISTEN
               value: "[::]:8080"
-          image: csikeeper:0.1.0
+          image: csikeeper:0.2.0
           livenessProbe:
             httpGet:
               path: /healthz

@@ -74,8 +74,11 @@ impl Api {
     }
 
     pub(crate) fn apply(&self, object: &Value) -> Result<()> {
-        let path = format!("{}?fieldManager=bench", path(object));
-        self.write(&Method::PATCH, &path, "application/apply-patch+yaml", Some(object))
+        self.send_apply(object, "")
+    }
+
+    pub(crate) fn dry_run(&self, object: &Value) -> Result<()> {
+        self.send_apply(object, "&dryRun=All")
     }
 
     pub(crate) fn merge(&self, path: &str, patch: &Value) -> Result<()> {
@@ -96,6 +99,12 @@ impl Api {
             lines.try_for_each(|line| sender.send((Instant::now(), line)))
         });
         Ok(Watch(receiver))
+    }
+
+    /// As the operator sends it, which spares the server a second parse of the body.
+    fn send_apply(&self, object: &Value, query: &str) -> Result<()> {
+        let path = format!("{}?fieldManager=bench&fieldValidation=Ignore{query}", path(object));
+        self.write(&Method::PATCH, &path, "application/apply-patch+yaml", Some(object))
     }
 
     /// The answer is read and not parsed, so that the client's own work stays out of what is timed.

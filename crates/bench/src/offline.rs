@@ -18,39 +18,40 @@ const FACTOR: u8 = 10;
 const GROWTH: f64 = 12.0;
 const RUNS: usize = 21;
 
+/// The runs of the two sizes alternate, so that a machine which gets slower favours neither.
 pub(crate) fn run(binary: &Path, report: &mut Report) -> Result<()> {
-    let (small, large) = (measure(binary, VENDOR_BYTES)?, measure(binary, VENDOR_BYTES * usize::from(FACTOR))?);
-    for ((command, small), large) in ["import", "render"].into_iter().zip(small).zip(large) {
-        report.note(&format!("`{command}` of 80 kB"), small, Unit::Milliseconds);
-        report.note(&format!("`{command}` of 800 kB"), large, Unit::Milliseconds);
-        report.at_most(&format!("Growth of `{command}`"), large / small, GROWTH, Unit::Times);
+    let folder = tempfile::tempdir()?;
+    let small = commands(binary, folder.path(), VENDOR_BYTES)?;
+    let large = commands(binary, folder.path(), VENDOR_BYTES * usize::from(FACTOR))?;
+    for ((name, mut small), mut large) in ["import", "render"].into_iter().zip(small).zip(large) {
+        let pairs = (0..RUNS).map(|_| Ok((time(&mut small)?, time(&mut large)?))).collect::<Result<Vec<_>>>()?;
+        report.note(&format!("`{name}` of 80 kB"), median(pairs.iter().map(|pair| pair.0)), Unit::Milliseconds);
+        report.note(&format!("`{name}` of 800 kB"), median(pairs.iter().map(|pair| pair.1)), Unit::Milliseconds);
+        let growth = median(pairs.iter().map(|(small, large)| large / small));
+        report.at_most(&format!("Growth of `{name}`"), growth, GROWTH, Unit::Times);
     }
     Ok(())
 }
 
-/// The input is many small objects, since it is their number that a lookup among them would multiply.
-fn measure(binary: &Path, bytes: usize) -> Result<[f64; 2]> {
+/// `import` and `render`. The input is many small objects, since a lookup among them would multiply their number.
+fn commands(binary: &Path, folder: &Path, bytes: usize) -> Result<[Command; 2]> {
     let (mut input, mut copies) = (String::new(), 0);
     while input.len() < bytes {
         let options = sample::Options { name: format!("d{copies:04}.example.com"), ..sample::Options::default() };
         writeln!(input, "---\n{}", sample::manifests(&options))?;
         copies += 1;
     }
-    let folder = tempfile::tempdir()?;
-    let (manifests, resource) = (folder.path().join("manifests.yaml"), folder.path().join("driver.yaml"));
+    let [manifests, resource] = ["manifests", "driver"].map(|name| folder.join(format!("{name}-{bytes}.yaml")));
+    let [mut import, mut render] = [Command::new(binary), Command::new(binary)];
     fs::write(&manifests, input)?;
-    let (imported, import) = time(Command::new(binary).args(["import", "--name=d0000.example.com"]).arg(&manifests))?;
-    fs::write(&resource, imported)?;
-    Ok([import, time(Command::new(binary).arg("render").arg(&resource))?.1])
+    fs::write(&resource, command::output(import.args(["import", "--name=d0000.example.com"]).arg(&manifests))?)?;
+    render.arg("render").arg(&resource);
+    Ok([import, render])
 }
 
-/// The output, and the median time in milliseconds.
-fn time(command: &mut Command) -> Result<(String, f64)> {
-    let (mut output, mut times) = (String::new(), Vec::new());
-    for _ in 0..RUNS {
-        let start = Instant::now();
-        output = command::output(command)?;
-        times.push(start.elapsed().as_secs_f64() * 1e3);
-    }
-    Ok((output, median(times)))
+/// In milliseconds.
+fn time(command: &mut Command) -> Result<f64> {
+    let start = Instant::now();
+    command::output(command)?;
+    Ok(start.elapsed().as_secs_f64() * 1e3)
 }

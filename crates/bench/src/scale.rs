@@ -23,6 +23,7 @@ use crate::site::{DRIVERS, PATIENCE, Site};
 const NAMESPACE: &str = "drivers";
 /// So many nodes send a heartbeat, and have a pod change.
 const STIRRED_NODES: usize = 300;
+const RELABELLINGS: usize = 50;
 const MOST_MEBIBYTES: f64 = 64.0;
 
 struct Scene {
@@ -95,6 +96,7 @@ fn measure(binary: &Path, nodes: usize, report: &mut Report) -> Result<Rollout> 
     scene.stir()?;
     let caused = operator.reconciles()? - reconciles;
     report.at_most(&label("reconciles from heartbeats and unrelated pods"), caused, 0.0, Unit::Count);
+    report.note(&label("CPU for a change to one node"), scene.relabel(&operator)?, Unit::Milliseconds);
 
     let rollout = scene.roll_out(&operator)?;
     report.note(&label("a rollout's time"), rollout.seconds, Unit::Seconds);
@@ -150,6 +152,17 @@ impl Scene {
             api.merge(&format!("/api/v1/namespaces/{}/pods/application-{node}", fleet::TENANTS), &labelled)
         })?;
         self.site.rest()
+    }
+
+    /// Gives one node after another a label, slowly enough for a reconcile each. Returns the milliseconds of CPU for one.
+    fn relabel(&self, operator: &Operator) -> Result<f64> {
+        let (reconciles, cpu) = (operator.reconciles()?, operator.cpu()?);
+        for change in 0..RELABELLINGS {
+            let labelled = json!({"metadata": {"labels": {"change": change.to_string()}}});
+            self.site.api.merge(&format!("/api/v1/nodes/{}", fleet::node_name(change % self.nodes)), &labelled)?;
+            std::thread::sleep(std::time::Duration::from_millis(400));
+        }
+        Ok((operator.cpu()? - cpu) * 1e3 / (operator.reconciles()? - reconciles))
     }
 
     /// Gives the driver a new node plugin, with the default strategy: a canary, and then a tenth of the nodes at a time.

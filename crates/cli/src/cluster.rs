@@ -43,6 +43,7 @@ impl Args {
         // The URL's part before an `@` may hold a password, so messages leave it out.
         let server = config.cluster_url.authority().and_then(|authority| authority.as_str().rsplit('@').next());
         SERVER.get_or_init(|| server.map(|server| format!(" at {server}")).unwrap_or_default());
+        prefer_x25519();
         let builder = ClientBuilder::try_from(config).map_err(kubeconfig::first_line).context(REMEDY)?;
         let counting = MapRequestLayer::new(|request: http::Request<Body>| {
             progress::count(request.uri());
@@ -50,6 +51,16 @@ impl Args {
         });
         Ok(Api { client: builder.with_layer(&counting).build() })
     }
+}
+
+/// Each watch takes a connection of its own, and ring's first choice for the key exchange, P-384, is many times slower
+/// than X25519, which Kubernetes' own clients use. A server that refuses X25519 asks for another.
+fn prefer_x25519() {
+    #[expect(deprecated, reason = "ring has no post-quantum algorithms, but is the provider that kube links")]
+    let mut provider = rustls::crypto::ring::default_provider();
+    provider.kx_groups.sort_by_key(|group| group.name() != rustls::NamedGroup::X25519);
+    // It fails only if an earlier call has installed it.
+    let _installed = provider.install_default();
 }
 
 /// Puts a failed request into plain words.

@@ -22,7 +22,7 @@ pub(crate) const MANAGER: &str = "csikeeper-install";
 
 /// Install or upgrade the operator: its CRDs, RBAC, ServiceAccount and Deployment
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  csikeeper install --image example.com/csikeeper:v0.1.0")]
+#[command(after_help = "Example:\n  csikeeper install --image example.com/csikeeper:v0.2.0")]
 pub(crate) struct Args {
     /// The operator's namespace; it is created if it is missing
     #[arg(short, long, default_value = NAME, value_parser = cluster::namespace)]

@@ -37,7 +37,7 @@ const NAME: &str = "csikeeper";
 
 const EXAMPLES: &str = "\
 Examples:
-  csikeeper install --image example.com/csikeeper:v0.1.0
+  csikeeper install --image example.com/csikeeper:v0.2.0
   csikeeper import --chart CHART --repo URL | kubectl apply --server-side -f -
   csikeeper takeover csi-driver-nfs -n kube-system
   csikeeper status --wait

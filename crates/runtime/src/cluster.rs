@@ -19,6 +19,7 @@ mod resource;
 mod storage;
 pub(crate) mod time;
 pub(crate) mod watch;
+pub(crate) mod withdrawals;
 mod writer;
 
 use std::collections::HashMap;
@@ -26,7 +27,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use csikeeper_core::model::storage::Usage;
 use csikeeper_core::object::Digest;
-use tokio::sync::{Notify, OwnedMutexGuard};
+use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use self::client::Kind;
@@ -34,6 +35,7 @@ use self::connection::{Connection, Identity};
 pub(crate) use self::lookup::Located;
 use self::memo::Memos;
 use self::watch::Reads;
+use self::withdrawals::Judging;
 
 /// The cluster, as the reconciles of one resource see it.
 pub(crate) struct Cluster {
@@ -76,8 +78,8 @@ impl Cluster {
     }
 
     /// Waits for the turn to take something away, and gives the reads on which to judge that.
-    pub(crate) async fn turn_to_take_away(&self) -> (OwnedMutexGuard<()>, Reads) {
-        (self.connection.taking_away.clone().lock_owned().await, self.connection.watches.current())
+    pub(crate) async fn turn_to_take_away(&self) -> (Judging, Reads) {
+        (self.connection.withdrawals.judge().await, self.connection.watches.current())
     }
 
     /// Starts a reconcile. A changed spec has every kind asked for again.

@@ -29,6 +29,7 @@ use csikeeper_core::model::ownership::Owner;
 use csikeeper_core::object::Digest;
 use csikeeper_core::reconcile::{Controls, Mode, Request};
 use csikeeper_core::{Object, Problem, Settings};
+use futures::future::BoxFuture;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
@@ -167,7 +168,7 @@ impl Reconciler {
             let events = std::mem::take(&mut self.report.events);
             let schedule = self.report.finish(&request.clock, [self.caches.end(), self.cluster.end()]);
             self.report.events = events;
-            return Ok(Some(schedule));
+            return Ok(Some(Schedule { owes_status: true, ..schedule }));
         }
         let Self { cluster, journal, report, .. } = self;
         let mut run = Reconcile { request: &request, cluster, journal, report, reads };
@@ -209,7 +210,13 @@ impl Reconciler {
         Ok(())
     }
 
-    async fn attempt(&mut self, mode: Mode, reads: &mut Reads) -> Result<Option<Attempt>, Error> {
+    /// The future is boxed here so that it is compiled once. Each crate that awaits an `async fn` gets a copy of it.
+    #[inline(never)]
+    fn attempt<'a>(&'a mut self, mode: Mode, reads: &'a mut Reads) -> BoxFuture<'a, Result<Option<Attempt>, Error>> {
+        Box::pin(self.run_pipeline(mode, reads))
+    }
+
+    async fn run_pipeline(&mut self, mode: Mode, reads: &mut Reads) -> Result<Option<Attempt>, Error> {
         reads.gather();
         let Some(resource) = self.cluster.resource(&self.owner.name, reads).await? else { return Ok(None) };
         let (metadata, controls) = (&resource.json()["metadata"], Controls::of(&resource));

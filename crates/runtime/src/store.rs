@@ -65,8 +65,9 @@ impl Store {
         }
     }
 
-    /// The stored state. `hints` stand in for the inventory if there is none.
-    async fn load(&mut self, reads: &mut Reads, hints: &[InventoryItem]) -> Result<State, Failure> {
+    /// The stored state. `hints` stand in for the inventory if there is none. For a resource that `is_new`, the watch is
+    /// believed when it shows none. If it was behind, the first save fails.
+    async fn load(&mut self, reads: &mut Reads, hints: &[InventoryItem], is_new: bool) -> Result<State, Failure> {
         self.stored = reads.topic(&self.source, &self.owner.to_string()).await?;
         let id = self.id("state");
         if let Some(group) = self.stored.iter().filter_map(|it| it.group.clone()).find(|it| *it != self.owner.group) {
@@ -80,7 +81,9 @@ impl Store {
         if let Some((state, _)) = self.known.as_ref().filter(|(_, known)| known.as_ref() == version) {
             return Ok(state.clone());
         }
-        let known = match self.connection.api.get(&self.source.kind, &id).await? {
+        let live =
+            if is_new && version.is_none() { None } else { self.connection.api.get(&self.source.kind, &id).await? };
+        let known = match live {
             Some(live) => {
                 let state =
                     State::parse(live.json()["data"][STATE_KEY].as_str().unwrap_or_default()).map_err(|cause| {

@@ -47,9 +47,10 @@ pub fn build_example(name: &str) -> Result<PathBuf> {
 pub fn build_static(name: &str) -> Result<PathBuf> {
     let mut cargo = command("rustc");
     cargo.args(["--package", name, "--bin", name, "--release", MESSAGE_FORMAT]);
+    cargo.args(["--", &format!("-Clink-arg=-T{}", workspace().join("crates/cli/layout.ld").display())]);
     let packed = unpacks_relocations().then_some("-Clink-arg=-Wl,-z,pack-relative-relocs");
     // The C library is chosen at the final link, so the dependencies need no build of their own for this.
-    executable(cargo.args(["--", "-C", "target-feature=+crt-static"]).args(packed), name)
+    executable(cargo.args(["-C", "target-feature=+crt-static"]).args(packed), name)
 }
 
 /// Packed relocations make the binary half a megabyte smaller, but a glibc before 2.36 would crash on them.

@@ -4,6 +4,7 @@ mod backoff;
 mod crew;
 mod invariants;
 mod life;
+mod neighbours;
 mod order;
 mod record;
 mod run;

@@ -1,6 +1,6 @@
 //! Charts as the source: the real Helm, a real registry, and a plain repository.
 
-mod operator;
+pub(crate) mod operator;
 mod takeover;
 
 use std::fs;

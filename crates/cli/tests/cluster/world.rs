@@ -57,7 +57,7 @@ impl World {
             Self { client: DirectClient::new(&cluster), cluster: Some(cluster), operator: None, _turn: turn };
         world.succeed(&["install"]);
         // What an earlier test's nodes have shown outlasts them.
-        world.kubectl("delete configmap csikeeper-observed -n csikeeper --ignore-not-found");
+        world.client.delete("/api/v1/namespaces/csikeeper/configmaps/csikeeper-observed");
         world.start();
         world
     }
@@ -280,7 +280,9 @@ impl Drop for World {
             if self.operator.is_none() {
                 self.start();
             }
-            self.kubectl("delete sd --all --timeout=2m");
+            if self.get("sd").is_object() {
+                self.kubectl("delete sd --all --timeout=2m");
+            }
             self.stop();
             IDLE.lock().unwrap().extend(self.cluster.take());
         }

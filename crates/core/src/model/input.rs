@@ -13,7 +13,7 @@ pub struct Input {
     pub api_version: String,
     /// The kind.
     pub kind: String,
-    /// For a namespaced kind, where to look. `None`: the namespace of the [`Context`].
+    /// For a namespaced kind, where to look. `None`: the namespace of the [`Context`](crate::Context).
     pub namespace: Option<String>,
     /// The one object's name.
     pub name: Option<String>,

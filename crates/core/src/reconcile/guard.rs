@@ -60,6 +60,17 @@ pub fn clear<'a>(request: &Request, state: &State, write: &'a Write, facts: &Rec
     })
 }
 
+/// Whether a clearance that was given on these facts may rest on this object staying as it is.
+///
+/// The guard counts only on objects that it has read one by one, and on another snapshot controller. What it finds in
+/// any other list can only hold a write.
+pub fn may_count_on(id: &ObjectId, facts: &ReconcileFacts) -> bool {
+    facts.objects.contains_key(id)
+        || facts.watched.contains_key(id)
+        || facts.managed.contains_key(id)
+        || facts.snapshot_controllers.iter().flatten().any(|controller| controller == id)
+}
+
 impl<'a> Clearance<'a> {
     pub fn into_write(self) -> &'a Write {
         self.0

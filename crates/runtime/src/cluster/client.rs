@@ -22,8 +22,8 @@ use tokio::time::Instant;
 pub use self::error::Error;
 pub(crate) use self::error::Failure;
 pub(crate) use self::lean::Lean;
-pub(crate) use self::read::with_type;
 pub use self::read::{List, Query};
+pub(crate) use self::read::{Page, with_type};
 pub(crate) use self::write::Expect;
 pub use self::write::Propagation;
 

@@ -7,6 +7,7 @@ use tokio::sync::Mutex;
 use super::client::{Api, Error, Kind};
 use super::discovery::Discovery;
 use super::watch::Watches;
+use super::withdrawals::Withdrawals;
 
 pub(crate) struct Connection {
     pub(crate) api: Api,
@@ -16,9 +17,7 @@ pub(crate) struct Connection {
     /// Held through the write of a class that asks to be the default, so that two drivers cannot both find that there
     /// is none.
     pub(super) default_class: Mutex<()>,
-    /// Held from the guard's last look until the write, so that two resources cannot each count on what the other is
-    /// deleting.
-    pub(super) taking_away: Arc<Mutex<()>>,
+    pub(super) withdrawals: Withdrawals,
 }
 
 /// Who the operator is.
@@ -42,7 +41,7 @@ impl Connection {
 
     fn with(watches: Arc<Watches>, api: Api, identity: Identity) -> Arc<Self> {
         let (discovery, default_class) = (Discovery::default(), Mutex::default());
-        Arc::new(Self { api, watches, discovery, identity, default_class, taking_away: Arc::default() })
+        Arc::new(Self { api, watches, discovery, identity, default_class, withdrawals: Withdrawals::default() })
     }
 
     /// `None` if the server does not serve the kind in this version.

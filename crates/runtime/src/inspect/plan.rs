@@ -47,6 +47,7 @@ pub struct Proposal {
 
 /// What applying some resources would do. It displays as `csikeeper plan` prints it, and serializes as that command's
 /// `-o json`.
+#[non_exhaustive]
 pub struct Plan {
     #[doc(hidden)]
     pub report: Report,

@@ -6,11 +6,13 @@ use csikeeper_core::reconcile::{
 };
 use csikeeper_core::state::State;
 use csikeeper_core::{Object, Problem};
+use futures::future::BoxFuture;
 
 use super::report::Report;
 use crate::cluster::Cluster;
 use crate::cluster::client::Error;
 use crate::cluster::watch::Reads;
+use crate::cluster::withdrawals::Sending;
 use crate::store::Journal;
 
 /// One reconcile in progress.
@@ -44,7 +46,7 @@ impl Reconcile<'_> {
                 Ok(answer) => return Ok(answer),
                 Err(stop) => stop,
             };
-            Box::pin(self.gather(stop, &mut facts)).await?;
+            self.gather(stop, &mut facts).await?;
         }
     }
 
@@ -78,8 +80,14 @@ impl Reconcile<'_> {
         Ok(self.act(Decision::new(()).writing([write])).await?.1)
     }
 
+    /// The future is boxed here so that it is compiled once, whichever crate awaits it.
+    #[inline(never)]
+    fn gather<'b>(&'b mut self, stop: Stop, facts: &'b mut ReconcileFacts) -> BoxFuture<'b, Result<(), Error>> {
+        Box::pin(self.add_fact(stop, facts))
+    }
+
     /// A refusal becomes a fact too, because some decisions can go on without an answer.
-    async fn gather(&mut self, stop: Stop, facts: &mut ReconcileFacts) -> Result<(), Error> {
+    async fn add_fact(&mut self, stop: Stop, facts: &mut ReconcileFacts) -> Result<(), Error> {
         let need = match stop {
             Stop::Need(need) => *need,
             Stop::Refused(refusal) => return Err(Error::Refused(refusal)),
@@ -138,22 +146,38 @@ impl Reconcile<'_> {
 
     /// Puts a write to the guard, with facts that are gathered now, and sends it if the guard clears it.
     async fn send_if_cleared(&mut self, write: &Write) -> Result<Result<Option<Object>, Problem>, Error> {
-        let clear =
-            |request: &Request, state: &State, facts: &ReconcileFacts| guard::clear(request, state, write, facts);
-        let (mut ruling, mut _turn) = (self.ask(clear).await?, None);
-        if matches!(ruling, Ruling::Unconfirmed) {
-            let (turn, mut current) = self.cluster.turn_to_take_away().await;
-            _turn = Some(turn);
-            ruling = self.reading_into(&mut current).ask(clear).await?;
-            // What holds it is in no watch of ours yet, so none may show it going.
-            if matches!(ruling, Ruling::Held(_)) {
-                self.report.retry_later();
-            }
-        }
+        let (ruling, _sending) =
+            match self.ask(|request, state, facts| guard::clear(request, state, write, facts)).await? {
+                Ruling::Unconfirmed => Box::pin(self.confirm(write)).await?,
+                ruling => (ruling, None),
+            };
         match ruling {
             Ruling::Cleared(clearance) => self.cluster.send(clearance).await.map(Ok),
             Ruling::Held(problem) => Ok(Err(problem)),
             Ruling::Unconfirmed => Err(Error::NoAnswer(format!("the guard has not ruled on {}", write.id()))),
+        }
+    }
+
+    /// The guard's ruling on current facts. If it rests on an object that another resource is taking away, it is made
+    /// again once that write has been answered.
+    async fn confirm<'w>(&mut self, write: &'w Write) -> Result<(Ruling<'w>, Option<Sending>), Error> {
+        loop {
+            let (turn, mut current) = self.cluster.turn_to_take_away().await;
+            let judge = |request: &Request, state: &State, facts: &ReconcileFacts| {
+                let ruling = guard::clear(request, state, write, facts)?;
+                Ok((ruling, turn.under_way().find(|id| guard::may_count_on(id, facts)).cloned()))
+            };
+            let judged = self.reading_into(&mut current).ask(judge).await?;
+            drop(current);
+            match judged {
+                (Ruling::Cleared(_), Some(going)) => turn.wait_for(&going).await,
+                (cleared @ Ruling::Cleared(_), None) => return Ok((cleared, Some(turn.send(write.id())))),
+                (ruling, _) => {
+                    // What holds it is in no watch of ours yet, so none may show it going.
+                    self.report.retry_later();
+                    return Ok((ruling, None));
+                }
+            }
         }
     }
 }

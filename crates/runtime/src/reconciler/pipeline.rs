@@ -65,7 +65,8 @@ pub(super) async fn run(
     if lifecycle::is_released(run.request) {
         return Ok(Outcome::Released);
     }
-    if let Err(failure) = run.journal.open(run.reads, &previous.inventory).await {
+    let is_new = previous.conditions.is_empty() && lifecycle::finalizers(run.request, true).is_some();
+    if let Err(failure) = run.journal.open(run.reads, &previous.inventory, is_new).await {
         // Letting go of the objects needs no state, so one that cannot be read does not hold that up.
         let orphans = matches!(failure, Failure::Problem(_))
             && run.ask(|request, _, facts| lifecycle::orphans(request, facts)).await?;

@@ -35,6 +35,8 @@ pub(crate) struct Schedule {
     pub(crate) again: Option<Instant>,
     /// Whether a request failed, and is to be sent again.
     pub(crate) failed: bool,
+    /// Whether the status has been left to that reconcile.
+    pub(crate) owes_status: bool,
 }
 
 impl Report {
@@ -68,6 +70,6 @@ impl Report {
             .map(|time| Instant::now() + Duration::try_from(time.duration_since(Timestamp::now())).unwrap_or_default());
         let again = [timer, self.retry].into_iter().chain(expiries).flatten().min();
         self.abandon();
-        Schedule { again, failed }
+        Schedule { again, failed, owes_status: false }
     }
 }

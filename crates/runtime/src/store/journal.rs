@@ -24,8 +24,13 @@ impl Journal {
     }
 
     /// Reads the stored state. `hints` stand in for the inventory if there is none.
-    pub(crate) async fn open(&mut self, reads: &mut Reads, hints: &[InventoryItem]) -> Result<(), Failure> {
-        self.state = self.store.load(reads, hints).await?;
+    pub(crate) async fn open(
+        &mut self,
+        reads: &mut Reads,
+        hints: &[InventoryItem],
+        is_new: bool,
+    ) -> Result<(), Failure> {
+        self.state = self.store.load(reads, hints, is_new).await?;
         Ok(())
     }
 

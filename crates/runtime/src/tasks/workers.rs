@@ -52,6 +52,8 @@ struct Worker {
     reconciler: Reconciler,
     /// Reconciles in a row that broke off.
     failures: u32,
+    /// Whether the last reconcile has gone through, so that the next probably has little to do.
+    is_routine: bool,
 }
 
 impl Workers {
@@ -61,7 +63,7 @@ impl Workers {
         settings: Published,
         trigger: Trigger,
     ) -> Arc<Self> {
-        Arc::new(Self { connection, metrics, settings, trigger, turns: Turns::new() })
+        Arc::new(Self { connection, metrics, settings, trigger, turns: Turns::default() })
     }
 
     /// Reconciles the resources of a kind, until it is dropped.
@@ -79,7 +81,7 @@ impl Workers {
     }
 
     /// Waits for the reconciles in progress to end. No other starts while the result is held.
-    pub(crate) async fn drain(&self) -> RwLockWriteGuard<'_, ()> {
+    pub(crate) async fn drain(&self) -> [RwLockWriteGuard<'_, ()>; 2] {
         self.turns.drain().await
     }
 
@@ -89,7 +91,12 @@ impl Workers {
         self.trigger.register(&name, &wake);
         let (settings, metrics) = (self.settings.clone(), self.metrics.recorder(&owner));
         let reconciler = Reconciler::new(&self.connection, kind.clone(), owner, settings, metrics, wake.clone());
-        watch_loop(watches, wake, Box::new(Worker { workers: self, kind, name, reconciler, failures: 0 })).await;
+        watch_loop(
+            watches,
+            wake,
+            Box::new(Worker { workers: self, kind, name, reconciler, failures: 0, is_routine: false }),
+        )
+        .await;
     }
 }
 
@@ -147,11 +154,13 @@ impl Task for Supervisor {
 impl Task for Box<Worker> {
     async fn round(&mut self, reads: &mut Reads) -> Option<Next> {
         let turns = &self.workers.turns;
+        let queue = if self.is_routine { &turns.routine } else { &turns.laborious };
         let reconcile = async {
             let start = Instant::now();
-            (Box::pin(self.reconciler.reconcile(reads, &|| turns.are_all_taken())).await, start.elapsed())
+            (Box::pin(self.reconciler.reconcile(reads, &|| queue.is_full())).await, start.elapsed())
         };
-        let (result, time) = turns.take(reconcile).await;
+        let (result, time) = queue.take(reconcile).await;
+        self.is_routine = matches!(&result, Ok(Some(schedule)) if !schedule.failed && !schedule.owes_status);
         match result {
             Ok(None) => {
                 self.kind.forget_status(&self.name);

@@ -10,19 +10,19 @@ use crate::plan::oracle::run;
 use crate::secrecy::stored;
 use crate::world::{World, assert_says, condition, until};
 
-pub(super) fn resource(short: &str, repository: &str) -> Value {
+pub(crate) fn resource(short: &str, repository: &str) -> Value {
     let spec = json!({"namespace": short, "chart": {"repository": repository, "name": "sample", "version": "1.0.0"}});
     let metadata = json!({"name": format!("{short}.example.com")});
     json!({"apiVersion": "csikeeper.io/v1alpha1", "kind": "StorageDriver", "metadata": metadata, "spec": spec})
 }
 
-fn published(driver: &Driver) -> Repository {
+pub(crate) fn published(driver: &Driver) -> Repository {
     let repository = Repository::start().unwrap();
     repository.push(chart(&driver.options, "1.0.0", sample::DRIVER_IMAGE).path()).unwrap();
     repository
 }
 
-fn set_values(world: &World, namespace: &str, values: &Value) {
+pub(crate) fn set_values(world: &World, namespace: &str, values: &Value) {
     let metadata = json!({"name": "values", "namespace": namespace});
     let data = json!({"values.yaml": values.to_string()});
     world.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data}));

@@ -4,18 +4,19 @@ use std::fs::{self, File};
 use std::path::Path;
 use std::process::Child;
 
-use csikeeper_testkit::sample::{DRIVER_IMAGE, Misbehave, NEXT_DRIVER_IMAGE};
+use csikeeper_testkit::sample::{DRIVER_IMAGE, FUSE_FLAG, Misbehave, NEXT_DRIVER_IMAGE};
 use serde_json::{Value, json};
 
 use super::{quick_driver, record, rename_node_plugin, set_image, settles};
 use crate::driver::{Driver, config_map};
+use crate::helm::operator::{published, resource, set_values};
 use crate::world::{World, condition, list};
 
 /// The longest life that a certificate can have, a hundred years.
 const LIFETIME: &str = "876000h";
 
 /// Each fixture is the first stored state that has all of these fields.
-const STAGES: [(&str, &[&str]); 18] = [
+const STAGES: [(&str, &[&str]); 26] = [
     ("adopted-from-helm", &["/releases/0/flux"]),
     ("with-certificates", &["/tls", "/good"]),
     ("probing", &["/probe/run/steps/0"]),
@@ -34,6 +35,14 @@ const STAGES: [(&str, &[&str]); 18] = [
     ("probe-failed", &["/probe/last/report/failure"]),
     ("clearing-probe", &["/probe/clearingSince"]),
     ("removing", &["/removing"]),
+    ("halted-with-log", &["/rollout/halt/log"]),
+    ("checking-mounts", &["/rollout/checksMounts"]),
+    ("mounts-survive", &["/rollout/gate/mountsSurvive"]),
+    ("broke-mounts", &["/rollout/halt/brokeMounts"]),
+    ("eviction-blocked", &["/rollout/gate/batch/0/eviction/obstacle"]),
+    ("eviction-postponed", &["/rollout/gate/postponed", "/rollout/gate/lastObstacle"]),
+    ("node-emptied", &["/rollout/gate/batch/0/eviction/emptied"]),
+    ("from-chart", &["/chart/renders/0/accepted/0", "/chart/secrets/0"]),
 ];
 
 /// A `kubectl` that writes each version of a stored state on a line, until it is dropped.
@@ -63,6 +72,8 @@ fn what_this_version_stores() {
     world.apply(&driver.resource);
     world.wait("persistentvolumes", |volumes| !list(&volumes["items"]).is_empty());
     world.kubectl(&format!("delete sd {}", driver.name));
+    check_mounts_and_evict(&world);
+    files.push(("sealed.jsonl".into(), sealed_by_a_chart(&world)));
     drop(watch);
 
     let states = fs::read_to_string(log).unwrap();
@@ -167,6 +178,51 @@ fn fail_and_recover(world: &World, driver: &mut Driver) {
     set_image(driver, "DaemonSet", DRIVER_IMAGE);
     rename_node_plugin(driver, "stored-renamed");
     driver.expect(world, "AsExpected");
+}
+
+/// Mounts that outlive their plugin, mounts that do not, and an eviction that a budget blocks for a while.
+fn check_mounts_and_evict(world: &World) {
+    let mut driver = Driver::quick("drained");
+    driver.spec()["rollout"] = json!({"verifyMounts": true, "settleSeconds": 0});
+    driver.expect(world, "AsExpected");
+    world.run_applications(&[driver.application("plain", "node1")]);
+    driver = driver.with_flag(FUSE_FLAG);
+    driver.expect(world, "AsExpected");
+    world.run_applications(&[driver.application("db", "node1")]);
+    driver = driver.with_flag("--v=3");
+    driver.expect(world, "MountsBroken");
+
+    let spec = json!({"minAvailable": 1, "selector": {"matchLabels": {"app": "db"}}});
+    world.apply(
+        &json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "db"}, "spec": spec}),
+    );
+    driver = driver.with_flag("--v=4");
+    driver.spec()["rollout"] = json!({"strategy": "Evict", "settleSeconds": 0, "eviction": {"timeoutSeconds": 10}});
+    driver.expect(world, "EvictionBlocked");
+    world.wait("configmaps -n csikeeper", |stored| stored.to_string().contains("postponed"));
+    world.kubectl("delete poddisruptionbudget db");
+    driver.spec()["rollout"]["eviction"]["timeoutSeconds"] = json!(600);
+    world.apply(&driver.resource);
+    world.succeed(&["rollout", "retry", &driver.name]);
+    world.reason(&driver.name, "AsExpected");
+}
+
+/// The hash key, and what it has sealed for a chart that takes values from a Secret, one on a line.
+fn sealed_by_a_chart(world: &World) -> String {
+    let driver = Driver::new("charted");
+    let repository = published(&driver);
+    world.kubectl("create namespace charted");
+    set_values(world, "charted", &json!({"greeting": "a value from a Secret"}));
+    let mut resource = resource("charted", &repository.url);
+    resource["spec"]["chart"]["valuesFrom"] = json!([{"kind": "Secret", "name": "values"}]);
+    world.apply(&resource);
+    world.reason(&driver.name, "AsExpected");
+
+    let mut objects = vec![world.get("secret csikeeper-hash-key -n csikeeper")];
+    let all = world.get("configmaps -n csikeeper");
+    objects.extend(list(&all["items"]).iter().filter(|it| it["binaryData"].to_string().contains(".sealed")).cloned());
+    let line = |it: &Value| json!({"name": it["metadata"]["name"], "data": it["data"], "binaryData": it["binaryData"]});
+    objects.iter().map(|object| line(object).to_string()).collect::<Vec<_>>().join("\n")
 }
 
 /// The text at `pointer` in the one ConfigMap of the operator that has it.

@@ -65,6 +65,15 @@ impl DirectClient {
         applied["metadata"]["annotations"][LAST_APPLIED].is_null().then_some(())
     }
 
+    /// Deletes the object at this path, if there is one.
+    #[track_caller]
+    pub(super) fn delete(&self, path: &str) {
+        match self.send(http::Request::delete(path).body(Vec::new()).unwrap()) {
+            Err(kube::Error::Api(status)) if status.code == 404 => {}
+            answer => drop(answer.unwrap()),
+        }
+    }
+
     fn object(&self, resource: &Resource, namespace: Option<&str>, name: &str) -> Option<Value> {
         match self.send(resource.request(namespace).get(name, &GetParams::default()).ok()?) {
             Ok(object) => Some(resource.as_printed(object)),

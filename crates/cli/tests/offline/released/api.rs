@@ -13,8 +13,10 @@ macro_rules! implements {
     }};
 }
 
+mod core_api_chart;
 mod core_api_cluster;
 mod core_api_driver;
+mod core_api_nodes;
 mod core_api_status;
 mod core_conventions;
 mod core_extension;
@@ -48,6 +50,7 @@ fn every_released_constant_has_the_same_value() {
     assert_eq!(annotations::PAUSED, "csikeeper.io/paused");
     assert_eq!(annotations::PIN_REVISION, "csikeeper.io/pin-revision");
     assert_eq!(annotations::PROMOTE, "csikeeper.io/promote");
+    assert_eq!(annotations::REGENERATE, "csikeeper.io/regenerate");
     assert_eq!(annotations::RETRY, "csikeeper.io/retry");
     assert_eq!(csikeeper_core::conventions::ALLOW_UNSAFE_CHANGE, "csikeeper.io/allow-unsafe-change");
     assert_eq!(csikeeper_core::Installation::PORT, 8080);

@@ -1,10 +1,10 @@
 //! What each release stored is read whole, and is written back byte for byte.
 
 use std::fs;
-use std::io::Read;
 use std::path::PathBuf;
 
-use csikeeper_core::state::{ObservedRecord, Revision, State};
+use csikeeper_core::model::content::HashKey;
+use csikeeper_core::state::{ObservedRecord, Revision, State, seal};
 use flate2::read::GzDecoder;
 use k8s_openapi::ByteString;
 use serde::Deserialize;
@@ -31,11 +31,26 @@ fn each_stored_state_is_read_whole_and_written_back_unchanged() {
 #[test]
 fn each_stored_revision_keeps_its_id_and_is_written_back_unchanged() {
     for packed in stored("/binaryData/revision.json.gz") {
-        let mut text = String::new();
-        GzDecoder::new(&ByteString::deserialize(packed).unwrap().0[..]).read_to_string(&mut text).unwrap();
+        let text = unpacked(&ByteString::deserialize(packed).unwrap().0);
         let revision: Revision = serde_json::from_str(&text).unwrap();
         assert_eq!(serde_json::to_string(&revision).unwrap(), text);
         assert_eq!(Revision::new(revision.objects.clone()).id, revision.id);
+    }
+}
+
+#[test]
+fn each_sealed_revision_opens_with_its_key_and_is_written_back_unchanged() {
+    for (file, text) in fixtures("sealed.jsonl") {
+        let objects: Vec<Value> = text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        let key = HashKey::of(&objects[0]).unwrap();
+        assert!(objects.len() > 1, "{}", file.display());
+        for object in &objects[1..] {
+            let sealed = ByteString::deserialize(&object["binaryData"]["revision.json.gz.sealed"]).unwrap().0;
+            let text = unpacked(&seal::open(&key, &sealed).unwrap());
+            let revision: Revision = serde_json::from_str(&text).unwrap();
+            assert_eq!(serde_json::to_string(&revision).unwrap(), text);
+            assert_eq!(Revision::new(revision.objects.clone()).sealed(&key, Vec::new()).id, revision.id);
+        }
     }
 }
 
@@ -44,6 +59,10 @@ fn the_observed_settings_are_written_back_unchanged() {
     for text in stored("/data/observed.json") {
         assert_eq!(ObservedRecord::parse(text.as_str().unwrap()).unwrap().text(), text);
     }
+}
+
+fn unpacked(bytes: &[u8]) -> String {
+    std::io::read_to_string(GzDecoder::new(bytes)).unwrap()
 }
 
 /// The value at `pointer` in each captured object that has one.

@@ -149,6 +149,10 @@ impl Need {
         self.namespace.as_deref()
     }
 
+    pub(crate) fn is_met(&self, grants: &[Grant]) -> bool {
+        self.verbs.iter().all(|verb| grants.iter().any(|grant| self.is_met_by(grant, verb)))
+    }
+
     /// The verbs of this need that are not granted, in words. `None` if all are.
     pub(crate) fn lacking(&self, grants: &[Grant]) -> Option<String> {
         let granted = |verb: &&str| grants.iter().any(|grant| self.is_met_by(grant, verb));

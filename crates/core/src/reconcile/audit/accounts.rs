@@ -21,8 +21,7 @@ pub(super) fn missing_rights(
     let (mut problems, own) = (Vec::new(), rbac::grants(&progress.applied, &account));
     for sidecar in sidecars::of(object) {
         let mut needs: Vec<Need> = rbac::needs(&sidecar).into_iter().filter_map(Need::into_vital).collect();
-
-        needs.retain(|need| need.lacking(&own).is_some());
+        needs.retain(|need| !need.is_met(&own));
         if needs.is_empty() {
             continue;
         }

@@ -1,5 +1,6 @@
 //! Nodes on which pods have mounted the driver's volumes, and that its DaemonSets no longer count.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
 use super::Audit;
@@ -73,11 +74,15 @@ fn survey<'a>(
     progress: &'a ApplyProgress<'_>,
     facts: &ReconcileFacts,
 ) -> Step<(BTreeMap<&'a str, Trouble>, usize)> {
-    let mut with_pod = foldhash::HashSet::default();
-    for plugin in plugins {
-        let pods = facts.pods_of(&plugin.id())?.iter().filter(|pod| pod.deadline.is_none());
-        with_pod.extend(pods.filter_map(|pod| pod.node.as_deref()));
-    }
+    let pods = plugins.iter().map(|plugin| facts.pods_of(&plugin.id())).collect::<Step<Vec<_>>>()?;
+    let with_pod: LazyCell<foldhash::HashSet<&str>, _> = LazyCell::new(|| {
+        pods.iter()
+            .copied()
+            .flatten()
+            .filter(|pod| pod.deadline.is_none())
+            .filter_map(|pod| pod.node.as_deref())
+            .collect()
+    });
     let specs = plugins.iter().filter_map(|plugin| plugin.pod_template()).map(|template| &template["spec"]);
     let judges: Vec<_> = specs.map(fitting).collect();
     let (mut suspects, mut served) = (BTreeMap::new(), 0);

@@ -240,7 +240,7 @@ fn unusable(object: &Object, rbac: &[&Object], needs: Needs) -> BTreeSet<Service
         return Provider::of(object.json()).into_iter().flat_map(|provider| provider.services).collect();
     }
     let grants = rbac::grants(rbac, &account);
-    let lacks = |sidecar: &_| rbac::needs(sidecar).iter().any(|need| need.vital && need.lacking(&grants).is_some());
+    let lacks = |sidecar: &_| rbac::needs(sidecar).iter().any(|need| need.vital && !need.is_met(&grants));
     sidecars::of(object).filter(lacks).filter_map(|sidecar| Service::of(sidecar.role)).collect()
 }
 

@@ -54,7 +54,7 @@ pub enum Progress {
     Rolling(String),
     /// This node is to be the canary, once the probe has made a volume under its old plugin.
     Preparing(String),
-    /// The canary on this node has settled, and is to be probed. [`Gate::prove`] lets the rollout go on.
+    /// The canary on this node has settled, and is to be probed. `Gate::prove` lets the rollout go on.
     Proving(String),
     /// With the pods that it waits for.
     WaitingForIdle(Vec<String>),
@@ -94,6 +94,11 @@ impl Gate {
             0 => self.key.clone(),
             earlier => format!("{}-{earlier}", self.key),
         }
+    }
+
+    /// Whether it knows these templates, and has no node in hand.
+    pub(crate) fn is_idle(&self, key: &str) -> bool {
+        self.key == key && self.batch.is_empty() && self.lost.is_empty() && self.postponed.is_empty()
     }
 
     /// Starts over if the templates have changed. The nodes that we have left without a working plugin are remembered,

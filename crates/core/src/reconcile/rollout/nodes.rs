@@ -138,6 +138,10 @@ impl NodePlugin<'_> {
         self.own_pods().any(|pod| pod.template_generation != self.live.template_generation)
     }
 
+    pub(super) fn is_rolled_out(&self) -> bool {
+        self.own_pods().all(|pod| self.is_current(pod))
+    }
+
     fn own_pods(&self) -> impl Iterator<Item = &PodView> {
         self.pods.iter().map(AsRef::as_ref).filter(|pod| pod.controller_uid == self.live.uid)
     }

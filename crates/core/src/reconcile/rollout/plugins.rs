@@ -45,6 +45,7 @@ pub enum Observation {
 pub struct GatedPlugins {
     /// Identifies their templates.
     pub(crate) key: String,
+    /// Empty if the gate has nothing to do on any of them.
     pub(crate) nodes: Vec<NodeRollout>,
     /// Whether a new pod could start. It could not without its Secret, nor perhaps without an object that could not be
     /// written.
@@ -99,7 +100,8 @@ pub fn observe(
     if plugins.is_empty() {
         return idle(None);
     }
-    let nodes = nodes::of(&plugins, request, &progress.nodes);
+    let is_done = state.rollout.gate.is_idle(&key) && plugins.iter().all(NodePlugin::is_rolled_out);
+    let nodes = if is_done { Vec::new() } else { nodes::of(&plugins, request, &progress.nodes) };
     let can_start =
         progress.failures.is_empty() && plugins.iter().all(|plugin| progress.lack_of(&plugin.subject.id).is_none());
     let min_ready = plugins.iter().map(|plugin| plugin.live.min_ready).max().unwrap_or(0);

@@ -35,13 +35,13 @@ pub struct List {
 
 /// One answer to a list. Its items are parsed one at a time, since as values they take ten times the memory.
 #[derive(Deserialize)]
-struct Page {
+pub(crate) struct Page {
     #[serde(default)]
-    metadata: Value,
+    pub(crate) metadata: Value,
     /// The outer option says whether the answer is a list at all. An empty list may have null for its items.
     #[serde(default, deserialize_with = "present")]
     #[allow(clippy::option_option, reason = "absent and null differ")]
-    items: Option<Option<Vec<Box<RawValue>>>>,
+    pub(crate) items: Option<Option<Vec<Box<RawValue>>>>,
 }
 
 fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Option<T>, D::Error> {

@@ -244,7 +244,12 @@ impl<V: View> Contents<V> {
         }
         let concerns = |interest: &Interest| old.iter().chain(&new).any(|view| interest.covers(&key, &**view));
         self.lists.retain(|interest, _| !concerns(interest));
-        self.map = None;
+        if let Some(map) = self.map.as_mut().map(Arc::make_mut) {
+            match &new {
+                Some(view) => map.insert(key.clone(), view.clone()),
+                None => map.remove(&key),
+            };
+        }
         let can_wait = V::can_wait(old.as_deref(), new.as_deref());
         for (interest, signal) in &self.subscribers {
             if concerns(interest)

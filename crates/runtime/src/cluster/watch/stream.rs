@@ -7,12 +7,11 @@ use csikeeper_core::model::refusal::Refusal;
 use futures::StreamExt;
 use kube::api::{ListParams, WatchEvent, WatchParams};
 use kube::core::Request;
-use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::{Instant, timeout};
 
 use super::Source;
-use crate::cluster::client::{Api, Error, Lean, TIMEOUT, with_type};
+use crate::cluster::client::{Api, Error, Lean, Page, TIMEOUT, with_type};
 
 const FIRST_DELAY: Duration = Duration::from_millis(250);
 const LONGEST_DELAY: Duration = Duration::from_secs(15);
@@ -47,12 +46,6 @@ pub(super) struct Follower {
     /// Whether readers have been told of a failure. Only a list with a working watch after it ends that.
     has_failed: bool,
     failures: u32,
-}
-
-#[derive(Deserialize)]
-struct Page {
-    metadata: Value,
-    items: Option<Vec<Lean<Value>>>,
 }
 
 impl Follower {
@@ -139,7 +132,12 @@ impl Follower {
             let request = if self.metadata_only { Request::list_metadata } else { Request::list };
             let request = request(&self.collection(), &params).map_err(|error| Error::NoAnswer(error.to_string()))?;
             let Page { metadata, items } = self.api.send_request(request).await?;
-            for Lean(item) in items.unwrap_or_default() {
+            let malformed = || Error::Malformed(format!("the list of {} cannot be read", self.source.kind.plural));
+            if !metadata.is_object() {
+                return Err(malformed());
+            }
+            for text in items.flatten().unwrap_or_default() {
+                let Lean(item) = serde_json::from_str(text.get()).map_err(|_| malformed())?;
                 (self.sink)(Change::Listed(with_type(item, &self.source.kind.api_version, &self.source.kind.name)));
             }
             params.continue_token = metadata["continue"].as_str().filter(|token| !token.is_empty()).map(Into::into);

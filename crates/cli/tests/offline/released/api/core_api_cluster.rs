@@ -84,6 +84,7 @@ fn snapshot_controller_spec_type(it: &SnapshotControllerSpec) {
     implements!(SnapshotControllerSpec: Data + Default + Eq + JsonSchema);
     let _: &Option<String> = &it.image;
     let _: &Option<i32> = &it.replicas;
+    let _: &Option<bool> = &it.distributed_snapshotting;
 }
 
 fn snapshot_stack_type(it: &SnapshotStack) {
@@ -121,6 +122,7 @@ fn snapshot_webhook_spec_type(it: &SnapshotWebhookSpec) {
     let _: &Option<String> = &it.ca_lifetime;
     let _: &Option<String> = &it.leaf_lifetime;
     let _: &Option<u32> = &it.propagation_seconds;
+    let _: &Option<u16> = &it.port;
 }
 
 fn storage_config_type(it: &StorageConfig) {

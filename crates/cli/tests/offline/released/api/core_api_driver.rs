@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::fmt::Debug;
 
-use csikeeper_core::api::annotations::{FORCE_REMOVE, PAUSED, PIN_REVISION, PROMOTE, RETRY};
+use csikeeper_core::api::annotations::{FORCE_REMOVE, PAUSED, PIN_REVISION, PROMOTE, REGENERATE, RETRY};
 use csikeeper_core::api::{
-    Capability, CloudConfig, ClusterSetting, ContentKind, ContentSource, ControllerSpec, DeletionPolicy, HostMount,
-    LogLevel, ManagementState, NodeSpec, Patch, PatchTarget, PluginSpec, ProbeSpec, Provisioning, ReclaimPolicy,
-    RestartOnChange, RolloutSpec, SidecarSpec, Sidecars, Status, StorageClassSpec, StorageDriver, StorageDriverSpec,
-    TlsSpec, VolumeBindingMode, VolumeSnapshotClassSpec,
+    Capability, ChartSpec, CloudConfig, ClusterSetting, ContentKind, ContentSource, ControllerSpec, DeletionPolicy,
+    HostMount, ImportRecord, LogLevel, ManagementState, NodeSpec, Patch, PatchTarget, PluginSpec, ProbeSpec,
+    Provisioning, ReclaimPolicy, RestartOnChange, RolloutSpec, SidecarSpec, Sidecars, StartupTaint, Status,
+    StorageClassSpec, StorageDriver, StorageDriverSpec, TlsSpec, VolumeBindingMode, VolumeSnapshotClassSpec,
 };
 use csikeeper_core::{Context, Object, Operand, Problem};
 use k8s_openapi::api::core::v1::TopologySelectorTerm;
@@ -136,6 +136,7 @@ fn plugin_spec_type(it: &PluginSpec) {
     let _: &NodeSpec = &it.node;
     let _: &Sidecars = &it.sidecars;
     let _: fn(&PluginSpec, &str, &Context) -> Result<Vec<Object>, Problem> = PluginSpec::objects;
+    let _: &Option<String> = &it.fs_type;
 }
 
 fn provisioning_type() {
@@ -219,6 +220,9 @@ fn storage_driver_spec_type(it: &StorageDriverSpec) {
     let _: &Option<RolloutSpec> = &it.rollout;
     let _: &Vec<ClusterSetting> = &it.ignore_cluster_settings;
     let _: &Option<CloudConfig> = &it.cloud_config;
+    let _: &Option<ChartSpec> = &it.chart;
+    let _: &Option<ImportRecord> = &it.imported_from;
+    let _: &Option<StartupTaint> = &it.startup_taint;
 }
 
 fn volume_binding_mode_type() {
@@ -244,5 +248,7 @@ const _: &str = PAUSED;
 const _: &str = PIN_REVISION;
 
 const _: &str = PROMOTE;
+
+const _: &str = REGENERATE;
 
 const _: &str = RETRY;

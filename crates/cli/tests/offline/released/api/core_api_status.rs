@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use csikeeper_core::api::{
-    Canary, Component, InventoryItem, NodeProblem, Nodes, OnFailure, PastRevision, Phase, ProbeFailure, ProbeReport,
-    ProbeSpec, ProbeStep, ProbeTiming, Rollout, RolloutSpec, RolloutState, RolloutStrategy, SecretName, Status,
-    TlsConnection, TlsIdentity, TlsSpec, Version,
+    Canary, ChartStatus, Component, EvictionSpec, InventoryItem, NodeProblem, Nodes, OnFailure, PastRevision, Phase,
+    ProbeFailure, ProbeReport, ProbeSpec, ProbeStep, ProbeTiming, Rollout, RolloutSpec, RolloutState, RolloutStrategy,
+    SecretName, Status, TlsConnection, TlsIdentity, TlsSpec, Version, Window,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
@@ -48,6 +48,7 @@ fn nodes_type(it: &Nodes) {
     let _: &i64 = &it.ready;
     let _: &i64 = &it.registered;
     let _: &Vec<NodeProblem> = &it.problems;
+    let _: &Option<i64> = &it.awaiting_startup;
 }
 
 fn on_failure_type() {
@@ -60,6 +61,9 @@ fn past_revision_type(it: &PastRevision) {
     implements!(PastRevision: Data + Eq + JsonSchema);
     let _: &String = &it.revision;
     let _: &Time = &it.time;
+    let _: &Option<String> = &it.version;
+    let _: &Vec<String> = &it.images;
+    let _: &Vec<String> = &it.changes;
 }
 
 fn phase_type() {
@@ -123,6 +127,9 @@ fn rollout_type(it: &Rollout) {
     let _: &Option<String> = &it.canary_node;
     let _: &Option<String> = &it.failed_node;
     let _: &Vec<PastRevision> = &it.history;
+    let _: &Option<i64> = &it.closed_nodes;
+    let _: &Option<Time> = &it.next_window;
+    let _: &Vec<String> = &it.failed_log;
 }
 
 fn rollout_spec_type(it: &RolloutSpec) {
@@ -134,6 +141,9 @@ fn rollout_spec_type(it: &RolloutSpec) {
     let _: &Option<u32> = &it.settle_seconds;
     let _: &Option<u32> = &it.timeout_seconds;
     let _: &Option<OnFailure> = &it.on_failure;
+    let _: &Option<EvictionSpec> = &it.eviction;
+    let _: &Vec<Window> = &it.windows;
+    let _: &bool = &it.verify_mounts;
 }
 
 fn rollout_state_type() {
@@ -143,6 +153,8 @@ fn rollout_state_type() {
     let _ = RolloutState::RolledBack;
     let _ = RolloutState::Paused;
     let _ = RolloutState::WaitingForIdleNodes;
+    let _ = RolloutState::WaitingForWindow;
+    let _ = RolloutState::EvictionBlocked;
 }
 
 fn rollout_strategy_type() {
@@ -150,6 +162,7 @@ fn rollout_strategy_type() {
     let _ = RolloutStrategy::Staged;
     let _ = RolloutStrategy::WhenIdle;
     let _ = RolloutStrategy::Native;
+    let _ = RolloutStrategy::Evict;
 }
 
 fn secret_name_type(it: &SecretName) {
@@ -172,6 +185,7 @@ fn status_type(it: &Status) {
     let _: &Vec<Version> = &it.versions;
     let _: &Vec<InventoryItem> = &it.inventory;
     let _: for<'s> fn(&'s Status, &str) -> Option<&'s Condition> = Status::condition;
+    let _: &Option<ChartStatus> = &it.chart;
 }
 
 fn tls_connection_type(it: &TlsConnection) {

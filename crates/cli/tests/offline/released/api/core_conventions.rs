@@ -19,6 +19,7 @@ fn conventions_type(it: &Conventions) {
     let _: &Option<fn(&Object) -> Vec<Fixed>> = &it.fixed;
     let _: &Option<fn(&mut Value, &Object)> = &it.keep;
     let _: &Option<fn(&Report<'_>) -> Presentation> = &it.status;
+    let _: &bool = &it.settings_in_spec;
 }
 
 fn fixed_type(it: &Fixed) {

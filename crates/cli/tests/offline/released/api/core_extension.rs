@@ -17,6 +17,12 @@ use super::{Auto, Data, Plain};
 const _: fn(Box<dyn std::error::Error + Send + Sync>) -> csikeeper_core::hook::Error = |it| it;
 
 fn hook_type() {
+    fn add<F>(name: impl Into<String>, objects: F) -> Hook
+    where
+        F: Fn(&Context) -> Result<Vec<Object>, csikeeper_core::hook::Error> + Send + Sync + 'static,
+    {
+        Hook::add::<F>(name, objects)
+    }
     fn deployment<F>(name: impl Into<String>, change: F) -> Hook
     where
         F: Fn(&mut Deployment, &Context) -> Result<(), csikeeper_core::hook::Error> + Send + Sync + 'static,

@@ -2,8 +2,8 @@
 
 use std::fmt::Display;
 
-use csikeeper_core::Object;
 use csikeeper_core::manifest::{Document, Origin, ReadError, WriteError};
+use csikeeper_core::{Object, Problem};
 use serde_json::Value;
 
 use super::Plain;
@@ -20,11 +20,13 @@ fn origin_type() {
 
 fn read_error_type() {
     implements!(ReadError: Plain + Display + Eq + std::error::Error);
+    implements!(Problem: From<ReadError>);
 }
 
 fn write_error_type() {
     implements!(WriteError: Plain + Display + Eq + std::error::Error);
     let _ = WriteError::TooDeep;
+    implements!(Problem: From<WriteError>);
 }
 
 const _: fn(&str, &[u8]) -> Result<Vec<Document>, ReadError> = csikeeper_core::manifest::read;

@@ -5,7 +5,8 @@ use std::fmt::{Debug, Display};
 use std::hash::Hash;
 
 use csikeeper_core::api::{
-    CloudConfig, ClusterSetting, DeletionPolicy, ManagementState, ProbeSpec, RestartOnChange, RolloutSpec, TlsSpec,
+    CloudConfig, ClusterSetting, DeletionPolicy, ManagementState, ProbeSpec, RestartOnChange, RolloutSpec,
+    StartupTaint, TlsSpec,
 };
 use csikeeper_core::observer::ObservedConfig;
 use csikeeper_core::{
@@ -66,9 +67,13 @@ fn installation_type(it: &Installation) {
     let _: &Vec<PolicyRule> = &it.rules;
     let _: u16 = Installation::PORT;
     let _: fn(&Installation) -> Result<Vec<Object>, ObjectError> = Installation::objects;
+    let _: &Vec<String> = &it.startup_taints;
 }
 
 fn object_type() {
+    fn from_typed(resource: &(impl kube::Resource + serde::Serialize)) -> Result<Object, ObjectError> {
+        Object::from_typed(resource)
+    }
     implements!(Object: Data + Eq + TryFrom<Value, Error = ObjectError>);
     let _: fn(&Object) -> &str = Object::api_version;
     let _: fn(&Object) -> &str = Object::group;
@@ -119,6 +124,7 @@ fn problem_type() {
     implements!(Problem: Plain + Display + Eq + std::error::Error);
     let _: fn(&Problem) -> Reason = Problem::reason;
     let _: fn(&Problem) -> &str = Problem::message;
+    implements!(Problem: From<ObjectError> + From<csikeeper_core::hook::Error>);
 }
 
 fn reason_type() {
@@ -150,6 +156,17 @@ fn reason_type() {
     let _ = Reason::Removed;
     let _ = Reason::Unmanaged;
     let _ = Reason::AsExpected;
+    let _ = Reason::MountsBroken;
+    let _ = Reason::ChartUnavailable;
+    let _ = Reason::Contested;
+    let _ = Reason::NoController;
+    let _ = Reason::MissingRights;
+    let _ = Reason::InvalidToken;
+    let _ = Reason::NodeDown;
+    let _ = Reason::EvictionBlocked;
+    let _ = Reason::WaitingForWindow;
+    let _ = Reason::NodeTainted;
+    let _ = Reason::ChartDiffers;
 }
 
 fn settings_type(it: &Settings) {
@@ -164,6 +181,7 @@ fn settings_type(it: &Settings) {
     let _: &RolloutSpec = &it.rollout;
     let _: &Vec<ClusterSetting> = &it.ignore_cluster_settings;
     let _: &Option<CloudConfig> = &it.cloud_config;
+    let _: &Option<StartupTaint> = &it.startup_taint;
 }
 
 fn template_type<'a>(_: &Template<'a>) {

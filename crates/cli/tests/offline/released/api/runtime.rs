@@ -5,13 +5,14 @@ use std::fmt::{Debug, Display};
 use std::net::SocketAddr;
 use std::path::Path;
 
-use csikeeper_core::Operand;
 use csikeeper_core::hook::Hook;
 use csikeeper_core::observer::Observer;
-use csikeeper_runtime::{Operator, Options, Serving, Trigger};
+use csikeeper_core::{Context, Object, ObjectId, Operand, Problem};
+use csikeeper_runtime::{Operator, Options, Outcome, Plan, Rehearsal, Serving, Trigger};
 use kube::Client;
+use serde::Serialize;
 
-use super::Auto;
+use super::{Auto, Plain};
 
 fn runtime_error_type() {
     implements!(csikeeper_runtime::Error: Debug + Display + Send + Sync + Unpin + std::error::Error);
@@ -20,6 +21,7 @@ fn runtime_error_type() {
     let _: fn(std::io::Error) -> csikeeper_runtime::Error = csikeeper_runtime::Error::Signals;
     let _: fn(String) -> csikeeper_runtime::Error = csikeeper_runtime::Error::Observers;
     let _ = csikeeper_runtime::Error::LeaseLost;
+    let _: fn(String) -> csikeeper_runtime::Error = csikeeper_runtime::Error::Plan;
 }
 
 fn operator_type() {
@@ -31,6 +33,15 @@ fn operator_type() {
     }
     fn serve<K: Operand>(this: Operator, serving: Serving) -> Operator {
         Operator::serve::<K>(this, serving)
+    }
+    fn serve_with<K: Operand>(this: Operator, serving: Serving, hooks: Vec<Hook>) -> Operator {
+        Operator::serve_with::<K>(this, serving, hooks)
+    }
+    fn plan(
+        this: Operator,
+        objects: impl IntoIterator<Item = Object>,
+    ) -> impl Future<Output = Result<Plan, csikeeper_runtime::Error>> {
+        Operator::plan(this, objects)
     }
     fn run(this: Operator) -> impl Future<Output = Result<(), csikeeper_runtime::Error>> + Send {
         Operator::run(this)
@@ -59,6 +70,28 @@ fn options_type(it: &Options) {
     let _: &bool = &it.leader_election;
     let _: &Option<SocketAddr> = &it.listen;
     let _: &Option<String> = &it.cluster_operator;
+}
+
+fn outcome_type(it: &Outcome) {
+    implements!(Outcome: Plain + Default + Eq);
+    let _: [&Vec<ObjectId>; 4] = [&it.created, &it.updated, &it.restarted, &it.pruned];
+}
+
+fn plan_type() {
+    implements!(Plan: Display + Send + Serialize + Sync + Unpin);
+    let _: fn(&Plan) -> u8 = Plan::exit_code;
+}
+
+fn rehearsal_type<K: Operand + Serialize>() {
+    fn with(this: Rehearsal, objects: impl IntoIterator<Item = Object>) -> Rehearsal {
+        Rehearsal::with(this, objects)
+    }
+    implements!(Rehearsal: Clone + Debug + Send + Sync + Unpin);
+    let _: fn(Context) -> Rehearsal = Rehearsal::new;
+    let _: fn(Rehearsal, Vec<Hook>) -> Rehearsal = Rehearsal::with_hooks;
+    let _: fn(Rehearsal, &str) -> Rehearsal = Rehearsal::with_mounted_volume;
+    let _: fn(&Rehearsal, &K, &K) -> Result<Outcome, Problem> = Rehearsal::change::<K>;
+    let _: fn(&Rehearsal, &K) -> Result<Outcome, Problem> = Rehearsal::deletion::<K>;
 }
 
 fn serving_type(it: &Serving) {

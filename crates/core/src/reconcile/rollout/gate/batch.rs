@@ -197,6 +197,7 @@ impl Gate {
             }
             _ if !leaving.is_empty() => format!("evicting {}", listing(&leaving)),
             (true, Some(canary), None) => format!("waiting for the canary, {canary}"),
+            (true, None, None) if self.batch.len() == 1 => "waiting for a batch of one node".to_owned(),
             (true, None, None) => format!("waiting for a batch of {} nodes", self.batch.len()),
         };
         Outcome::Open(Progress::Rolling(what))
