@@ -111,7 +111,10 @@ impl Store {
         }
         let data = json!({STATE_KEY: state.to_json().to_string()});
         let expect = version.as_deref().map_or(Expect::Absent, Expect::Version);
-        let written = self.write(&id, "data", &data, expect).await?;
+        let written = self.write(&id, "data", &data, expect).await.inspect_err(|error| {
+            // No watch may ever show what is in the way, so the next load must ask.
+            self.known.take_if(|_| error.code() == Some(409));
+        })?;
         self.known = Some((state.clone(), written.text("/metadata/resourceVersion").map(Into::into)));
         Ok(())
     }

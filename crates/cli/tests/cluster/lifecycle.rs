@@ -84,6 +84,21 @@ fn orphan_can_be_set_while_the_resource_is_terminating() {
 }
 
 #[test]
+fn a_kept_inventory_is_found_though_it_has_lost_its_label() {
+    let world = world!(ControlPlane);
+    let mut driver = Driver::new("unlabelled");
+    driver.spec()["extraManifests"] = json!([config_map("extra", "a")]);
+    driver.spec()["deletionPolicy"] = json!("Orphan");
+    driver.install(&world);
+    world.kubectl("delete sd unlabelled.example.com");
+    let stored = world.kubectl("get configmaps -n csikeeper -l csikeeper.io/state-of=unlabelled.example.com -o name");
+    world.kubectl(&format!("label -n csikeeper {} csikeeper.io/state-of-", stored.trim()));
+
+    Driver::new("unlabelled").install(&world);
+    world.wait("configmap extra -n unlabelled", Value::is_null);
+}
+
+#[test]
 fn objects_that_name_no_namespace_go_to_the_operators_and_stay_there() {
     let world = world!(ControlPlane);
     let mut driver = Driver::new("homeless");

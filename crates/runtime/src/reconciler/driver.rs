@@ -12,7 +12,7 @@ use super::report::Report;
 use crate::cluster::Cluster;
 use crate::cluster::client::Error;
 use crate::cluster::watch::Reads;
-use crate::cluster::withdrawals::Sending;
+use crate::cluster::withdrawals::{Judging, Sending};
 use crate::store::Journal;
 
 /// One reconcile in progress.
@@ -47,6 +47,32 @@ impl Reconcile<'_> {
                 Err(stop) => stop,
             };
             self.gather(stop, &mut facts).await?;
+        }
+    }
+
+    /// As [`ask`](Self::ask) with current facts, for a question on which something may be taken away. An answer that
+    /// `permits` that, and that rests on an object which another resource is taking away, is sought again afterwards.
+    pub(super) async fn ask_to_take_away<T>(
+        &mut self,
+        question: impl Fn(&Request, &State, &ReconcileFacts) -> Step<T>,
+        permits: impl Fn(&T) -> bool,
+    ) -> Result<(T, Judging), Error> {
+        loop {
+            let (turn, mut current) = self.cluster.turn_to_take_away().await;
+            let judge = |request: &Request, state: &State, facts: &ReconcileFacts| {
+                let answer = question(request, state, facts)?;
+                Ok((answer, turn.under_way().find(|id| guard::may_count_on(id, facts)).cloned()))
+            };
+            let (answer, going) = self.reading_into(&mut current).ask(judge).await?;
+            drop(current);
+            if !permits(&answer) {
+                // What holds it is in no watch of ours yet, so none may show it going.
+                self.report.retry_later();
+            } else if let Some(going) = going {
+                turn.wait_for(&going).await;
+                continue;
+            }
+            return Ok((answer, turn));
         }
     }
 
@@ -158,26 +184,13 @@ impl Reconcile<'_> {
         }
     }
 
-    /// The guard's ruling on current facts. If it rests on an object that another resource is taking away, it is made
-    /// again once that write has been answered.
+    /// The guard's ruling on current facts. A cleared write counts as under way until the `Sending` is dropped.
     async fn confirm<'w>(&mut self, write: &'w Write) -> Result<(Ruling<'w>, Option<Sending>), Error> {
-        loop {
-            let (turn, mut current) = self.cluster.turn_to_take_away().await;
-            let judge = |request: &Request, state: &State, facts: &ReconcileFacts| {
-                let ruling = guard::clear(request, state, write, facts)?;
-                Ok((ruling, turn.under_way().find(|id| guard::may_count_on(id, facts)).cloned()))
-            };
-            let judged = self.reading_into(&mut current).ask(judge).await?;
-            drop(current);
-            match judged {
-                (Ruling::Cleared(_), Some(going)) => turn.wait_for(&going).await,
-                (cleared @ Ruling::Cleared(_), None) => return Ok((cleared, Some(turn.send(write.id())))),
-                (ruling, _) => {
-                    // What holds it is in no watch of ours yet, so none may show it going.
-                    self.report.retry_later();
-                    return Ok((ruling, None));
-                }
-            }
-        }
+        let is_cleared = |ruling: &Ruling<'_>| matches!(ruling, Ruling::Cleared(_));
+        let (ruling, turn) = self
+            .ask_to_take_away(|request, state, facts| guard::clear(request, state, write, facts), is_cleared)
+            .await?;
+        let sending = is_cleared(&ruling).then(|| turn.send(write.id()));
+        Ok((ruling, sending))
     }
 }

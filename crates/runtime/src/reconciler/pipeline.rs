@@ -74,12 +74,7 @@ pub(super) async fn run(
     }
     let mut course = run.ask(lifecycle::course).await?;
     if lifecycle::must_confirm(&course.outcome, run.state()) {
-        let (_turn, mut current) = run.cluster.turn_to_take_away().await;
-        course = run.reading_into(&mut current).ask(lifecycle::course).await?;
-        // What holds it is in no watch of ours yet, so none may show it going.
-        if course.outcome != Course::Remove {
-            run.report.retry_later();
-        }
+        course = run.ask_to_take_away(lifecycle::course, |course| course.outcome == Course::Remove).await?.0;
     }
     Ok(match run.act(course).await?.0 {
         Course::Manage(held_removal) => {

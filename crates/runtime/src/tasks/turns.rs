@@ -9,12 +9,12 @@ const TURNS: usize = 4;
 /// A reconcile that takes longer than this waits for something, such as a webhook that hangs. It gives up its turn and
 /// goes on, so that it delays no other resource.
 const LONGEST_TURN: Duration = Duration::from_millis(500);
-/// With those that have given up their turn. Under a slow API server, that is all of them.
+/// How many laborious reconciles run at once, with those that have given up their turn. Under a slow API server, that is
+/// all of them. Routine ones have no such limit, since enough of them hanging would then stop every repair.
 const MOST_AT_ONCE: u32 = 16;
 
 /// Resources wait only for others of their own queue, so a repair waits neither for a burst of installs nor for the
 /// retries of resources that fail.
-#[derive(Default)]
 pub(crate) struct Turns {
     /// For a resource whose last reconcile has gone through.
     pub(crate) routine: Queue,
@@ -35,9 +35,10 @@ impl Turns {
     }
 }
 
-impl Default for Queue {
+impl Default for Turns {
     fn default() -> Self {
-        Self { free: Semaphore::new(TURNS), running: RwLock::with_max_readers((), MOST_AT_ONCE) }
+        let queue = |running| Queue { free: Semaphore::new(TURNS), running };
+        Self { routine: queue(RwLock::new(())), laborious: queue(RwLock::with_max_readers((), MOST_AT_ONCE)) }
     }
 }
 
@@ -69,7 +70,7 @@ mod tests {
     #[tokio::test]
     async fn reconciles_that_hang_keep_no_other_from_its_turn_and_are_still_waited_for() {
         let turns = Turns::default();
-        let hanging = join_all((0..TURNS).map(|_| turns.routine.take(pending::<()>())));
+        let hanging = join_all((0..MOST_AT_ONCE).map(|_| turns.routine.take(pending::<()>())));
         let Either::Right((answer, _hanging)) = select(hanging, Box::pin(turns.routine.take(async { 7 }))).await else {
             panic!()
         };

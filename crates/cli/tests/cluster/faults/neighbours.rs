@@ -11,8 +11,9 @@ use crate::world::{list, until};
 
 const LATE: Duration = Duration::from_secs(4);
 
+/// Whether it is an apply of the object. The patch that takes over the edited fields before it takes nothing away.
 fn writes(request: &Request, object: &str) -> bool {
-    request.is_write() && request.path.ends_with(object)
+    request.is_write() && request.query.contains("force=true") && request.path.ends_with(object)
 }
 
 #[test]

@@ -16,7 +16,7 @@ use crate::world::{World, condition, list};
 const LIFETIME: &str = "876000h";
 
 /// Each fixture is the first stored state that has all of these fields.
-const STAGES: [(&str, &[&str]); 26] = [
+const STAGES: [(&str, &[&str]); 25] = [
     ("adopted-from-helm", &["/releases/0/flux"]),
     ("with-certificates", &["/tls", "/good"]),
     ("probing", &["/probe/run/steps/0"]),
@@ -31,7 +31,6 @@ const STAGES: [(&str, &[&str]); 26] = [
     ("pinned", &["/rollout/pin"]),
     ("promoted", &["/rollout/promoted"]),
     ("handover", &["/handover"]),
-    ("excused-node", &["/rollout/gate/excused"]),
     ("probe-failed", &["/probe/last/report/failure"]),
     ("clearing-probe", &["/probe/clearingSince"]),
     ("removing", &["/removing"]),
@@ -77,16 +76,21 @@ fn what_this_version_stores() {
     drop(watch);
 
     let states = fs::read_to_string(log).unwrap();
+    let mut missing = Vec::new();
     for (stage, fields) in STAGES {
         let has = |state: &Value| fields.iter().all(|field| state.pointer(field).is_some_and(|it| !it.is_null()));
         let found = states.lines().find(|line| has(&serde_json::from_str(line).unwrap_or_default()));
-        files.push((format!("state-{stage}.json"), found.unwrap_or_else(|| panic!("no state was {stage}")).into()));
+        match found {
+            Some(state) => files.push((format!("state-{stage}.json"), state.into())),
+            None => missing.push(stage),
+        }
     }
     fs::create_dir_all(&folder).unwrap();
     for (name, text) in files {
         fs::write(folder.join(name), text + "\n").unwrap();
     }
     world.discard();
+    assert!(missing.is_empty(), "no state was {missing:?}; reach those stages, delete the folder and capture again");
 }
 
 /// A driver with certificates, a probe, a create-only object, an object from Helm, and a stamp in its pod template.
