@@ -127,6 +127,7 @@ fn a_single_kill_changes_nothing() {
 }
 
 #[test]
+#[ignore = "long: cargo xtask faults"]
 fn the_comparison_finds_each_kind_of_damage() {
     let Some(expected) = undisturbed() else { return };
     let mut world = world!(Nodes);

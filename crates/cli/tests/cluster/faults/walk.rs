@@ -61,6 +61,7 @@ struct Walk<'a> {
 }
 
 #[test]
+#[ignore = "long: cargo xtask faults"]
 fn a_random_walk_keeps_both_rules_and_every_volume_can_be_deleted() {
     for seed in rounds() {
         let mut world = world!(Nodes, 3);
@@ -80,6 +81,7 @@ fn a_random_walk_keeps_both_rules_and_every_volume_can_be_deleted() {
 }
 
 #[test]
+#[ignore = "long: cargo xtask faults"]
 fn the_witness_names_each_kind_of_breach() {
     let mut world = world!(Nodes, 3);
     let driver = Driver::quick("walk");
