@@ -23,7 +23,8 @@ pub fn decode_strictly<K: DeserializeOwned>(resource: &Object) -> Result<K, Prob
     }
 }
 
-/// The deserializer's type is the same for every kind and caller. Each further one would add half a megabyte of code.
+/// The deserializer's type is the same for every kind and caller. For each further one, the code that decodes
+/// Kubernetes' large types would be compiled again.
 fn decode_noting<K: DeserializeOwned>(resource: &Object, mut unknown: &mut dyn FnMut(Path<'_>)) -> Result<K, Problem> {
     let value = MapDeserializer::new(without_status(resource));
     serde_path_to_error::deserialize(serde_ignored::Deserializer::new(value, &mut unknown))

@@ -135,13 +135,11 @@ pub(crate) fn without_credentials(text: &str) -> String {
 /// The API server quotes whole objects in some errors, with the cause at the end, so the middle is what gets cut.
 fn one_line(message: &str) -> String {
     const KEEP: usize = 500;
-    if message.len() <= 2 * KEEP {
-        return message.replace(char::is_control, " ");
+    let text = message.replace(char::is_control, " ");
+    if text.chars().count() <= 2 * KEEP {
+        return text;
     }
-    let text: Vec<char> = message.chars().map(|c| if c.is_control() { ' ' } else { c }).collect();
-    if text.len() <= 2 * KEEP {
-        return text.into_iter().collect();
-    }
+    let text: Vec<char> = text.chars().collect();
     text[..KEEP].iter().chain(&[' ', '…', ' ']).chain(&text[text.len() - KEEP..]).collect()
 }
 

@@ -150,16 +150,19 @@ impl Need {
     }
 
     pub(crate) fn is_met(&self, grants: &[Grant]) -> bool {
-        self.verbs.iter().all(|verb| grants.iter().any(|grant| self.is_met_by(grant, verb)))
+        self.unmet_verbs(grants).next().is_none()
     }
 
     /// The verbs of this need that are not granted, in words. `None` if all are.
     pub(crate) fn lacking(&self, grants: &[Grant]) -> Option<String> {
-        let granted = |verb: &&str| grants.iter().any(|grant| self.is_met_by(grant, verb));
-        let verbs: Vec<&str> = self.verbs.iter().copied().filter(|verb| !granted(verb)).collect();
+        let verbs: Vec<&str> = self.unmet_verbs(grants).collect();
         let group = if self.group.is_empty() { String::new() } else { format!(" ({})", self.group) };
         let place = self.namespace.as_ref().map(|namespace| format!(" in {namespace}")).unwrap_or_default();
         (!verbs.is_empty()).then(|| format!("{} {}{group}{place}", verbs.join(", "), self.resource))
+    }
+
+    fn unmet_verbs(&self, grants: &[Grant]) -> impl Iterator<Item = &'static str> {
+        self.verbs.iter().copied().filter(|verb| !grants.iter().any(|grant| self.is_met_by(grant, verb)))
     }
 
     fn is_met_by(&self, (rule, namespace): &Grant, verb: &str) -> bool {
